@@ -1,0 +1,1 @@
+"""One agent: its loop, the request that it sends, its models and its tools. It knows no tree."""

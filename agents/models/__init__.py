@@ -1,0 +1,1 @@
+"""Models behind one port (`port`): LiteLLM, scripts, and the retries that they share."""

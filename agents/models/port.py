@@ -1,0 +1,120 @@
+"""The `Model` port: a provider-neutral request goes in, one whole reply comes out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, Protocol
+
+from ...protocol.content import Reasoning, Text, ToolCall, Usage
+from ...protocol.settings import Settings
+from ...protocol.spec import ModelChoice
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class UserTurn:
+    text: str
+
+
+@dataclass(frozen=True)
+class AssistantTurn:
+    model: str
+    """The model that wrote it. Reasoning and signatures go back to that model only."""
+    parts: tuple[Text | Reasoning | ToolCall, ...]
+
+
+@dataclass(frozen=True)
+class ToolTurn:
+    call: str
+    name: str
+    text: str
+    error: bool = False
+
+
+Turn = UserTurn | AssistantTurn | ToolTurn
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    agent: tuple[str, ...]
+    """The names from the root down to the asker. Scripts choose their replies by it."""
+    step: int
+    """How many whole replies the asker has had, in all its runs."""
+    system: str
+    turns: tuple[Turn, ...]
+    tools: tuple[ToolSpec, ...] = ()
+    purpose: Literal["step", "summary"] = "step"
+
+
+@dataclass(frozen=True)
+class Reply:
+    model: str
+    parts: tuple[Text | Reasoning | ToolCall, ...]
+    usage: Usage
+    cached_tokens: int = 0
+    end: Literal["done", "length", "filtered"] = "done"
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    context_tokens: int | None
+    priced: bool
+
+
+class ModelFailed(Exception):
+    """Retries are spent or pointless. The message is one line for a person, with no secret in it."""
+
+
+class ModelMisconfigured(ModelFailed):
+    """A wrong key, or a model that its provider does not know."""
+
+
+class ContextOverflow(ModelFailed):
+    pass
+
+
+class QuotaSpent(ModelFailed):
+    def __init__(self, message: str, until: datetime | None) -> None:
+        super().__init__(message)
+        self.until = until
+
+
+class Listener(Protocol):
+    """Takes what people may watch while an agent works. None of it is stored."""
+
+    def text(self, delta: str) -> None: ...
+    def reasoning(self, delta: str) -> None: ...
+    def restart(self) -> None:
+        """Forget the text and reasoning so far."""
+
+    def activity(self, what: str) -> None: ...
+    def output(self, tail: str) -> None:
+        """The last lines of a running command."""
+
+
+class Model(Protocol):
+    async def facts(self) -> ModelFacts: ...
+    async def reply(self, request: ModelRequest, listener: Listener) -> Reply:
+        """Raises `ModelFailed`. Cancelling it closes the request at once."""
+        ...
+
+
+class Models(Protocol):
+    """The daemon's one source of models. It holds what they share, such as rate limiters."""
+
+    def choose(self, name: str | None, settings: Settings, env: Mapping[str, str], cwd: str) -> ModelChoice:
+        """`name`, else the settings' model, else one for the keys present.
+
+        Quick: it never waits for LiteLLM. Raises `NeedsLogin` or `BadConfiguration`.
+        """
+        ...
+
+    def open(self, choice: ModelChoice, settings: Settings, env: Mapping[str, str]) -> Model:
+        """As quick as `choose`. Raises `NeedsLogin`, naming the key that is missing, or `BadConfiguration`."""
+        ...

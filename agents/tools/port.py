@@ -1,0 +1,76 @@
+"""The `Tool` port, and what a tool may use of the session that calls it."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+from ...protocol.content import Approval, PlanStep, ToolResult
+from ...protocol.events import ApprovalResolved
+from ...protocol.spec import Authority, Mode
+from ..models.port import Listener, ToolSpec
+
+
+@dataclass(frozen=True)
+class Action:
+    """A call whose arguments are valid: what it would do, and how to do it."""
+
+    risk: Literal["read", "write", "command", "destructive", "billing"]
+    run: Callable[[], Awaitable[ToolResult]]
+    """May raise `AxlError`, whose message the model is given as an error result."""
+    detail: str = ""
+    """The exact command or diff, for whoever approves it."""
+    paths: tuple[Path, ...] = ()
+    """What it reads or, if its risk is `write`, changes."""
+    escalate: str | None = None
+
+
+class Tool(Protocol):
+    @property
+    def spec(self) -> ToolSpec: ...
+    @property
+    def ordered(self) -> bool:
+        """It runs alone, after the earlier calls of its reply and before the later ones."""
+        ...
+
+    async def prepare(self, arguments: Mapping[str, object]) -> Action:
+        """Changes nothing. Raises pydantic's `ValidationError`, or `AxlError`."""
+        ...
+
+
+class Desk(Protocol):
+    """The calling session, as its tools and their gate see it. The supervisor implements it."""
+
+    @property
+    def authority(self) -> Authority:
+        """As it stands now: in plan mode its access is `read`."""
+        ...
+
+    @property
+    def mode(self) -> Mode: ...
+    @property
+    def listener(self) -> Listener: ...
+
+    def allowed_for_tree(self) -> Sequence[Approval]:
+        """The requests that a person allowed for the whole tree."""
+        ...
+
+    async def ask(
+        self,
+        tool: str,
+        arguments: Mapping[str, object],
+        detail: str,
+        why: str = "",
+        options: Sequence[str] = (),
+    ) -> ApprovalResolved:
+        """Put a request in the inbox and wait for a person. Cancelling withdraws it."""
+        ...
+
+    async def warn(self, text: str) -> None:
+        """Tell people, once for a tree however often it is called with this text."""
+
+    async def set_plan(self, steps: Sequence[PlanStep]) -> None: ...
+
+    async def perform(self, call: str | None, action: Action) -> ToolResult:
+        """Record the intent, then run the action, between checkpoints if it can change files."""
+        ...

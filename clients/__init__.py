@@ -1,0 +1,1 @@
+"""What people run: the command line (`cli`) and the terminal UI (`tui`)."""

@@ -1,0 +1,1 @@
+"""The terminal UI, for the root and for each pane."""

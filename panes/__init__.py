@@ -1,0 +1,1 @@
+"""Panes: tmux as a view of a tree."""

@@ -1,0 +1,1 @@
+"""Decisions, pure where possible: authority, tree limits, budgets, approval, redaction, sandbox, trust."""

@@ -1,0 +1,50 @@
+"""The base of every model that crosses a boundary, and how it becomes bytes."""
+
+import json
+import re
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic_core import PydanticSerializationError
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Frozen(BaseModel):
+    # Validators are built on first use, which keeps a short command's start short.
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+def scrub(text: str) -> str:
+    """Replace lone surrogates, which UTF-8 cannot carry."""
+    return _SURROGATE.sub("\ufffd", text)
+
+
+def encode(model: BaseModel) -> bytes:
+    """One line of JSON, without its newline."""
+    try:
+        return model.model_dump_json().encode()
+    except PydanticSerializationError:
+        text = json.dumps(model.model_dump(), ensure_ascii=False, default=lambda value: value.isoformat())
+        return scrub(text).encode()
+
+
+def _escape_bytes(text: str) -> str:
+    return re.sub("[\udc80-\udcff]", lambda found: f"\0{ord(found[0]) - 0xDC00:02x}", text)
+
+
+def _unescape_bytes(text: object) -> str:
+    if not isinstance(text, str):
+        raise ValueError("expected a string")
+    return re.sub("\0([89a-f][0-9a-f])", lambda found: chr(0xDC00 + int(found[1], 16)), text)
+
+
+OsString = Annotated[
+    str, PlainValidator(_unescape_bytes), PlainSerializer(_escape_bytes), WithJsonSchema({"type": "string"})
+]
+"""A path or an environment value. A byte that is not UTF-8 travels as NUL and two hex digits."""
+
+
+def absent(value: object) -> bool:
+    """For `Field(exclude_if=…)`: leave an unused field out of the JSON."""
+    return value is None

@@ -1,0 +1,132 @@
+"""What is said and produced in a session, in Axl's own shapes."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from .base import Frozen, absent
+
+
+class Text(Frozen):
+    type: Literal["text"] = "text"
+    text: str
+
+
+class Reasoning(Frozen):
+    type: Literal["reasoning"] = "reasoning"
+    text: str
+    signature: str | None = None
+    """The provider's seal. It goes back unchanged, and only to the model that made it."""
+    redacted: bool = False
+    """The provider hid the text: `signature` holds all that it sent."""
+
+
+class ToolCall(Frozen):
+    type: Literal["tool_call"] = "tool_call"
+    id: str
+    name: str
+    arguments: str
+    """As the model wrote them, so perhaps not valid JSON."""
+    signature: str | None = None
+
+
+Part = Annotated[Text | Reasoning | ToolCall, Field(discriminator="type")]
+
+
+class ToolResult(Frozen):
+    text: str
+    """What the model is shown: bounded and redacted."""
+    error: bool = False
+    diff: str | None = None
+    """A unified diff of what the call changed, for people."""
+
+
+class Usage(Frozen):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = 0.0
+    """None where a price is unknown."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cost_usd=None
+            if self.cost_usd is None or other.cost_usd is None
+            else self.cost_usd + other.cost_usd,
+        )
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+class Message(Frozen):
+    id: str
+    sender: Literal["person", "parent", "axl"]
+    text: str
+
+
+class PlanStep(Frozen):
+    text: str
+    status: Literal["pending", "in_progress", "done"] = "pending"
+
+
+RESULT_CHARACTERS = 32_768
+
+Reason = Literal[
+    "interrupted",
+    "disposed",
+    "parent_failed",
+    "empty_answer",
+    "cut_off",
+    "provider",
+    "configuration",
+    "context",
+    "repeated_failure",
+    "check_failed",
+    "max_steps",
+    "max_spawns",
+    "budget",
+    "internal",
+]
+LIMIT_REASONS: frozenset[Reason] = frozenset({"max_steps", "max_spawns", "budget"})
+
+
+class Result(Frozen):
+    """How one run ended. The supervisor writes it; a model supplies at most its text."""
+
+    run: int
+    status: Literal["completed", "failed", "aborted"]
+    reason: Reason | None = None
+    text: str = ""
+    """The answer, or the work so far. A child's is cut at `RESULT_CHARACTERS`."""
+    truncated: bool = False
+    error: str | None = Field(default=None, exclude_if=absent)
+    """`reason` as a sentence."""
+    check: Literal["passed", "failed"] | None = Field(default=None, exclude_if=absent)
+    diffstat: str | None = Field(default=None, exclude_if=absent)
+    """What a child changed in its own worktree."""
+
+
+class ResultKey(Frozen):
+    child: str
+    run: int
+
+
+class Approval(Frozen):
+    """Something that waits for a person: a tool call to allow, or (tool `ask_user`) a question."""
+
+    id: str
+    session: str
+    name: str
+    tool: str
+    arguments: dict[str, object]
+    detail: str = ""
+    """The exact command, diff or question."""
+    why: str = ""
+    options: tuple[str, ...] = ()
+
+    @property
+    def is_question(self) -> bool:
+        return self.tool == "ask_user"

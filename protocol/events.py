@@ -1,0 +1,271 @@
+"""Canonical events: all that is stored of a session. `state` says what each one means."""
+
+from datetime import UTC, datetime
+from functools import cache
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from .base import Frozen, OsString
+from .content import Approval, Message, Part, PlanStep, Result, ResultKey, ToolResult, Usage
+from .spec import Limits, Mode, SessionSpec
+
+LOG_FORMAT = 1
+
+PauseReason = Literal["crash", "shutdown", "quota", "storage"]
+
+
+class Envelope(Frozen):
+    """The daemon fills these in as it appends the event."""
+
+    id: str = ""
+    prior: str | None = None
+    seq: int = 0
+    session: str = ""
+    at: datetime = datetime.fromtimestamp(0, UTC)
+
+
+class SessionCreated(Envelope):
+    type: Literal["session_created"] = "session_created"
+    spec: SessionSpec
+
+
+class SessionConfigured(Envelope):
+    """A person changed the model, the directory or the access."""
+
+    type: Literal["session_configured"] = "session_configured"
+    spec: SessionSpec
+
+
+class SessionDisposed(Envelope):
+    type: Literal["session_disposed"] = "session_disposed"
+
+
+class PromptOpened(Envelope):
+    """In the root's log: a person set a tree to work. Budgets and undo count from here."""
+
+    type: Literal["prompt_opened"] = "prompt_opened"
+    mode: Mode
+    limits: Limits
+
+
+class MessageQueued(Envelope):
+    type: Literal["message_queued"] = "message_queued"
+    message: Message
+
+
+class MessageWithdrawn(Envelope):
+    type: Literal["message_withdrawn"] = "message_withdrawn"
+    message: str
+
+
+class HandedOver(Envelope):
+    """This mail left the inbox and entered the model's context."""
+
+    type: Literal["handed_over"] = "handed_over"
+    messages: tuple[str, ...] = ()
+    results: tuple[ResultKey, ...] = ()
+    result_characters: int | None = None
+    """How much of each result the window had room for. None: all."""
+
+
+class RunStarted(Envelope):
+    type: Literal["run_started"] = "run_started"
+    run: int
+    prompt: str | None = None
+    """The id of the `prompt_opened` event that this run works for."""
+    waiting: bool = False
+    """Opened only because a descendant has work again."""
+    resumed: bool = False
+    """It continues the run before it, whose unread result it supersedes."""
+
+
+class RunWaiting(Envelope):
+    """The agent has answered, but has live children."""
+
+    type: Literal["run_waiting"] = "run_waiting"
+
+
+class RunPaused(Envelope):
+    type: Literal["run_paused"] = "run_paused"
+    reason: PauseReason
+    detail: str = ""
+    until: datetime | None = None
+    """When the daemon tries again by itself."""
+    since: datetime | None = None
+    """When the work stopped, where that was before this event could be written."""
+
+
+class RunContinued(Envelope):
+    type: Literal["run_continued"] = "run_continued"
+
+
+class RunFinished(Envelope):
+    type: Literal["run_finished"] = "run_finished"
+    result: Result
+
+
+class ModelReplied(Envelope):
+    type: Literal["model_replied"] = "model_replied"
+    model: str
+    parts: tuple[Part, ...]
+    usage: Usage = Usage()
+    cached_tokens: int = 0
+    context_tokens: int | None = None
+    """The size of the model's window."""
+    end: Literal["done", "length", "filtered", "interrupted"] = "done"
+
+
+class ToolStarted(Envelope):
+    """On disk before the tool runs, so that a crash never runs it twice."""
+
+    type: Literal["tool_started"] = "tool_started"
+    call: str
+
+
+class ToolFinished(Envelope):
+    type: Literal["tool_finished"] = "tool_finished"
+    call: str
+    result: ToolResult
+
+
+class CommandRan(Envelope):
+    """A command that no model called: a person's `!command`, or a child's `check`."""
+
+    type: Literal["command_ran"] = "command_ran"
+    by: Literal["person", "check"]
+    command: str
+    result: ToolResult
+
+
+class ApprovalRequested(Envelope):
+    type: Literal["approval_requested"] = "approval_requested"
+    approval: Approval
+
+
+class ApprovalResolved(Envelope):
+    type: Literal["approval_resolved"] = "approval_resolved"
+    approval: str
+    outcome: Literal["allowed", "allowed_for_tree", "denied", "answered", "withdrawn"]
+    text: str = ""
+    """The answer, or the reason for a denial."""
+    by: str | None = None
+    """The kind of client that the person used."""
+
+
+class PlanUpdated(Envelope):
+    type: Literal["plan_updated"] = "plan_updated"
+    steps: tuple[PlanStep, ...]
+
+
+class ChildSpawned(Envelope):
+    """Commits a child: its own log can be made again from this."""
+
+    type: Literal["child_spawned"] = "child_spawned"
+    spec: SessionSpec
+    task: str
+    prompt: str | None = None
+
+
+class ResultReceived(Envelope):
+    type: Literal["result_received"] = "result_received"
+    child: str
+    name: str
+    result: Result
+
+
+class ResultSuperseded(Envelope):
+    type: Literal["result_superseded"] = "result_superseded"
+    key: ResultKey
+
+
+class ChildMerged(Envelope):
+    """A worktree child's changes were merged into this session's files, or, with conflicts, were not."""
+
+    type: Literal["child_merged"] = "child_merged"
+    key: ResultKey
+    name: str
+    files: tuple[OsString, ...] = ()
+    conflicts: tuple[OsString, ...] = ()
+    error: str | None = None
+
+
+class FilesChanged(Envelope):
+    """What one tool call or merge did to a workspace, between two checkpoints."""
+
+    type: Literal["files_changed"] = "files_changed"
+    workspace: OsString
+    paths: tuple[OsString, ...]
+    before: str
+    after: str
+
+
+class ChangesUndone(Envelope):
+    """In the root's log: a person reverted the last prompt's changes, or put them back."""
+
+    type: Literal["changes_undone"] = "changes_undone"
+    redo: bool = False
+    workspace: OsString
+    paths: tuple[OsString, ...]
+    before: str
+    after: str
+
+
+class Compacted(Envelope):
+    """From here on the model sees `summary` in place of the events before `keep_from`."""
+
+    type: Literal["compacted"] = "compacted"
+    summary: str
+    keep_from: int
+    roster: str = ""
+    """The children as they stood, written from state and not by a model."""
+    usage: Usage = Usage()
+
+
+class Notice(Envelope):
+    """Something that people should know. No model sees it."""
+
+    type: Literal["notice"] = "notice"
+    level: Literal["info", "warning"] = "warning"
+    text: str
+
+
+AnyEvent = (
+    SessionCreated
+    | SessionConfigured
+    | SessionDisposed
+    | PromptOpened
+    | MessageQueued
+    | MessageWithdrawn
+    | HandedOver
+    | RunStarted
+    | RunWaiting
+    | RunPaused
+    | RunContinued
+    | RunFinished
+    | ModelReplied
+    | ToolStarted
+    | ToolFinished
+    | CommandRan
+    | ApprovalRequested
+    | ApprovalResolved
+    | PlanUpdated
+    | ChildSpawned
+    | ResultReceived
+    | ResultSuperseded
+    | ChildMerged
+    | FilesChanged
+    | ChangesUndone
+    | Compacted
+    | Notice
+)
+Event = Annotated[AnyEvent, Field(discriminator="type")]
+
+
+@cache
+def _adapter() -> TypeAdapter[AnyEvent]:
+    return TypeAdapter(Event)
+
+
+def parse_event(line: bytes | str) -> AnyEvent:
+    return _adapter().validate_json(line)

@@ -1,0 +1,187 @@
+"""What the daemon answers with. These are also the shapes that `--json` prints."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import Literal
+
+from .base import Frozen, OsString
+from .content import LIMIT_REASONS, Approval, Result, Usage
+from .state import SessionState, Status
+
+
+class Summary(Frozen):
+    id: str
+    name: str
+    status: Status
+    depth: int
+    model: str | None
+    usage: Usage
+    result: Result | None
+    """None while a run is open."""
+
+
+class Node(Summary):
+    children: tuple["Node", ...] = ()
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def total(self) -> Usage:
+        return sum((node.usage for node in self.walk()), Usage())
+
+
+class Listing(Summary):
+    cwd: OsString
+    title: str = ""
+    updated: datetime | None = None
+
+
+def node_of(state: SessionState, find: Callable[[str], SessionState | None], *, halted: bool = False) -> Node:
+    """`halted`: the tree stands still because its logs cannot be written, so no event says so."""
+    children = (find(child) for child in state.children)
+    return Node(
+        id=state.spec.id,
+        name=state.spec.name,
+        status="paused" if halted and state.live else state.status,
+        depth=state.spec.depth,
+        model=state.spec.model.name if state.spec.model else None,
+        usage=state.usage,
+        result=None if state.live else state.result,
+        children=tuple(node_of(child, find, halted=halted) for child in children if child),
+    )
+
+
+class Outcome(Frozen):
+    """How a tree ended, as `run`, `wait` and `demo` print it."""
+
+    session: str
+    status: Status
+    answer: str
+    error: str | None
+    usage: Usage
+    tree: Node
+
+    @classmethod
+    def of(cls, tree: Node) -> "Outcome":
+        return cls(
+            session=tree.id,
+            status=tree.status,
+            answer=tree.result.text if tree.result else "",
+            error=tree.result.error if tree.result else None,
+            usage=tree.total(),
+            tree=tree,
+        )
+
+    @property
+    def exit_status(self) -> int:
+        result = self.tree.result
+        if result is None:
+            return 0 if self.status == "idle" else 1
+        if result.reason in LIMIT_REASONS:
+            return 3
+        if result.reason == "configuration":
+            return 2
+        return {"completed": 0, "failed": 1, "aborted": 130}[result.status]
+
+
+class Done(Frozen):
+    pass
+
+
+class Sessions(Frozen):
+    sessions: tuple[Listing, ...]
+    """Roots, the latest first."""
+    warnings: tuple[str, ...] = ()
+    """Logs that cannot be opened, and why."""
+
+
+class Sent(Frozen):
+    session: str
+    message: str
+    run: int
+    """The run that will read the message."""
+
+
+class Affected(Frozen):
+    sessions: tuple[str, ...]
+
+
+class Approvals(Frozen):
+    approvals: tuple[Approval, ...]
+
+
+class Subscribed(Frozen):
+    session: str
+
+
+class ProviderOffer(Frozen):
+    name: str
+    label: str
+    key_variable: str | None
+    """None: it needs no key."""
+    ready: bool
+    """Its key is present, or its local server answers."""
+    default_model: str | None
+
+
+class ModelOffer(Frozen):
+    name: str
+    provider: str
+    ready: bool
+    context_tokens: int | None = None
+    input_usd_per_million: float | None = None
+    output_usd_per_million: float | None = None
+
+
+class Offers(Frozen):
+    current: str | None
+    """The model that a new session would use."""
+    providers: tuple[ProviderOffer, ...]
+    models: tuple[ModelOffer, ...]
+
+
+class LoggedIn(Frozen):
+    provider: str
+    model: str
+
+
+class Check(Frozen):
+    name: str
+    status: Literal["ok", "warning", "failed"]
+    detail: str
+
+
+class Health(Frozen):
+    checks: tuple[Check, ...]
+
+
+class Trusted(Frozen):
+    project: OsString
+    keys: tuple[str, ...]
+    """The project's settings that need trust."""
+    trusted: bool
+
+
+class Paths(Frozen):
+    paths: tuple[OsString, ...]
+
+
+class Diff(Frozen):
+    session: str
+    diffstat: str
+    patch: str
+
+
+class Merged(Frozen):
+    session: str
+    files: tuple[OsString, ...]
+    conflicts: tuple[OsString, ...]
+
+
+class Undone(Frozen):
+    applied: bool
+    files: tuple[OsString, ...]
+    kept: tuple[OsString, ...]
+    """Changed by the tree, but also by someone else, and so left alone."""

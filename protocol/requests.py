@@ -1,0 +1,229 @@
+"""What a client may ask. A request's `method` names its capability and its method in the SDK.
+
+A `session` is an id, a unique prefix of one, or a child's name where that is unambiguous.
+"""
+
+from typing import Annotated, Literal, get_args
+
+from pydantic import ConfigDict, Field
+
+from .base import Frozen, OsString
+from .spec import Access, ChildRequest
+
+MESSAGE_CHARACTERS = 2_000_000
+
+
+class Strict(Frozen):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Options(Strict):
+    """A command's flags. What is None stays as the session, its last prompt or the settings have it."""
+
+    model: str | None = None
+    cwd: OsString | None = None
+    access: Access | None = None
+    approval: Literal["ask", "sandboxed", "yes"] | None = None
+    attended: bool | None = None
+    allow: tuple[str, ...] = ()
+    delegate: bool | None = None
+    plan: bool = False
+    budget_usd: float | None = Field(default=None, gt=0)
+    budget_tokens: int | None = Field(default=None, gt=0)
+    budget_minutes: float | None = Field(default=None, gt=0)
+    max_steps: int | None = Field(default=None, gt=0)
+    max_spawns: int | None = Field(default=None, ge=0)
+
+
+class Create(Strict):
+    method: Literal["create"] = "create"
+    options: Options = Options()
+    ready: bool = False
+    """Refuse, and store nothing, unless the session could take a prompt now."""
+
+
+class ListSessions(Strict):
+    method: Literal["sessions"] = "sessions"
+
+
+class GetTree(Strict):
+    method: Literal["tree"] = "tree"
+    session: str
+
+
+class Subscribe(Strict):
+    method: Literal["subscribe"] = "subscribe"
+    subscription: str
+    """Chosen by the client, and repeated in each update. Using it again replaces the subscription."""
+    session: str
+    lineage: bool = True
+    cursor: str | None = None
+
+
+class Unsubscribe(Strict):
+    method: Literal["unsubscribe"] = "unsubscribe"
+    subscription: str
+
+
+class Send(Strict):
+    method: Literal["send"] = "send"
+    session: str
+    text: str
+    interrupt: bool = False
+    options: Options = Options()
+    """They apply when the message sets a tree at rest to work."""
+
+
+class Withdraw(Strict):
+    method: Literal["withdraw"] = "withdraw"
+    session: str
+    message: str
+
+
+class Spawn(Strict):
+    method: Literal["spawn"] = "spawn"
+    parent: str
+    child: ChildRequest
+    options: Options = Options()
+
+
+class Interrupt(Strict):
+    method: Literal["interrupt"] = "interrupt"
+    session: str
+
+
+class Dispose(Strict):
+    method: Literal["dispose"] = "dispose"
+    session: str
+
+
+class Resume(Strict):
+    method: Literal["resume"] = "resume"
+    session: str
+
+
+class SetModel(Strict):
+    method: Literal["set_model"] = "set_model"
+    session: str
+    model: str
+
+
+class Compact(Strict):
+    method: Literal["compact"] = "compact"
+    session: str
+
+
+class Shell(Strict):
+    """A person's own command, in the session's folder and under its authority. The model sees it."""
+
+    method: Literal["shell"] = "shell"
+    session: str
+    command: str
+
+
+class FindFiles(Strict):
+    method: Literal["files"] = "files"
+    session: str
+    query: str = ""
+
+
+class ListApprovals(Strict):
+    method: Literal["approvals"] = "approvals"
+
+
+class Approve(Strict):
+    method: Literal["approve"] = "approve"
+    approval: str
+    for_tree: bool = False
+
+
+class Deny(Strict):
+    method: Literal["deny"] = "deny"
+    approval: str
+    reason: str = ""
+
+
+class AnswerQuestion(Strict):
+    method: Literal["answer"] = "answer"
+    approval: str
+    text: str
+
+
+class GetDiff(Strict):
+    method: Literal["diff"] = "diff"
+    session: str
+
+
+class Merge(Strict):
+    method: Literal["merge"] = "merge"
+    session: str
+
+
+class Undo(Strict):
+    method: Literal["undo"] = "undo"
+    session: str
+    apply: bool = False
+    """False: only list what would change."""
+    redo: bool = False
+
+
+class ListModels(Strict):
+    method: Literal["models"] = "models"
+
+
+class Login(Strict):
+    method: Literal["login"] = "login"
+    provider: str
+    key: str | None = Field(default=None, repr=False)
+    base_url: str | None = None
+    model: str | None = None
+    verify: bool = True
+
+
+class Doctor(Strict):
+    method: Literal["doctor"] = "doctor"
+
+
+class Trust(Strict):
+    method: Literal["trust"] = "trust"
+    trusted: bool | None = True
+    """None: only report."""
+
+
+AnyRequest = (
+    Create
+    | ListSessions
+    | GetTree
+    | Subscribe
+    | Unsubscribe
+    | Send
+    | Withdraw
+    | Spawn
+    | Interrupt
+    | Dispose
+    | Resume
+    | SetModel
+    | Compact
+    | Shell
+    | FindFiles
+    | ListApprovals
+    | Approve
+    | Deny
+    | AnswerQuestion
+    | GetDiff
+    | Merge
+    | Undo
+    | ListModels
+    | Login
+    | Doctor
+    | Trust
+)
+Request = Annotated[AnyRequest, Field(discriminator="method")]
+
+CAPABILITIES: frozenset[str] = frozenset(
+    kind.model_fields["method"].default for kind in get_args(AnyRequest) if kind is not Unsubscribe
+)
+
+
+def capability_of(request: AnyRequest) -> str:
+    return "subscribe" if isinstance(request, Unsubscribe) else request.method

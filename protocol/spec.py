@@ -1,0 +1,104 @@
+"""The terms that a session, and each prompt, runs under."""
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from .base import Frozen, OsString
+
+Access = Literal["read", "write", "full"]
+Isolation = Literal["shared", "worktree"]
+
+MAX_DEPTH = 3
+MAX_CHILDREN = 4
+MAX_DESCENDANTS = 12
+
+
+class Authority(Frozen):
+    """The most that a session, or anything below it, may do."""
+
+    access: Access = "write"
+    tools: tuple[str, ...] | None = None
+    """None: every tool."""
+    paths: tuple[OsString, ...] = ()
+    """Folders that `write` access covers beside the workspace."""
+    network: bool = False
+    models: tuple[str, ...] | None = None
+    """Patterns of model names. None: any."""
+
+
+class Role(Frozen):
+    name: str
+    prompt: str = ""
+    tools: tuple[str, ...] | None = None
+    """The tools that this session itself uses. They do not bound its children."""
+
+
+class ModelChoice(Frozen):
+    name: str
+    base_url: str | None = None
+    reasoning_effort: str | None = None
+    max_output_tokens: int | None = None
+    context_tokens: int | None = None
+
+
+class Budget(Frozen):
+    model_config = ConfigDict(extra="forbid")
+
+    usd: float | None = Field(default=None, gt=0)
+    tokens: int | None = Field(default=None, gt=0)
+    minutes: float | None = Field(default=None, gt=0)
+
+
+class SessionSpec(Frozen):
+    id: str
+    name: str
+    root: str
+    parent: str | None = None
+    depth: int = 0
+    cwd: OsString
+    model: ModelChoice | None = None
+    """None until a model is set up."""
+    authority: Authority = Authority()
+    role: Role | None = None
+    isolation: Isolation = "shared"
+    check: str | None = None
+    budget: Budget | None = None
+
+
+class Mode(Frozen):
+    """What one prompt's whole tree may do without a person."""
+
+    approval: Literal["ask", "sandboxed", "yes"] = "ask"
+    """`ask`: every edit and command needs approval. `sandboxed` (the TUI): edits in the workspace and
+    sandboxed commands do not. `yes`: nor does any command within the session's access."""
+    attended: bool = True
+    """False: nobody will answer, so whatever needs a person is refused at once."""
+    allow: tuple[str, ...] = ()
+    """Tools that may do destructive or billing operations."""
+    delegate: bool = False
+    plan: bool = False
+    """The tree is read-only, and the root answers with a plan."""
+
+
+class Limits(Frozen):
+    depth: int = MAX_DEPTH
+    children: int = MAX_CHILDREN
+    descendants: int = MAX_DESCENDANTS
+    steps: int = 200
+    spawns: int = 100
+    budget: Budget = Budget()
+
+
+class ChildRequest(Frozen):
+    """What a model's `subagent` call, or a person's `spawn`, asks for."""
+
+    name: str
+    task: str
+    agent: str | None = None
+    model: str | None = None
+    tools: tuple[str, ...] | None = None
+    access: Access | None = None
+    isolation: Isolation | None = None
+    check: str | None = None
+    budget: Budget | None = None

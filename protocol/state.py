@@ -1,0 +1,206 @@
+"""What events mean. The daemon and the SDK's projector both use this fold, so they cannot disagree."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from . import events as ev
+from .content import Approval, Message, PlanStep, Result, ResultKey, Text, ToolCall, Usage
+from .spec import SessionSpec
+
+Status = Literal[
+    "idle", "running", "waiting", "blocked", "paused", "completed", "failed", "aborted", "disposed"
+]
+
+
+@dataclass
+class SessionState:
+    spec: SessionSpec
+    seq: int = 0
+    last_event: str | None = None
+    created: datetime | None = None
+    updated: datetime | None = None
+    title: str = ""
+    """The start of the first message."""
+    disposed: bool = False
+    prompt: ev.PromptOpened | None = None
+    """The latest prompt. Only a root has one."""
+
+    run: int = 0
+    live: bool = False
+    """A run is open: started, and with no result yet."""
+    started: ev.RunStarted | None = None
+    waiting: bool = False
+    pause: ev.RunPaused | None = None
+    result: Result | None = None
+    """Of the latest run that ended."""
+    steps: int = 0
+    """Replies in this run."""
+    answered: bool = False
+    """The model's last word called no tool, and it has been told nothing since."""
+    last_text: str = ""
+    """The latest text that the model wrote in this run."""
+    open_calls: dict[str, ToolCall] = field(default_factory=dict[str, ToolCall])
+    started_calls: set[str] = field(default_factory=set[str])
+    approvals: dict[str, Approval] = field(default_factory=dict[str, Approval])
+    allowed: list[Approval] = field(default_factory=list[Approval])
+    """Requests of this session that a person allowed for the whole tree."""
+    checks: int = 0
+    """Failed checks in this run."""
+
+    messages: dict[str, Message] = field(default_factory=dict[str, Message])
+    """The inbox's messages, oldest first."""
+    results: dict[ResultKey, ev.ResultReceived] = field(default_factory=dict[ResultKey, ev.ResultReceived])
+    """The inbox's results, oldest first."""
+    seen_messages: set[str] = field(default_factory=set[str])
+    children: dict[str, ev.ChildSpawned] = field(default_factory=dict[str, ev.ChildSpawned])
+    received: dict[str, int] = field(default_factory=dict[str, int])
+    """For each child, its latest run whose result arrived."""
+    merges: dict[str, ev.ChildMerged] = field(default_factory=dict[str, ev.ChildMerged])
+    """For each worktree child, its latest merge."""
+
+    usage: Usage = field(default_factory=Usage)
+    prompt_usage: Usage = field(default_factory=Usage)
+    """The part of `usage` spent for the prompt that the latest run works for."""
+    context_used: int = 0
+    context_tokens: int | None = None
+    plan: tuple[PlanStep, ...] = ()
+    files: set[str] = field(default_factory=set[str])
+    """Every path that this session changed."""
+    worked: float = 0.0
+    prompt_worked: float = 0.0
+    working_since: datetime | None = None
+
+    @property
+    def status(self) -> Status:
+        if self.disposed:
+            return "disposed"
+        if not self.live:
+            return self.result.status if self.result else "idle"
+        if self.pause:
+            return "paused"
+        if self.approvals:
+            return "blocked"
+        return "waiting" if self.waiting else "running"
+
+    def seconds(self, now: datetime, *, this_prompt: bool = False) -> float:
+        """Time spent in runs, pauses not counted."""
+        current = max(0.0, (now - self.working_since).total_seconds()) if self.working_since else 0.0
+        return current + (self.prompt_worked if this_prompt else self.worked)
+
+    def apply(self, event: ev.AnyEvent) -> None:
+        """Any earlier event may be missing, since a damaged line is dropped from a log."""
+        self.seq, self.last_event, self.updated = event.seq, event.id, event.at
+        self.created = self.created or event.at
+        match event:
+            case ev.SessionCreated() | ev.SessionConfigured():
+                self.spec = event.spec
+            case ev.SessionDisposed():
+                self.disposed = True
+                self.messages.clear()
+            case ev.PromptOpened():
+                self.prompt = event
+            case ev.MessageQueued(message=message):
+                self.messages[message.id] = message
+                self.seen_messages.add(message.id)
+                self.title = self.title or " ".join(message.text[:400].split())[:100]
+                self.waiting = False
+            case ev.MessageWithdrawn():
+                self.messages.pop(event.message, None)
+            case ev.HandedOver():
+                self._hand_over(event)
+            case ev.RunStarted():
+                self._start(event)
+            case ev.RunWaiting():
+                self.waiting = True
+            case ev.RunPaused():
+                self.pause = event
+                self._stop_clock(event.since or event.at)
+            case ev.RunContinued():
+                self.pause, self.working_since = None, event.at
+            case ev.RunFinished():
+                self._finish(event)
+            case ev.ModelReplied():
+                self._reply(event)
+            case ev.ToolStarted():
+                self.started_calls.add(event.call)
+            case ev.ToolFinished():
+                self.open_calls.pop(event.call, None)
+                self.started_calls.discard(event.call)
+            case ev.CommandRan():
+                if event.by == "check" and event.result.error:
+                    self.checks += 1
+                    self.answered = False
+            case ev.ApprovalRequested(approval=approval):
+                self.approvals[approval.id] = approval
+            case ev.ApprovalResolved():
+                approval = self.approvals.pop(event.approval, None)
+                if approval and event.outcome == "allowed_for_tree":
+                    self.allowed.append(approval)
+            case ev.PlanUpdated():
+                self.plan = event.steps
+            case ev.ChildSpawned():
+                self.children[event.spec.id] = event
+            case ev.ResultReceived():
+                self.results[ResultKey(child=event.child, run=event.result.run)] = event
+                self.received[event.child] = event.result.run
+                self.waiting = False
+            case ev.ResultSuperseded():
+                self._take_result(event.key)
+            case ev.ChildMerged():
+                self.merges[event.key.child] = event
+            case ev.FilesChanged():
+                self.files.update(event.paths)
+            case ev.Compacted():
+                self._spend(event.usage)
+                self.context_used = 0
+            case ev.ChangesUndone() | ev.Notice():
+                pass
+
+    def _hand_over(self, event: ev.HandedOver) -> None:
+        for message in event.messages:
+            self.messages.pop(message, None)
+        for key in event.results:
+            self._take_result(key)
+        self.answered = self.waiting = False
+
+    def _take_result(self, key: ResultKey) -> None:
+        self.results.pop(key, None)
+        self.received[key.child] = max(key.run, self.received.get(key.child, 0))
+
+    def _start(self, event: ev.RunStarted) -> None:
+        if self.started is None or self.started.prompt != event.prompt:
+            self.prompt_usage, self.prompt_worked = Usage(), 0.0
+        self.run, self.live, self.started, self.waiting = event.run, True, event, event.waiting
+        self.steps, self.checks, self.answered, self.last_text = 0, 0, False, ""
+        self.pause, self.working_since = None, event.at
+
+    def _finish(self, event: ev.RunFinished) -> None:
+        self.run, self.result = event.result.run, event.result
+        self.live, self.waiting, self.pause, self.last_text = False, False, None, ""
+        self.open_calls.clear()
+        self.started_calls.clear()
+        self.approvals.clear()
+        self._stop_clock(event.at)
+
+    def _reply(self, event: ev.ModelReplied) -> None:
+        self._spend(event.usage)
+        self.last_text = text_of(event) or self.last_text
+        if event.end == "interrupted":
+            return
+        self.steps += 1
+        self.open_calls = {part.id: part for part in event.parts if isinstance(part, ToolCall)}
+        self.answered = not self.open_calls and event.end == "done" and bool(text_of(event).strip())
+        self.context_used, self.context_tokens = event.usage.tokens, event.context_tokens
+
+    def _spend(self, usage: Usage) -> None:
+        self.usage += usage
+        self.prompt_usage += usage
+
+    def _stop_clock(self, at: datetime) -> None:
+        self.worked, self.prompt_worked = self.seconds(at), self.seconds(at, this_prompt=True)
+        self.working_since = None
+
+
+def text_of(reply: ev.ModelReplied) -> str:
+    return "".join(part.text for part in reply.parts if isinstance(part, Text))

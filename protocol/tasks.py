@@ -1,0 +1,37 @@
+"""A task group for context managers, whose users expect their own exception back and not a group."""
+
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+
+import anyio
+from anyio.abc import TaskGroup
+
+
+@asynccontextmanager
+async def background() -> AsyncGenerator[TaskGroup]:
+    """Its tasks are cancelled when the block ends."""
+    try:
+        async with anyio.create_task_group() as tasks:
+            yield tasks
+            tasks.cancel_scope.cancel()
+    except BaseExceptionGroup as group:
+        if len(group.exceptions) > 1:
+            raise
+        only = group.exceptions[0]
+        raise only from only.__cause__
+
+
+class Signal:
+    """Wakes all who wait. Check the condition first, with no `await` between the check and `wait`."""
+
+    def __init__(self) -> None:
+        self._event: anyio.Event | None = None
+
+    def notify(self) -> None:
+        if self._event:
+            self._event.set()
+            self._event = None
+
+    async def wait(self) -> None:
+        self._event = self._event or anyio.Event()
+        await self._event.wait()

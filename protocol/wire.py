@@ -1,0 +1,113 @@
+"""The session wire: one JSON frame a line. A connection opens with `Hello` and `Welcome`."""
+
+from functools import cache
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from .base import Frozen, OsString
+from .events import Event
+from .requests import Request
+
+WIRE_VERSION = 1
+FRAME_BYTES = 64 * 1024 * 1024
+"""The most that a client accepts in one frame."""
+REQUEST_BYTES = 16 * 1024 * 1024
+"""The most that the daemon accepts in one frame."""
+
+
+class Caller(Frozen):
+    """The command behind a connection. The sessions that it creates or continues use its environment."""
+
+    cwd: OsString
+    env: dict[OsString, OsString] = Field(default_factory=dict[str, str], repr=False)
+
+
+class Hello(Frozen):
+    type: Literal["hello"] = "hello"
+    wire_version: int = WIRE_VERSION
+    client: str = Field(default="sdk", max_length=40)
+    client_id: str = Field(default="", max_length=64)
+    caller: Caller
+    capabilities: tuple[str, ...] | None = None
+    """Ask for only these. None: all."""
+
+
+class Welcome(Frozen):
+    type: Literal["welcome"] = "welcome"
+    wire_version: int = WIRE_VERSION
+    instance: str
+    capabilities: tuple[str, ...]
+
+
+class Call(Frozen):
+    type: Literal["call"] = "call"
+    id: str = Field(min_length=1, max_length=64)
+    """Unique across all clients. A call that is sent again with the same id takes effect once."""
+    request: Request
+
+
+class Answer(Frozen):
+    type: Literal["answer"] = "answer"
+    id: str
+    result: dict[str, object]
+
+
+class Failure(Frozen):
+    type: Literal["failure"] = "failure"
+    id: str | None = None
+    """None: it concerns the connection, which then closes."""
+    code: str
+    message: str
+
+
+class Ping(Frozen):
+    """A heartbeat. The daemon sends it back."""
+
+    type: Literal["ping"] = "ping"
+
+
+class Progress(Frozen):
+    """What a session is doing between events. It is never stored."""
+
+    session: str
+    restart: bool = False
+    """Forget the text and reasoning so far."""
+    text: str = ""
+    reasoning: str = ""
+    activity: str = ""
+    output: str = ""
+    """The last lines of a running command."""
+
+
+class Update(Frozen):
+    type: Literal["update"] = "update"
+    subscription: str
+    number: int
+    """Counts from 0 for each `subscribe`, so that a client notices a gap."""
+    reset: bool = False
+    """A snapshot begins: it replaces all that the client has."""
+    events: tuple[Event, ...] = ()
+    progress: tuple[Progress, ...] = ()
+    halted: str | None = None
+    """Why the tree stands still, when its logs cannot be written."""
+    cursor: str | None = None
+    """Where to resume after this update. None inside a snapshot."""
+
+
+class Stopping(Frozen):
+    type: Literal["daemon_stopping"] = "daemon_stopping"
+
+
+ClientFrame = Hello | Call | Ping
+DaemonFrame = Welcome | Answer | Failure | Ping | Update | Stopping
+
+
+@cache
+def client_frames() -> TypeAdapter[ClientFrame]:
+    return TypeAdapter(Annotated[ClientFrame, Field(discriminator="type")])
+
+
+@cache
+def daemon_frames() -> TypeAdapter[DaemonFrame]:
+    return TypeAdapter(Annotated[DaemonFrame, Field(discriminator="type")])

@@ -1,0 +1,211 @@
+"""The client: one typed method for each capability. It connects to a daemon and never launches one."""
+
+import os
+import uuid
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+from ..protocol import reports, requests
+from ..protocol.base import Frozen
+from ..protocol.content import Approval
+from ..protocol.home import Home
+from ..protocol.requests import Options
+from ..protocol.spec import ChildRequest
+from ..protocol.tasks import background
+from ..protocol.wire import Caller, Hello
+from .connection import Connection
+from .cursors import CursorStore, MemoryCursors
+from .projection import Projection
+from .subscription import Subscription
+from .transport import TransportFactory, unix_socket
+
+R = TypeVar("R", bound=Frozen)
+_AS_BEFORE = Options()
+
+
+@asynccontextmanager
+async def connect(
+    transport: TransportFactory | None = None,
+    *,
+    caller: Caller | None = None,
+    name: str = "sdk",
+    capabilities: Iterable[str] | None = None,
+    heartbeat_seconds: float = 10,
+    reconnect_seconds: float = 30,
+) -> AsyncGenerator["Client"]:
+    """By default: this process's folder and environment, and the daemon of its `AXL_HOME`."""
+    caller = caller or Caller(cwd=os.getcwd(), env=dict(os.environ))
+    hello = Hello(
+        client=name,
+        client_id=uuid.uuid4().hex,
+        caller=caller,
+        capabilities=None if capabilities is None else tuple(capabilities),
+    )
+    factory = transport or unix_socket(Home.locate(caller.env))
+    async with background() as tasks:
+        connection = Connection(
+            factory, hello, tasks, heartbeat=heartbeat_seconds, patience=reconnect_seconds
+        )
+        await connection.open()
+        try:
+            yield Client(connection)
+        finally:
+            await connection.aclose()
+
+
+class Client:
+    """Each method raises an `AxlError` when it is refused, and returns once it has taken effect."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    @property
+    def id(self) -> str:
+        return self._connection.hello.client_id
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        return self._connection.capabilities
+
+    @property
+    def instance(self) -> str:
+        """The daemon's identity. It changes when a reconnection reaches a new daemon."""
+        return self._connection.instance
+
+    @property
+    def connected(self) -> bool:
+        return self._connection.connected
+
+    async def create(self, options: Options = _AS_BEFORE, *, ready: bool = False) -> reports.Node:
+        """A new root. With `ready`, refuse unless it has a model and that model's key."""
+        return await self._call(requests.Create(options=options, ready=ready), reports.Node)
+
+    async def sessions(self) -> reports.Sessions:
+        return await self._call(requests.ListSessions(), reports.Sessions)
+
+    async def tree(self, session: str) -> reports.Node:
+        return await self._call(requests.GetTree(session=session), reports.Node)
+
+    @asynccontextmanager
+    async def subscribe(
+        self,
+        session: str,
+        *,
+        lineage: bool = True,
+        cursors: CursorStore | None = None,
+        view: str = "",
+        projection: Projection | None = None,
+    ) -> AsyncGenerator[Subscription]:
+        """Watch a session and, with `lineage`, all below it. The block begins once the snapshot is whole.
+
+        To skip the snapshot, pass an earlier subscription's `projection`, with its `cursors` and `view`.
+        Subscriptions that are open at the same time need different views.
+        """
+        subscription = Subscription(
+            self._connection,
+            session,
+            lineage,
+            cursors or MemoryCursors(),
+            view or uuid.uuid4().hex,
+            projection,
+        )
+        try:
+            await subscription.open()
+            yield subscription
+        finally:
+            subscription.close()
+
+    async def wait(self, session: str) -> reports.Outcome:
+        """Until the session and all below it have ended."""
+        async with self.subscribe(session) as watch:
+            return (await watch.until(lambda projection: projection.settled)).outcome()
+
+    async def send(
+        self, session: str, text: str, *, interrupt: bool = False, options: Options = _AS_BEFORE
+    ) -> reports.Sent:
+        """Queue a message. With `interrupt`, it replaces the session's current step; its children go on."""
+        request = requests.Send(session=session, text=text, interrupt=interrupt, options=options)
+        return await self._call(request, reports.Sent)
+
+    async def withdraw(self, session: str, message: str) -> None:
+        await self._call(requests.Withdraw(session=session, message=message), reports.Done)
+
+    async def spawn(self, parent: str, child: ChildRequest, *, options: Options = _AS_BEFORE) -> reports.Node:
+        return await self._call(requests.Spawn(parent=parent, child=child, options=options), reports.Node)
+
+    async def interrupt(self, session: str) -> tuple[str, ...]:
+        """Stop the subtree. Returns the sessions whose runs it aborted."""
+        return (await self._call(requests.Interrupt(session=session), reports.Affected)).sessions
+
+    async def dispose(self, session: str) -> tuple[str, ...]:
+        """End the subtree for good. Its transcripts stay."""
+        return (await self._call(requests.Dispose(session=session), reports.Affected)).sessions
+
+    async def resume(self, session: str) -> tuple[str, ...]:
+        """Continue what is paused or was interrupted. Returns the sessions that went back to work."""
+        return (await self._call(requests.Resume(session=session), reports.Affected)).sessions
+
+    async def set_model(self, session: str, model: str) -> reports.Node:
+        return await self._call(requests.SetModel(session=session, model=model), reports.Node)
+
+    async def compact(self, session: str) -> None:
+        """Summarise the older context: now, or before the next step if the session is at work."""
+        await self._call(requests.Compact(session=session), reports.Done)
+
+    async def shell(self, session: str, command: str) -> None:
+        """Run a person's command. Its output joins the transcript."""
+        await self._call(requests.Shell(session=session, command=command), reports.Done, again=False)
+
+    async def files(self, session: str, query: str = "") -> tuple[str, ...]:
+        """Paths in the session's folder that best fit `query`, for completion."""
+        return (await self._call(requests.FindFiles(session=session, query=query), reports.Paths)).paths
+
+    async def approvals(self) -> tuple[Approval, ...]:
+        return (await self._call(requests.ListApprovals(), reports.Approvals)).approvals
+
+    async def approve(self, approval: str, *, for_tree: bool = False) -> None:
+        await self._call(requests.Approve(approval=approval, for_tree=for_tree), reports.Done)
+
+    async def deny(self, approval: str, reason: str = "") -> None:
+        await self._call(requests.Deny(approval=approval, reason=reason), reports.Done)
+
+    async def answer(self, approval: str, text: str) -> None:
+        await self._call(requests.AnswerQuestion(approval=approval, text=text), reports.Done)
+
+    async def diff(self, session: str) -> reports.Diff:
+        """A worktree child's unmerged changes."""
+        return await self._call(requests.GetDiff(session=session), reports.Diff)
+
+    async def merge(self, session: str) -> reports.Merged:
+        return await self._call(requests.Merge(session=session), reports.Merged)
+
+    async def undo(self, session: str, *, apply: bool = False, redo: bool = False) -> reports.Undone:
+        """List what the tree's last prompt changed and, with `apply`, revert it. `redo` puts it back."""
+        return await self._call(requests.Undo(session=session, apply=apply, redo=redo), reports.Undone)
+
+    async def models(self) -> reports.Offers:
+        return await self._call(requests.ListModels(), reports.Offers)
+
+    async def login(
+        self,
+        provider: str,
+        *,
+        key: str | None = None,
+        base_url: str | None = None,
+        model: str | None = None,
+        verify: bool = True,
+    ) -> reports.LoggedIn:
+        """Try the key with one small request, store it, and make the provider's model the default."""
+        request = requests.Login(provider=provider, key=key, base_url=base_url, model=model, verify=verify)
+        return await self._call(request, reports.LoggedIn)
+
+    async def doctor(self) -> reports.Health:
+        return await self._call(requests.Doctor(), reports.Health)
+
+    async def trust(self, trusted: bool | None = True) -> reports.Trusted:
+        """Trust the caller's project as it is configured now, revoke that, or (None) only report."""
+        return await self._call(requests.Trust(trusted=trusted), reports.Trusted)
+
+    async def _call(self, request: requests.AnyRequest, result: type[R], *, again: bool = True) -> R:
+        return result.model_validate(await self._connection.call(request, again=again))

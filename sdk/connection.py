@@ -1,0 +1,227 @@
+"""One logical connection across many links: handshake, heartbeats, correlation and reconnection."""
+
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import anyio
+from anyio.abc import TaskGroup
+from pydantic import ValidationError
+
+from ..protocol import wire
+from ..protocol.base import encode
+from ..protocol.errors import (
+    AxlError,
+    DaemonStopping,
+    Disconnected,
+    InvalidRequest,
+    Unsupported,
+    VersionMismatch,
+    error_for,
+)
+from ..protocol.requests import AnyRequest, capability_of
+from ..protocol.tasks import background
+from .transport import Transport, TransportFactory
+
+
+class Receiver(Protocol):
+    def receive(self, update: wire.Update) -> None: ...
+    def renew(self) -> None:
+        """A new link is up."""
+
+    def wake(self) -> None:
+        """The link was lost, perhaps for good."""
+
+
+@dataclass
+class _Pending:
+    frame: bytes
+    again: bool
+    done: anyio.Event = field(default_factory=anyio.Event)
+    reply: wire.Answer | wire.Failure | None = None
+
+
+class Connection:
+    def __init__(
+        self,
+        factory: TransportFactory,
+        hello: wire.Hello,
+        tasks: TaskGroup,
+        *,
+        heartbeat: float,
+        patience: float,
+    ) -> None:
+        self.hello = hello
+        self.tasks = tasks
+        self.receivers: dict[str, Receiver] = {}
+        self.instance = ""
+        self.capabilities: frozenset[str] = frozenset()
+        self.error: AxlError | None = None
+        """Set once the connection has ended for good."""
+        self._factory, self._heartbeat, self._patience = factory, heartbeat, patience
+        self._link: Transport | None = None
+        self._pending: dict[str, _Pending] = {}
+        self._stopping = False
+        self._silent_beats = 0
+
+    @property
+    def connected(self) -> bool:
+        return self._link is not None
+
+    async def open(self) -> None:
+        self._link = await self._greet()
+        self.tasks.start_soon(self._maintain, self._link)
+
+    async def aclose(self) -> None:
+        link = self._link
+        self._end(Disconnected("This client is closed."))
+        if link:
+            await link.aclose()
+
+    async def call(self, request: AnyRequest, *, again: bool = True) -> dict[str, object]:
+        """`again`: if the link drops before the answer, send it again under the same id."""
+        if self.error:
+            raise self.error
+        if capability_of(request) not in self.capabilities:
+            raise Unsupported(f"This connection was not granted `{capability_of(request)}`.")
+        call = wire.Call(id=uuid.uuid4().hex, request=request)
+        pending = _Pending(encode(call), again)
+        if len(pending.frame) >= wire.REQUEST_BYTES:
+            raise InvalidRequest(
+                f"The request is over the limit of {wire.REQUEST_BYTES >> 20} MiB. Send less."
+            )
+        self._pending[call.id] = pending
+        try:
+            if self._link:
+                # Not sent by this task: cancelling a caller must not tear a frame.
+                self.tasks.start_soon(_offer, self._link, pending.frame)
+            elif not again:
+                pending.done.set()
+            await pending.done.wait()
+        finally:
+            del self._pending[call.id]
+        match pending.reply:
+            case wire.Answer(result=result):
+                return result
+            case wire.Failure(code=code, message=message):
+                raise error_for(code, message)
+            case None:
+                raise self.error or Disconnected("The link to the daemon was lost.")
+
+    async def _greet(self) -> Transport:
+        link = await self._factory()
+        try:
+            with anyio.move_on_after(max(3 * self._heartbeat, 15)):
+                await link.send(encode(self.hello))
+                match _parse(await link.receive()):
+                    case wire.Welcome(wire_version=wire.WIRE_VERSION) as welcome:
+                        self.instance, self.capabilities = welcome.instance, frozenset(welcome.capabilities)
+                        return link
+                    case wire.Failure(code=code, message=message):
+                        raise error_for(code, message)
+                    case _:
+                        raise _mismatch()
+            raise Disconnected("The daemon does not answer. See `axl daemon status`.")
+        except BaseException:
+            await link.aclose()
+            raise
+
+    async def _maintain(self, link: Transport) -> None:
+        try:
+            while True:
+                with suppress(Disconnected):
+                    await self._listen(link)
+                self._link = None
+                await link.aclose()
+                if self._stopping:
+                    raise DaemonStopping("The daemon was stopped. `axl resume` continues paused work.")
+                self._tell(lambda receiver: receiver.wake())
+                for pending in self._pending.values():
+                    if not pending.again:
+                        pending.done.set()
+                link = self._link = await self._reconnect()
+                for pending in self._pending.values():
+                    if not pending.done.is_set():
+                        self.tasks.start_soon(_offer, link, pending.frame)
+                self._tell(lambda receiver: receiver.renew())
+        except AxlError as error:
+            self._end(error)
+        finally:
+            await link.aclose()
+
+    async def _reconnect(self) -> Transport:
+        deadline, delay = anyio.current_time() + self._patience, 0.05
+        if not self._patience:
+            raise Disconnected("The link to the daemon was lost.")
+        while True:
+            try:
+                return await self._greet()
+            except DaemonStopping:
+                raise
+            except Disconnected:
+                if anyio.current_time() + delay > deadline:
+                    raise
+            await anyio.sleep(delay)
+            delay = min(2 * delay, 2)
+
+    async def _listen(self, link: Transport) -> None:
+        self._silent_beats = 0
+        async with background() as tasks:
+            tasks.start_soon(self._beat, link, tasks)
+            while True:
+                frame = _parse(await link.receive())
+                self._silent_beats = 0
+                match frame:
+                    case wire.Update():
+                        if receiver := self.receivers.get(frame.subscription):
+                            receiver.receive(frame)
+                    case wire.Failure(id=None):
+                        raise error_for(frame.code, frame.message)
+                    case wire.Answer() | wire.Failure():
+                        if pending := self._pending.get(frame.id or ""):
+                            pending.reply = frame
+                            pending.done.set()
+                    case wire.Stopping():
+                        # Keep reading: accepted requests still get their outcomes.
+                        self._stopping = True
+                    case wire.Ping() | wire.Welcome():
+                        pass
+
+    async def _beat(self, link: Transport, listening: TaskGroup) -> None:
+        # Beats are counted, not timed, so that a suspended laptop does not look like a dead daemon.
+        while self._silent_beats < 3:
+            await anyio.sleep(self._heartbeat)
+            self._silent_beats += 1
+            listening.start_soon(_offer, link, encode(wire.Ping()))
+        listening.cancel_scope.cancel()
+
+    def _end(self, error: AxlError) -> None:
+        self.error, self._link = self.error or error, None
+        for pending in self._pending.values():
+            pending.done.set()
+        self._tell(lambda receiver: receiver.wake())
+
+    def _tell(self, news: Callable[[Receiver], None]) -> None:
+        for receiver in list(self.receivers.values()):
+            news(receiver)
+
+
+async def _offer(link: Transport, frame: bytes) -> None:
+    # The reading side notices a lost link, and what is unanswered is sent again.
+    with suppress(Disconnected):
+        await link.send(frame)
+
+
+def _parse(line: bytes) -> wire.DaemonFrame:
+    try:
+        return wire.daemon_frames().validate_json(line)
+    except ValidationError as error:
+        raise _mismatch() from error
+
+
+def _mismatch() -> VersionMismatch:
+    return VersionMismatch(
+        f"The daemon does not speak wire version {wire.WIRE_VERSION}. `axl daemon restart` replaces it."
+    )

@@ -1,0 +1,66 @@
+"""Host control: a daemon's status and shutdown. A process host hands it to the clients that may use it."""
+
+import json
+
+import anyio
+
+from ..protocol.base import encode
+from ..protocol.errors import AxlError, Disconnected, error_for
+from ..protocol.home import Home
+from ..protocol.host import HostRequest, HostStatus
+from .transport import unix_socket
+
+_PATIENCE_SECONDS = 30
+
+
+class HostControl:
+    def __init__(self, home: Home) -> None:
+        self._open = unix_socket(home)
+
+    async def status(self, client_id: str | None = None) -> HostStatus | None:
+        """None when no daemon runs. `client_id` is left out of the count of clients."""
+        try:
+            return await self._ask(HostRequest(action="status", client_id=client_id))
+        except Disconnected:
+            return None
+
+    async def shutdown(
+        self,
+        preview: HostStatus,
+        *,
+        interrupt: bool = False,
+        confirmed: bool = False,
+        client_id: str | None = None,
+    ) -> HostStatus:
+        """Stop the daemon that `preview` describes. Raises `Conflict` if that no longer holds.
+
+        A busy daemon needs `interrupt`, and one with other clients needs `confirmed`.
+        """
+        return await self._ask(
+            HostRequest(
+                action="shutdown",
+                instance=preview.instance,
+                generation=preview.generation,
+                interrupt=interrupt,
+                confirmed=confirmed,
+                client_id=client_id,
+            )
+        )
+
+    async def force(self, instance: str) -> HostStatus:
+        """After a shutdown that failed or stalled: have exactly this daemon end itself."""
+        return await self._ask(HostRequest(action="force", instance=instance))
+
+    async def _ask(self, request: HostRequest) -> HostStatus:
+        link = await self._open()
+        try:
+            with anyio.fail_after(_PATIENCE_SECONDS):
+                await link.send(encode(request))
+                reply = json.loads(await link.receive())
+        except TimeoutError as error:
+            raise AxlError(f"The daemon did not answer within {_PATIENCE_SECONDS} seconds.") from error
+        finally:
+            await link.aclose()
+        if reply["type"] == "failure":
+            raise error_for(reply["code"], reply["message"])
+        return HostStatus.model_validate(reply)
