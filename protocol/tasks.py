@@ -15,9 +15,9 @@ async def background() -> AsyncGenerator[TaskGroup]:
             yield tasks
             tasks.cancel_scope.cancel()
     except BaseExceptionGroup as group:
-        if len(group.exceptions) > 1:
+        only, *others = group.exceptions
+        if others:
             raise
-        only = group.exceptions[0]
         raise only from only.__cause__
 
 

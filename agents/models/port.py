@@ -116,5 +116,5 @@ class Models(Protocol):
         ...
 
     def open(self, choice: ModelChoice, settings: Settings, env: Mapping[str, str]) -> Model:
-        """As quick as `choose`. Raises `NeedsLogin`, naming the key that is missing, or `BadConfiguration`."""
+        """As quick as `choose`. Raises `NeedsLogin`, naming the missing key, or `BadConfiguration`."""
         ...

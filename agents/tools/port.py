@@ -7,8 +7,29 @@ from typing import Literal, Protocol
 
 from ...protocol.content import Approval, PlanStep, ToolResult
 from ...protocol.events import ApprovalResolved
+from ...protocol.home import Home
+from ...protocol.settings import Settings
 from ...protocol.spec import Authority, Mode
 from ..models.port import Listener, ToolSpec
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where, and with what, a session's tools run."""
+
+    session: str
+    name: str
+    cwd: Path
+    workspace: Path
+    """What `write` access covers: `cwd`, or the whole worktree that `cwd` lies in."""
+    home: Home
+    env: Mapping[str, str]
+    """The caller's environment, credentials included. A command gets it without them."""
+    settings: Settings
+    readable: tuple[Path, ...] = ()
+    """Folders under `AXL_HOME` that this session may read, such as the objects that its worktree borrows."""
+    secrets: tuple[str, ...] = ()
+    """Stored keys, to redact beside those in `env`."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +61,11 @@ class Tool(Protocol):
 
 class Desk(Protocol):
     """The calling session, as its tools and their gate see it. The supervisor implements it."""
+
+    @property
+    def place(self) -> Place:
+        """Read it for each call: it can change between prompts."""
+        ...
 
     @property
     def authority(self) -> Authority:
