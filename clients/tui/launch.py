@@ -1,0 +1,39 @@
+"""What a process host gives the TUI, and what it gets back. Importing this does not import Textual."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+
+from ...protocol.settings import Settings
+from ...sdk import Client, Home, HostControl, Options
+
+
+@dataclass(frozen=True)
+class Launch:
+    connect: Callable[[], AbstractAsyncContextManager[Client]]
+    """May start the daemon, so the TUI takes typing first and connects behind it."""
+    host: HostControl | None
+    """None: this host may not stop the daemon, and `/quit` says so."""
+    home: Home
+    env: Mapping[str, str]
+    settings: Settings
+    options: Options
+    session: str | None = None
+    """None: a new root, created when it is first needed."""
+    panes: bool = False
+    first_message: str | None = None
+
+
+@dataclass(frozen=True)
+class Parting:
+    status: int = 0
+    message: str = ""
+    """For the host to print once the screen is restored."""
+    demo: bool = False
+    """The person asked to see the demo."""
+
+
+async def run_tui(launch: Launch) -> Parting:
+    from .start import run
+
+    return await run(launch)
