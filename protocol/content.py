@@ -90,7 +90,7 @@ Reason = Literal[
     "budget",
     "internal",
 ]
-LIMIT_REASONS: frozenset[Reason] = frozenset({"max_steps", "max_spawns", "budget"})
+LIMIT_REASONS: frozenset[Reason] = frozenset({"max_steps", "max_spawns", "budget", "repeated_failure"})
 
 
 class Result(Frozen):

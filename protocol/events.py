@@ -165,6 +165,7 @@ class ChildSpawned(Envelope):
     spec: SessionSpec
     task: str
     prompt: str | None = None
+    by: Literal["model", "person"] = "model"
 
 
 class ResultReceived(Envelope):

@@ -31,11 +31,15 @@ class SessionState:
     """A run is open: started, and with no result yet."""
     started: ev.RunStarted | None = None
     waiting: bool = False
+    rested: bool = False
+    """It has been handed nothing since it began to wait."""
     pause: ev.RunPaused | None = None
     result: Result | None = None
     """Of the latest run that ended."""
     steps: int = 0
     """Replies in this run."""
+    replies: int = 0
+    """Replies in all runs."""
     answered: bool = False
     """The model's last word called no tool, and it has been told nothing since."""
     last_text: str = ""
@@ -83,6 +87,10 @@ class SessionState:
             return "blocked"
         return "waiting" if self.waiting else "running"
 
+    @property
+    def has_mail(self) -> bool:
+        return bool(self.messages or self.results)
+
     def seconds(self, now: datetime, *, this_prompt: bool = False) -> float:
         """Time spent in runs, pauses not counted."""
         current = max(0.0, (now - self.working_since).total_seconds()) if self.working_since else 0.0
@@ -112,7 +120,7 @@ class SessionState:
             case ev.RunStarted():
                 self._start(event)
             case ev.RunWaiting():
-                self.waiting = True
+                self.waiting = self.rested = True
             case ev.RunPaused():
                 self.pause = event
                 self._stop_clock(event.since or event.at)
@@ -162,7 +170,7 @@ class SessionState:
             self.messages.pop(message, None)
         for key in event.results:
             self._take_result(key)
-        self.answered = self.waiting = False
+        self.answered = self.waiting = self.rested = False
 
     def _take_result(self, key: ResultKey) -> None:
         self.results.pop(key, None)
@@ -173,7 +181,7 @@ class SessionState:
             self.prompt_usage, self.prompt_worked = Usage(), 0.0
         self.run, self.live, self.started, self.waiting = event.run, True, event, event.waiting
         self.steps, self.checks, self.answered, self.last_text = 0, 0, False, ""
-        self.pause, self.working_since = None, event.at
+        self.rested, self.pause, self.working_since = event.waiting, None, event.at
 
     def _finish(self, event: ev.RunFinished) -> None:
         self.run, self.result = event.result.run, event.result
@@ -189,6 +197,7 @@ class SessionState:
         if event.end == "interrupted":
             return
         self.steps += 1
+        self.replies += 1
         self.open_calls = {part.id: part for part in event.parts if isinstance(part, ToolCall)}
         self.answered = not self.open_calls and event.end == "done" and bool(text_of(event).strip())
         self.context_used, self.context_tokens = event.usage.tokens, event.context_tokens

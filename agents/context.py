@@ -1,0 +1,125 @@
+"""Keeping a conversation inside a model's window: its size, and compaction."""
+
+import json
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from ..protocol.content import Reasoning, Text, ToolCall, Usage
+from ..protocol.events import Compacted
+from .models.port import AssistantTurn, ContextOverflow, ModelRequest, Reply, ToolTurn, Turn, UserTurn
+from .prompt import template
+from .request import Conversation, clip, exchange_turns
+
+# Code and JSON take about 3 bytes a token and prose 4, so this errs towards compacting early.
+BYTES_PER_TOKEN = 3
+_FULL = 0.85
+_KEEP_TOKENS = 20_000
+_UNKNOWN_WINDOW = 128_000
+
+
+@dataclass(frozen=True)
+class Window:
+    tokens: int | None
+    reserved: int = 0
+    """For the reply."""
+
+    @property
+    def usable(self) -> int:
+        """How full a request may be. Where the size is unknown, only an overflow error tells."""
+        if self.tokens is None:
+            return 1 << 40
+        return int(max(min(_FULL * self.tokens, self.tokens - self.reserved), self.tokens / 2))
+
+    @property
+    def longest(self) -> int | None:
+        """Characters for one tool result: a quarter of the window."""
+        return self.tokens and self.usable * BYTES_PER_TOKEN // 4
+
+
+def tokens_in(turns: Iterable[Turn]) -> int:
+    return sum(8 + _tokens(_text(turn)) for turn in turns)
+
+
+def request_tokens(request: ModelRequest, reported: int) -> int:
+    """`reported`: the provider's own count up to its last reply, or 0."""
+    tools = sum(_tokens(tool.description + json.dumps(tool.parameters)) for tool in request.tools)
+    estimate = _tokens(request.system) + tools + tokens_in(request.turns)
+    last = max((i for i, turn in enumerate(request.turns) if isinstance(turn, AssistantTurn)), default=None)
+    if not reported or last is None:
+        return estimate
+    # Some servers count only what their cache missed, so a report cannot fall far below the estimate.
+    return max(reported + tokens_in(request.turns[last + 1 :]), estimate * 2 // 3)
+
+
+def result_share(texts: Sequence[str], free_tokens: int) -> int | None:
+    """The characters that each result may have, or None if all fit whole. Short ones leave theirs to the rest."""
+    size = sum(len(text.encode()) for text in texts)
+    # Some room stays free for the work that the results lead to, and for their frames.
+    room = (0.7 * free_tokens - 80 * len(texts)) * BYTES_PER_TOKEN
+    if size <= max(room, 0):
+        return None
+    left = room * sum(map(len, texts)) / size
+    lengths = sorted(map(len, texts))
+    while len(lengths) > 1 and lengths[0] <= left / len(lengths):
+        left -= lengths.pop(0)
+    return max(200, int(left / len(lengths)))
+
+
+async def compact(
+    talk: Conversation, window: Window, keep_tokens: int, ask: Callable[[str, str], Awaitable[Reply]]
+) -> Compacted | None:
+    """Summarise all but the latest exchanges. None if there is nothing to summarise."""
+    exchanges = [exchange_turns(exchange, set(), window.longest) for exchange in talk.exchanges]
+    cut, kept = len(exchanges), 0
+    while cut and (kept := kept + tokens_in(exchanges[cut - 1])) <= min(keep_tokens, _KEEP_TOKENS):
+        cut -= 1
+    # Mail that the model has yet to answer stays as it came, unless nothing else can go.
+    if cut == len(exchanges) > 1 and talk.exchanges[-1].reply is None:
+        cut -= 1
+    if not any(exchanges[:cut]):
+        return None
+    room = min(window.usable, _UNKNOWN_WINDOW if window.tokens is None else window.usable) * BYTES_PER_TOKEN // 2
+    summary, usage = talk.compacted.summary if talk.compacted else "", Usage()
+    system = template("summary").format(words=max(100, min(1500, room // 40)))
+    pending = list(_pages((turn for turns in exchanges[:cut] for turn in turns), room))
+    while pending:
+        page = pending.pop(0)
+        try:
+            reply = await ask(system, f"Earlier notes:\n{summary}\n\n{page}" if summary else page)
+        except ContextOverflow:
+            if len(page) < 2000:
+                raise
+            pending[:0] = page[: len(page) // 2], page[len(page) // 2 :]
+            continue
+        usage += reply.usage
+        text = "".join(part.text for part in reply.parts if isinstance(part, Text)).strip()
+        # A model that gives no summary must not cost the agent its memory: keep an excerpt instead.
+        summary = clip(text or f"{summary}\n{page}", room // 3)
+    keep_from = talk.exchanges[cut].seq if cut < len(exchanges) else talk.exchanges[-1].seq + 1
+    return Compacted(summary=summary, keep_from=keep_from, usage=usage)
+
+
+def _pages(turns: Iterable[Turn], room: int) -> Iterator[str]:
+    page: list[str] = []
+    size = 0
+    for turn in turns:
+        speaker = {UserTurn: "To the agent", AssistantTurn: "Agent", ToolTurn: "Tool"}[type(turn)]
+        item = f"## {speaker}\n{clip(_text(turn), min(room // 2, 4000) if isinstance(turn, ToolTurn) else room // 2)}"
+        if page and size + len(item.encode()) > room:
+            yield "\n\n".join(page)
+            page, size = [], 0
+        page.append(item)
+        size += len(item.encode())
+    yield "\n\n".join(page)
+
+
+def _text(turn: Turn) -> str:
+    return "\n".join(map(_part_text, turn.parts)) if isinstance(turn, AssistantTurn) else turn.text
+
+
+def _part_text(part: Text | Reasoning | ToolCall) -> str:
+    return f"{part.name} {part.arguments}" if isinstance(part, ToolCall) else part.text
+
+
+def _tokens(text: str) -> int:
+    return len(text.encode(errors="replace")) // BYTES_PER_TOKEN

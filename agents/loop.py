@@ -1,0 +1,88 @@
+"""The agent loop: take mail, ask the model, run its calls, until it answers."""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+import anyio
+
+from ..policies.budgets import STOP_AT_REPEAT, WARN_AT_REPEAT, Repeats
+from ..protocol.content import Reason, ToolCall, ToolResult
+from ..protocol.events import AnyEvent, ToolFinished
+from ..protocol.state import SessionState
+from .speaker import Speaker
+
+
+class RunEnded(Exception):
+    """The run cannot go on."""
+
+    def __init__(self, reason: Reason, error: str) -> None:
+        super().__init__(error)
+        self.reason: Reason = reason
+
+
+class Seat(Protocol):
+    """What the loop needs of the session that it drives."""
+
+    @property
+    def state(self) -> SessionState: ...
+    @property
+    def max_steps(self) -> int: ...
+    def ordered(self, call: ToolCall) -> bool: ...
+    async def take_mail(self) -> None:
+        """Hand the inbox to the model."""
+        ...
+
+    async def call(self, call: ToolCall) -> ToolResult: ...
+    async def tell(self, text: str) -> None:
+        """Put a note from Axl in the inbox."""
+
+    async def record(self, *events: AnyEvent) -> None: ...
+
+
+async def work(seat: Seat, speaker: Speaker) -> None:
+    """Return when the model replies with no call. It goes on from whatever state the log is in."""
+    repeats = Repeats()
+    while True:
+        if calls := list(seat.state.open_calls.values()):
+            repeats.see(await _run_calls(seat, calls))
+        if repeats.count >= STOP_AT_REPEAT:
+            raise RunEnded("repeated_failure", f"The same call failed the same way {repeats.count} times in a row.")
+        if seat.state.steps >= seat.max_steps:
+            raise RunEnded("max_steps", f"The run took {seat.max_steps} steps, which is `max_steps`.")
+        if seat.state.has_mail:
+            repeats = Repeats()
+        elif repeats.count == WARN_AT_REPEAT:
+            await seat.tell(
+                f"You have repeated the same failing call {repeats.count} times. Do something else, "
+                "or answer with what blocks you. If you go on repeating it, you will be stopped."
+            )
+        await seat.take_mail()
+        await speaker.reply()
+        if not seat.state.open_calls:
+            return
+
+
+async def _run_calls(seat: Seat, calls: Sequence[ToolCall]) -> list[tuple[ToolCall, ToolResult]]:
+    results: dict[str, ToolResult] = {}
+
+    async def run(call: ToolCall) -> None:
+        results[call.id] = await seat.call(call)
+        # A call that has taken effect is recorded, even as an interrupt arrives.
+        with anyio.CancelScope(shield=True):
+            await seat.record(ToolFinished(call=call.id, result=results[call.id]))
+
+    for batch in _batches(seat, calls):
+        async with anyio.create_task_group() as tasks:
+            for call in batch:
+                tasks.start_soon(run, call)
+    return [(call, results[call.id]) for call in calls]
+
+
+def _batches(seat: Seat, calls: Sequence[ToolCall], most: int = 16) -> Iterator[list[ToolCall]]:
+    batch: list[ToolCall] = []
+    for call in calls:
+        if batch and (seat.ordered(call) or seat.ordered(batch[-1]) or len(batch) == most):
+            yield batch
+            batch = []
+        batch.append(call)
+    yield batch

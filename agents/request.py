@@ -1,0 +1,159 @@
+"""The one request builder: any prefix of a log becomes a conversation that a provider accepts.
+
+It is pure, and what it makes of earlier events does not change with later ones (a compaction aside),
+so that providers' caches hit.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from ..protocol import events as ev
+from ..protocol.base import scrub
+from ..protocol.content import Message, Reasoning, ResultKey, Text, ToolCall, ToolResult
+from . import mail
+from .models.port import AssistantTurn, ToolTurn, Turn, UserTurn
+
+_CONTINUE = UserTurn(mail.from_axl("Continue."))
+_UNANSWERED = ToolResult(text="This call was cut short, and its outcome is unknown.", error=True)
+
+
+@dataclass
+class Exchange:
+    """What stays together: some mail, or a reply with the results of its calls."""
+
+    seq: int
+    said: list[str] = field(default_factory=list[str])
+    asked: list[str] = field(default_factory=list[str])
+    """The messages among `said`."""
+    reply: ev.ModelReplied | None = None
+    results: dict[str, ToolResult] = field(default_factory=dict[str, ToolResult])
+
+
+@dataclass(frozen=True)
+class Conversation:
+    exchanges: list[Exchange]
+    """Those since the last compaction."""
+    compacted: ev.Compacted | None
+    requests: list[str]
+    """Of the messages that were compacted away, the first (the task) and the last."""
+
+
+def conversation(events: Iterable[ev.AnyEvent]) -> Conversation:
+    exchanges: list[Exchange] = []
+    messages: dict[str, Message] = {}
+    results: dict[ResultKey, ev.ResultReceived] = {}
+    merges: dict[ResultKey, ev.ChildMerged] = {}
+    replied: Exchange | None = None
+    compacted: ev.Compacted | None = None
+    for event in events:
+        match event:
+            case ev.ModelReplied():
+                replied = Exchange(event.seq, reply=event)
+                exchanges.append(replied)
+            case ev.ToolFinished() if replied:
+                replied.results.setdefault(event.call, event.result)
+            case ev.MessageQueued():
+                messages[event.message.id] = event.message
+            case ev.ResultReceived():
+                results[ResultKey(child=event.child, run=event.result.run)] = event
+            case ev.ChildMerged():
+                merges[event.key] = event
+            case ev.HandedOver():
+                given = [messages.pop(key) for key in event.messages if key in messages]
+                said = [
+                    mail.result_text(results.pop(key), merges.get(key), event.result_characters)
+                    for key in event.results
+                    if key in results
+                ]
+                asked = [message.text for message in given if message.sender != "axl"]
+                exchanges.append(Exchange(event.seq, said + [mail.message_text(m) for m in given], asked))
+            case ev.CommandRan() if event.by == "person" or event.result.error:
+                exchanges.append(Exchange(event.seq, [mail.command_text(event)]))
+            case ev.ChildSpawned(by="person"):
+                note = f"The user started your subagent {event.spec.name}, with this task:\n{event.task}"
+                exchanges.append(Exchange(event.seq, [mail.from_axl(note)]))
+            case ev.ChangesUndone():
+                note = f"The user {'restored' if event.redo else 'reverted'} the changes to: "
+                exchanges.append(Exchange(event.seq, [mail.from_axl(note + ", ".join(event.paths[:100]))]))
+            case ev.Compacted():
+                compacted = event
+            case _:
+                pass
+    start = compacted.keep_from if compacted else 0
+    asked = [text for exchange in exchanges if exchange.seq < start for text in exchange.asked]
+    return Conversation([e for e in exchanges if e.seq >= start], compacted, asked[:1] + asked[1:][-1:])
+
+
+def build_turns(talk: Conversation, longest: int | None = None) -> tuple[Turn, ...]:
+    """`longest`: the most characters that one tool result or message may take of a small window."""
+    turns: list[Turn] = []
+    if talk.compacted:
+        turns += [UserTurn(clip(text, longest and longest // 2)) for text in talk.requests]
+        notes = f"The conversation so far, in summary:\n\n{talk.compacted.summary}\n\n{talk.compacted.roster}"
+        turns.append(UserTurn(mail.from_axl(notes.strip())))
+    used: set[str] = set()
+    for exchange in talk.exchanges:
+        new = exchange_turns(exchange, used, longest)
+        if new and isinstance(new[0], AssistantTurn) and _needs_prompt(turns):
+            turns.append(_CONTINUE)
+        turns += new
+    return (*turns, _CONTINUE) if _needs_prompt(turns) else tuple(turns)
+
+
+def exchange_turns(exchange: Exchange, used: set[str], longest: int | None = None) -> list[Turn]:
+    if exchange.reply is None:
+        # A result was already fitted to the window when it was handed over.
+        said = (clip(text, longest and 2 * longest) if text in exchange.asked else text for text in exchange.said)
+        return [UserTurn(scrub(text)) for text in said if text.strip()]
+    parts: list[Text | Reasoning | ToolCall] = []
+    answers: list[Turn] = []
+    for part in exchange.reply.parts:
+        if isinstance(part, ToolCall):
+            call, result = _repaired(part, used), exchange.results.get(part.id, _UNANSWERED)
+            text = clip(result.text, longest) if result.text.strip() else "(no output)"
+            parts.append(call)
+            answers.append(ToolTurn(call.id, call.name, scrub(text), result.error))
+        elif part.text.strip() or (isinstance(part, Reasoning) and part.signature):
+            parts.append(part)
+    if all(isinstance(part, Reasoning) for part in parts):
+        return []
+    return [AssistantTurn(exchange.reply.model, tuple(parts)), *answers]
+
+
+def clip(text: str, longest: int | None) -> str:
+    if longest is None or len(text) <= longest:
+        return text
+    half = longest // 2
+    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out to fit the context …]\n{text[-half:]}"
+
+
+def _needs_prompt(turns: Sequence[Turn]) -> bool:
+    return not turns or isinstance(turns[-1], AssistantTurn)
+
+
+def _repaired(call: ToolCall, used: set[str]) -> ToolCall:
+    identity, number = call.id, len(used)
+    while identity in used or not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", identity):
+        identity, number = f"call_{number}", number + 1
+    used.add(identity)
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed"
+    return ToolCall(id=identity, name=name, arguments=_json_object(call.arguments), signature=call.signature)
+
+
+def _json_object(arguments: str) -> str:
+    try:
+        parsed: object = json.loads(arguments, parse_constant=_not_json)
+        if isinstance(parsed, dict):
+            # Fails on an escaped lone surrogate or an overflowing number, which providers refuse.
+            json.dumps(parsed, ensure_ascii=False, allow_nan=False).encode()
+            return arguments
+    except (ValueError, RecursionError):
+        pass
+    return json.dumps({"invalid_arguments": scrub(arguments[:2000])}) if arguments.strip() else "{}"
+
+
+def _not_json(constant: str) -> NoReturn:
+    raise ValueError(constant)

@@ -1,0 +1,120 @@
+"""One agent's dealings with its model: each request is built from the log and fitted to the window."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Protocol
+
+from ..protocol.content import Part, ToolCall
+from ..protocol.events import AnyEvent, ModelReplied
+from ..protocol.state import SessionState
+from . import context
+from .context import Window
+from .models.port import ContextOverflow, ModelRequest, Reply, UserTurn
+from .request import build_turns, conversation
+
+_OVERFLOW_RETRIES = 5
+
+
+class Line(Protocol):
+    """The session's log and its model, as the supervisor offers them."""
+
+    @property
+    def state(self) -> SessionState: ...
+    @property
+    def history(self) -> Sequence[AnyEvent]: ...
+    def frame(self) -> ModelRequest:
+        """The request without its turns."""
+        ...
+
+    def roster(self) -> str: ...
+    async def window(self) -> Window: ...
+    async def request(self, request: ModelRequest) -> Reply:
+        """Waits out a pause, and returns only within the budgets."""
+        ...
+
+    async def record(self, *events: AnyEvent) -> None: ...
+
+
+class Speaker:
+    def __init__(self, line: Line) -> None:
+        self._line = line
+        self._learned: int | None = None
+
+    async def reply(self) -> None:
+        """Get the model's next reply, and record it."""
+        overflows = 0
+        while True:
+            window = await self._window()
+            request = self._request(window)
+            if self._tokens(request) > window.usable and await self._compact(window, window.usable // 4):
+                request = self._request(window)
+            try:
+                reply = await self._line.request(request)
+                break
+            except ContextOverflow:
+                overflows += 1
+                if overflows > _OVERFLOW_RETRIES:
+                    raise
+                # The provider knows better than any table: work with a window that this request overfills.
+                self._learned = int(0.7 * min(self._tokens(request), window.tokens or 1 << 40))
+        await self._line.record(
+            ModelReplied(
+                model=reply.model,
+                parts=_with_distinct_ids(reply.parts),
+                usage=reply.usage,
+                cached_tokens=reply.cached_tokens,
+                context_tokens=window.tokens,
+                end=reply.end,
+            )
+        )
+
+    async def make_room(self, results: Sequence[str]) -> int | None:
+        """How many characters of each result fit, after compacting if that helps. None: all."""
+        window = await self._window()
+        if window.tokens is None:
+            return None
+        used = self._tokens(self._request(window))
+        crowded = context.result_share(results, window.usable - used) is not None and used > window.usable / 2
+        if crowded and await self._compact(window, window.usable // 8):
+            used = self._tokens(self._request(window))
+        return context.result_share(results, window.usable - used)
+
+    async def compact(self) -> bool:
+        """On a person's wish, however full the window is."""
+        window = await self._window()
+        return await self._compact(window, context.tokens_in(self._request(window).turns) // 4)
+
+    async def _compact(self, window: Window, keep_tokens: int) -> bool:
+        async def ask(system: str, text: str) -> Reply:
+            request = replace(self._line.frame(), system=system, turns=(UserTurn(text),), tools=())
+            return await self._line.request(replace(request, purpose="summary"))
+
+        compacted = await context.compact(conversation(self._line.history), window, keep_tokens, ask)
+        if compacted:
+            await self._line.record(compacted.model_copy(update={"roster": self._line.roster()}))
+        return compacted is not None
+
+    async def _window(self) -> Window:
+        window = await self._line.window()
+        return replace(window, tokens=self._learned) if self._learned else window
+
+    def _request(self, window: Window) -> ModelRequest:
+        return replace(self._line.frame(), turns=build_turns(conversation(self._line.history), window.longest))
+
+    def _tokens(self, request: ModelRequest) -> int:
+        return context.request_tokens(request, self._line.state.context_used)
+
+
+def _with_distinct_ids(parts: Sequence[Part]) -> tuple[Part, ...]:
+    """The log pairs a result with its call by id, and some servers repeat ids or send none."""
+    seen: set[str] = set()
+    distinct: list[Part] = []
+    for part in parts:
+        if isinstance(part, ToolCall):
+            identity = part.id
+            while not identity or identity in seen:
+                identity = f"{identity or 'call'}_{len(seen)}"
+            seen.add(identity)
+            part = part.model_copy(update={"id": identity})
+        distinct.append(part)
+    return tuple(distinct)
