@@ -1,0 +1,86 @@
+"""Knows what kind of place a workspace is, and so how to scan it."""
+
+import os
+from collections.abc import Mapping, Set
+from dataclasses import dataclass
+from pathlib import Path
+
+from .repository import Repository, repository_root
+from .scan import CACHES, Scanner, Snapshot, TooBig, crowded
+from .store import Store
+
+
+@dataclass(frozen=True)
+class Place:
+    root: Path
+    scope: str = ""
+    repository: Repository | None = None
+    child: str | None = None
+    """Whose worktree it is."""
+
+
+class Folders:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.worktrees = store.home / "worktrees"
+        self._places: dict[Path, Place] = {}
+        self._scanners: dict[tuple[Path, str], Scanner] = {}
+        self._too_big: set[tuple[Path, str]] = set()
+
+    def locate(self, workspace: Path, env: Mapping[str, str] | None = None) -> Place:
+        """The answer is kept, so that both checkpoints of a call that runs `git init` cover the same files.
+
+        With `env`, it looks afresh.
+        """
+        workspace = workspace.resolve()
+        if (
+            workspace.is_relative_to(self.worktrees)
+            and len(parts := workspace.relative_to(self.worktrees).parts) > 1
+        ):
+            return Place(self.worktrees.joinpath(*parts[:2]), child=parts[0])
+        if env is not None:
+            return _place(workspace, env)
+        if workspace not in self._places:
+            self._places[workspace] = _place(workspace, os.environ)
+        return self._places[workspace]
+
+    def scanner(self, root: Path, scope: str = "") -> Scanner:
+        return self._scanners.setdefault((root, scope), Scanner(self._store, root, scope))
+
+    def forget(self, root: Path) -> None:
+        self._scanners.pop((root, ""), None)
+
+    def scan(self, place: Place) -> Snapshot:
+        """One of the user's own folders."""
+        key, folder = (place.root, place.scope), place.root / place.scope
+        if key in self._too_big:
+            raise TooBig(folder)
+        try:
+            rules = b""
+            tracked: Set[str] = frozenset()
+            if (
+                key not in self._scanners
+                and (not place.repository or folder == Path.home())
+                and crowded(folder)
+            ):
+                raise TooBig(folder)
+            if place.repository:
+                rules, tracked = place.repository.ignore_rules(), place.repository.tracked()
+            else:
+                rules = "".join(f"{name}/\n" for name in sorted(CACHES)).encode()
+            return self.scanner(*key).scan(rules, tracked)
+        except TooBig:
+            self._too_big.add(key)
+            raise
+
+
+def _place(workspace: Path, env: Mapping[str, str]) -> Place:
+    root = repository_root(workspace)
+    if root is None:
+        return Place(workspace)
+    repository = Repository(root, env)
+    if root == workspace:
+        return Place(root, repository=repository)
+    if repository.ignores(workspace):
+        return Place(workspace)
+    return Place(root, str(workspace.relative_to(root)), repository)

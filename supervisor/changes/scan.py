@@ -1,0 +1,267 @@
+"""Saves a folder's files in the store. A private git index makes every scan after the first cheap."""
+
+import fcntl
+import hashlib
+import os
+import stat
+from collections import Counter
+from collections.abc import Generator, Iterable, Mapping, Set
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from pydantic import Field, ValidationError
+
+from ...protocol.base import Frozen, OsString, encode
+from ...protocol.errors import AxlError
+from .disk import LARGEST_FILE, ancestors, is_folder
+from .git import Git, GitFailed, isolated, terminated
+from .store import EMPTY, LINK, Entry, Files, Store, index_lines, write_atomically
+
+MOST_FILES = 200_000
+MOST_FILES_OUTSIDE_GIT = 30_000
+MOST_BYTES = 2 * 2**30
+CACHES = frozenset(
+    {"node_modules", "__pycache__", ".venv", ".tox", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+)
+
+
+class TooBig(AxlError):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(
+            f"{folder} holds too much to keep versions of. Ignore its data and build output in .gitignore, "
+            "or work in a smaller folder."
+        )
+
+
+class Permissions(Frozen):
+    """Git keeps only whether a file is executable."""
+
+    usual: int = 0o644
+    unusual: dict[OsString, int] = Field(default_factory=dict[str, int])
+
+    def entry(self, path: str, git_mode: int, blob: str) -> Entry:
+        if git_mode == LINK:
+            return Entry(LINK, blob)
+        return Entry(stat.S_IFREG | self.unusual.get(path, self.expected(git_mode)), blob)
+
+    def expected(self, mode: int) -> int:
+        return self.usual | (self.usual & 0o444) >> 2 if mode & 0o100 else self.usual
+
+
+class Snapshot(Frozen):
+    root: OsString
+    tree: str
+    permissions: Permissions
+    unseen: tuple[OsString, ...]
+    """Files and folders that were there but not saved: ignored, too large or unreadable."""
+    folders: tuple[OsString, ...]
+    """Folders with no saved file in them."""
+
+    def files(self, store: Store) -> dict[str, Entry]:
+        files: dict[str, Entry] = {}
+        for line in store.git.names("ls-tree", "-r", self.tree):
+            about, _, path = line.partition("\t")
+            files[path] = self.permissions.entry(path, int(about[:6], 8), about[-40:])
+        return files
+
+
+def within(path: str, places: Set[str]) -> bool:
+    return path in places or any(folder in places for folder in ancestors(path))
+
+
+class Scanner:
+    """For the part of `root` under `scope`. Paths are relative to `root`."""
+
+    def __init__(self, store: Store, root: Path, scope: str = "") -> None:
+        self._store, self.root, self._scope = store, root, scope
+        self.state = store.path / "scans" / hashlib.sha256(os.fsencode(f"{root}\0{scope}")).hexdigest()[:32]
+        self._limits = ["--", f":(literal){scope}" if scope else "."]
+        if store.home.is_relative_to(root):
+            self._limits.append(f":(exclude,literal){store.home.relative_to(root)}")
+        self._pruned_for: tuple[bytes, Set[str]] | None = None
+
+    @contextmanager
+    def _git(self) -> Generator[Git]:
+        self.state.mkdir(parents=True, exist_ok=True)
+        with (self.state / "lock").open("wb") as lock:
+            # Git inherits this lock, so one that outlived a killed daemon is waited for, and an
+            # index.lock found afterwards is surely stale.
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            (self.state / "index.lock").unlink(missing_ok=True)
+            yield isolated(
+                self._store.directory,
+                self.root,
+                f"core.excludesFile={self.state / 'ignore'}",
+                inherit=(lock.fileno(),),
+                GIT_INDEX_FILE=str(self.state / "index"),
+            )
+
+    def scan(self, rules: bytes, tracked: Set[str]) -> Snapshot:
+        """`tracked` files are saved even if they are ignored."""
+        with self._git() as git:
+            if not self._pruned_for or self._pruned_for[0] != rules or not (self.state / "ignore").exists():
+                write_atomically(self.state / "ignore", rules)
+            # A file can vanish while git reads it. A second failure points to a damaged index.
+            with suppress(GitFailed):
+                return self._scan(git, rules, tracked)
+            with suppress(GitFailed):
+                return self._scan(git, rules, tracked)
+            (self.state / "index").unlink(missing_ok=True)
+            return self._scan(git, rules, tracked)
+
+    def _scan(self, git: Git, rules: bytes, tracked: Set[str]) -> Snapshot:
+        known, new = self._list(git)
+        if len(known) + len(new) > MOST_FILES:
+            raise TooBig(self.root / self._scope)
+        prefix = f"{self._scope}/" if self._scope else ""
+        stale = new | {path for path in tracked - known if path.startswith(prefix)}
+        stale.update(git.names("diff-files", "--name-only"))
+        permissions, skipped = self._update(git, stale, first=not known)
+        if self._pruned_for != (rules, tracked) or any(path.endswith(".gitignore") for path in stale):
+            ignored = set(git.names("ls-files", "-c", "-i", "--exclude-standard")) - tracked
+            _forget(git, ignored)
+            self._pruned_for = rules, tracked
+        unseen, folders = self._remainder(git)
+        return Snapshot(
+            root=str(self.root),
+            tree=git.text("write-tree"),
+            permissions=permissions,
+            unseen=tuple(sorted(unseen | skipped)),
+            folders=tuple(sorted(folders)),
+        )
+
+    def _list(self, git: Git) -> tuple[set[str], set[str]]:
+        entered: set[str] = set()
+        while True:
+            lines = git.names("ls-files", "-t", "-c", "-o", "--exclude-standard", *self._limits)
+            new = {line[2:] for line in lines if line[0] == "?"}
+            nested = {path for path in new if path.endswith("/")}
+            if nested <= entered:
+                return {line[2:] for line in lines if line[0] != "?"}, new - nested
+            # Git walks into a nested repository only if the index has a file in it. This one does not
+            # exist, so the same scan drops it again.
+            seeds = {f"{path}.axl-seed": Entry(0o100644, EMPTY) for path in nested}
+            git.run("update-index", "-z", "--index-info", input=index_lines(seeds))
+            entered |= nested
+
+    def _update(self, git: Git, stale: Set[str], *, first: bool) -> tuple[Permissions, set[str]]:
+        modes: dict[str, int] = {}
+        skipped: set[str] = set()
+        real: dict[str, bool] = {}
+        size = 0
+        for path in stale:
+            full = os.path.join(self.root, path)
+            folder = os.path.dirname(full)
+            if folder not in real:
+                real[folder] = os.path.realpath(folder) == folder
+            try:
+                found = os.lstat(full)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError:
+                skipped.add(path)
+                continue
+            if not real[folder] or stat.S_ISDIR(found.st_mode):
+                continue
+            if stat.S_ISLNK(found.st_mode):
+                modes[path] = LINK
+            elif stat.S_ISREG(found.st_mode) and found.st_size <= LARGEST_FILE and os.access(full, os.R_OK):
+                modes[path] = found.st_mode & 0o777
+                size += found.st_size
+            else:
+                skipped.add(path)
+        if size > MOST_BYTES:
+            raise TooBig(self.root / self._scope)
+        permissions = self._permissions(stale, modes, first=first)
+        _forget(git, stale - modes.keys())
+        if modes:
+            add = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+            git.run(*add, input=terminated(sorted(modes)))
+        return permissions, skipped
+
+    def _permissions(self, stale: Set[str], modes: Mapping[str, int], *, first: bool) -> Permissions:
+        path = self.state / "permissions.json"
+        plain = {name: mode for name, mode in modes.items() if mode != LINK}
+        old = Permissions()
+        if first and plain:
+            old = Permissions(usual=Counter(mode & 0o666 for mode in plain.values()).most_common(1)[0][0])
+        else:
+            with suppress(FileNotFoundError, ValidationError):
+                old = Permissions.model_validate_json(path.read_bytes())
+        unusual = {name: mode for name, mode in old.unusual.items() if name not in stale}
+        unusual |= {name: mode for name, mode in plain.items() if mode != old.expected(mode)}
+        new = Permissions(usual=old.usual, unusual=dict(sorted(unusual.items())))
+        if first or new != old:
+            write_atomically(path, encode(new))
+        return new
+
+    def _remainder(self, git: Git) -> tuple[set[str], set[str]]:
+        """What is there beside the saved files: the unseen, and the bare folders."""
+        others = ("ls-files", "-o", "--directory")
+        unseen = {path.rstrip("/") for path in git.names(*others, *self._limits)}
+        folders = {self._scope, *ancestors(self._scope)} - {""}
+        if any(is_folder(os.path.join(self.root, path)) for path in unseen):
+            bare = [
+                path[:-1]
+                for path in git.names(*others, "--exclude-standard", *self._limits)
+                if path[-1] == "/"
+            ]
+            unseen.difference_update(bare)
+            for folder in bare:
+                names = _plain_contents(self.root / folder) if len(folders) + len(unseen) < 5000 else None
+                if names is None:
+                    unseen.add(folder)
+                    continue
+                folders.add(folder)
+                for path in (f"{folder}/{name}" for name in names):
+                    if is_folder(os.path.join(self.root, path)):
+                        bare.append(path)
+                    else:
+                        unseen.add(path)
+        return unseen, folders
+
+    def matching(self, patterns: Iterable[str]) -> list[str]:
+        """The files outside the last scan that match these .gitignore patterns."""
+        with self._git() as git:
+            return git.names(
+                "ls-files", "-o", "-i", *(f"--exclude={item}" for item in patterns), *self._limits
+            )
+
+    def fill(self, files: Files) -> None:
+        """Write `files` into the root, which is new and empty."""
+        with self._git() as git:
+            (self.state / "index").unlink(missing_ok=True)
+            git.run("update-index", "-z", "--index-info", input=index_lines(files))
+            git.run("checkout-index", "-a", "-u")
+            for path, entry in files.items():
+                if entry.mode != entry.git_mode:
+                    os.chmod(self.root / path, entry.mode & 0o777)
+            modes = {
+                path: LINK if entry.mode == LINK else entry.mode & 0o777 for path, entry in files.items()
+            }
+            self._permissions(files.keys(), modes, first=True)
+
+
+def _plain_contents(folder: Path) -> list[str] | None:
+    """None for a folder that is not worth a walk: a tool's own, or one that ignores all that it holds."""
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        return None
+    return None if ".gitignore" in names or folder.name in {".git", *CACHES} else names
+
+
+def _forget(git: Git, paths: Set[str]) -> None:
+    if paths:
+        git.run("update-index", "--force-remove", "-z", "--stdin", input=terminated(paths))
+
+
+def crowded(folder: Path) -> bool:
+    """Whether a folder outside git is too big to scan. It stops counting at the limit."""
+    count = 0
+    for _, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name not in CACHES and name != ".git"]
+        count += len(folders) + len(files)
+        if count > MOST_FILES_OUTSIDE_GIT:
+            return True
+    return False

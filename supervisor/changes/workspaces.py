@@ -1,0 +1,183 @@
+"""The daemon's one way to checkpoints, undo and worktrees."""
+
+import hashlib
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+from weakref import WeakValueDictionary
+
+import anyio
+import anyio.to_thread
+
+from ...protocol.errors import StorageFailed
+from ...protocol.events import ChangesUndone, FilesChanged
+from ...protocol.home import Home
+from . import disk, undo
+from .checkpoints import Checkpoint, difference, relative
+from .folders import Folders, Place
+from .records import MergeOutcome, Record
+from .scan import TooBig
+from .store import Store, write_atomically
+from .worktrees import Worktrees
+
+__all__ = ["MergeOutcome", "UndoOutcome", "Workspaces", "Worktree"]
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Worktree:
+    cwd: Path
+    root: Path
+    readable: tuple[Path, ...] = ()
+    """Other folders under the home that its git reads. It borrows only from the user's repository."""
+    present: bool = True
+    """False once released. `refresh` writes it again, and its set-up is then due again."""
+
+
+@dataclass(frozen=True)
+class UndoOutcome:
+    files: tuple[str, ...] = ()
+    kept: tuple[str, ...] = ()
+    workspace: str = ""
+    before: str | None = None
+    after: str | None = None
+    """With `before`, the checkpoints for a redo. None if no file was changed."""
+
+
+class Workspaces:
+    def __init__(self, home: Home) -> None:
+        self._store = Store(home.path.resolve())
+        self._folders = Folders(self._store)
+        self._worktrees = Worktrees(self._store, self._folders, self._moment)
+        self._locks: WeakValueDictionary[Path, anyio.Lock] = WeakValueDictionary()
+        # Its own threads, so that slow git never holds up the writing of logs.
+        self._threads = anyio.CapacityLimiter(16)
+        self._last_moment = 0
+        self._undone: set[str] = set()
+
+    async def checkpoint(self, workspace: Path, paths: Sequence[Path] = ()) -> str | None:
+        """An id for the files as they are now, or only for `paths`. None if the folder is too big."""
+        place = await self._run(lambda: self._folders.locate(workspace))
+        return await self._run(
+            lambda: self._checkpoint(place, [workspace / path for path in paths]), place.root
+        )
+
+    async def changed(self, workspace: Path, before: str, after: str) -> tuple[str, ...]:
+        return await self._run(lambda: difference(self._store, before, after).names(str(workspace.resolve())))
+
+    async def undo(self, steps: Sequence[FilesChanged | ChangesUndone], *, apply: bool) -> UndoOutcome:
+        """Revert what `steps` changed, less the files that somebody else changed too."""
+        if not steps:
+            return UndoOutcome()
+        place = await self._run(lambda: self._folders.locate(Path(steps[0].workspace)))
+        pairs = [(step.before, step.after) for step in steps]
+        return await self._run(lambda: self._undo(steps[0].workspace, pairs, apply), place.root)
+
+    async def create_worktree(
+        self, child: str, parent_cwd: Path, copy: Sequence[str], env: Mapping[str, str] | None = None
+    ) -> Worktree:
+        """`env` is the session's, and says where the user's git configuration is."""
+        self._worktrees.records.path(child)
+        caller = os.environ if env is None else env
+        place = await self._run(lambda: self._folders.locate(parent_cwd, caller))
+        return _describe(
+            await self._run(lambda: self._worktrees.create(child, parent_cwd, copy, caller), place.root)
+        )
+
+    def worktree(self, child: str) -> Worktree | None:
+        record = self._worktrees.records.find(child)
+        return _describe(record) if record else None
+
+    async def rebase_line(self, child: str) -> None:
+        """What changed since the worktree was written or refreshed is set-up, and not the child's work."""
+        await self._on_worktree(child, self._worktrees.rebase_line)
+
+    async def diff(self, child: str) -> tuple[str, str]:
+        """The diffstat and the patch of the work that is not merged."""
+        return await self._on_worktree(child, self._worktrees.diff)
+
+    async def merge(self, child: str) -> MergeOutcome:
+        """All or nothing. Until `release` or `refresh`, a repeat gives the same outcome."""
+        return await self._on_worktree(child, self._worktrees.merge, with_parent=True)
+
+    async def refresh(self, child: str) -> tuple[str, ...]:
+        """Bring in the parent's present files. Returns those in which the child must resolve a conflict."""
+        return await self._on_worktree(child, self._worktrees.refresh, with_parent=True)
+
+    async def release(self, child: str) -> bool:
+        """Delete the checkout if all the work in it is merged or saved."""
+        return await self._on_worktree(child, self._worktrees.checkouts.release)
+
+    async def _on_worktree(self, child: str, action: Callable[[str], T], *, with_parent: bool = False) -> T:
+        record = await self._run(lambda: self._worktrees.records.get(child))
+        # Always the child's lock before the parent's, so no two callers wait for each other.
+        roots = (record.root, record.parent) if with_parent else (record.root,)
+        return await self._run(lambda: action(child), *map(Path, roots))
+
+    async def _run(self, action: Callable[[], T], *roots: Path) -> T:
+        """Once begun, `action` runs to its end even if the caller is cancelled."""
+
+        def prepared() -> T:
+            try:
+                self._store.prepare()
+                return action()
+            except OSError as error:
+                where = f" ({error.filename})" if error.filename else ""
+                raise StorageFailed(
+                    f"Cannot read or write a file{where}: {error.strerror or error}. Put that right and try again."
+                ) from error
+
+        async with AsyncExitStack() as held:
+            for root in roots:
+                await held.enter_async_context(self._locks.setdefault(root, anyio.Lock()))
+            return await anyio.to_thread.run_sync(prepared, limiter=self._threads)
+
+    def _moment(self) -> int:
+        self._last_moment = moment = max(time.time_ns(), self._last_moment + 1)
+        return moment
+
+    def _checkpoint(self, place: Place, paths: Sequence[Path]) -> str | None:
+        try:
+            if paths:
+                real = map(os.path.realpath, paths)
+                checkpoint = Checkpoint.of({path: disk.read(path, self._store) for path in real})
+            elif not (place.root / place.scope).is_dir():
+                return None
+            elif place.child:
+                record = self._worktrees.records.get(place.child)
+                checkpoint = Checkpoint(snapshot=self._worktrees.checkouts.scan(record))
+            else:
+                checkpoint = Checkpoint(snapshot=self._folders.scan(place))
+        except TooBig:
+            return None
+        return checkpoint.save(self._store, self._moment())
+
+    def _undo(self, workspace: str, steps: Sequence[tuple[str, str]], apply: bool) -> UndoOutcome:
+        real = os.path.realpath(workspace)
+        key = hashlib.sha256(repr(steps).encode()).hexdigest()[:32]
+        begun = self._store.path / "undone" / key
+        revert, kept = undo.plan(self._store, steps, resumed=key not in self._undone and begun.exists())
+        names = revert.names(real)
+        if not apply or not names:
+            return UndoOutcome(names, relative(kept, real), workspace)
+
+        folders = {*revert.created, *revert.removed}
+        before = Checkpoint.of({path: change.old for path, change in revert.files.items()}, folders)
+        start = before.save(self._store, self._moment())
+        write_atomically(begun, b"")
+        missed = disk.apply(revert.files, self._store)
+        disk.arrange_folders(remove=revert.removed, create=revert.created)
+        self._undone.add(key)
+        results = {path: old if path in missed else new for path, (old, new) in revert.files.items()}
+        end = Checkpoint.of(results, folders).save(self._store, self._moment())
+        done = difference(self._store, start, end).names(real)
+        return UndoOutcome(done, relative({*kept, *missed}, real), workspace, start, end)
+
+
+def _describe(record: Record) -> Worktree:
+    return Worktree(Path(record.root, record.scope), Path(record.root), present=record.state != "saved")
