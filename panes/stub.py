@@ -1,0 +1,47 @@
+"""All that runs in a child's pane: it lends the terminal to the host, and lives as long as the host wants.
+
+It is run as a script, by `python -I -S`. A dozen run at once, so it imports next to nothing.
+"""
+
+import _socket
+import marshal
+import os
+import signal
+import sys
+
+RESIZED, RAN = b"r", b"d"
+
+
+def _serve(path: str, token: str) -> None:
+    # Handlers, since a program that is run here would inherit an ignored signal.
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):
+        signal.signal(number, lambda *_: None)
+    link = _socket.socket(_socket.AF_UNIX)
+    link.connect(path)
+    link.sendmsg([token.encode()], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, bytes(4))])
+    signal.signal(signal.SIGWINCH, lambda *_: link.send(RESIZED))
+    with open(link.fileno(), "rb", closefd=False) as orders:
+        while True:
+            folder, argv, env = marshal.load(orders)
+            # tmux opens a person's own splits in the folder of the pane that they split.
+            if os.access(folder, os.X_OK):
+                os.chdir(folder)
+            if argv:
+                link.send(RAN + bytes([_run(argv, env)]))
+
+
+def _run(argv: list[str], env: dict[str, str]) -> int:
+    import subprocess
+
+    own = {name: os.environ[name] for name in ("TERM", "TMUX", "TMUX_PANE") if name in os.environ}
+    try:
+        return subprocess.call(argv, env=env | own) & 0xFF
+    except OSError:
+        return 127
+
+
+if __name__ == "__main__":
+    try:
+        _serve(*sys.argv[1:])
+    except (EOFError, OSError):
+        sys.exit(0)
