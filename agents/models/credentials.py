@@ -1,0 +1,69 @@
+"""The owner-only file of keys that `axl login` writes."""
+
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, ValidationError
+
+from ...protocol.base import Frozen
+from ...protocol.errors import BadConfiguration, StorageFailed
+from ...protocol.home import Home
+from ...protocol.settings import decode_text
+
+
+class Credential(Frozen):
+    provider: str
+    base_url: str | None = None
+    """The only server that may see it. None: the provider's own."""
+    key: str | None = Field(default=None, repr=False)
+    userinfo: str | None = Field(default=None, repr=False)
+    """`user:password`, where the server's address came with them."""
+
+
+class _File(Frozen):
+    version: Literal[1]
+    credentials: tuple[Credential, ...]
+
+
+class Credentials:
+    def __init__(self, home: Home) -> None:
+        self.path = home.path / "credentials.json"
+
+    def read(self) -> tuple[Credential, ...]:
+        try:
+            return _File.model_validate_json(decode_text(self.path.read_bytes())).credentials
+        except FileNotFoundError:
+            return ()
+        except OSError as error:
+            raise BadConfiguration(f"Cannot read {self.path}: {error.strerror}.") from error
+        except ValidationError as error:
+            # Not chained: pydantic's error quotes the file, keys and all.
+            if error.errors()[0]["type"] == "literal_error":
+                raise BadConfiguration(f"{self.path} was written by a newer Axl. Update Axl.") from None
+            raise BadConfiguration(f"{self.path} is damaged. Remove it and run `axl login` again.") from None
+
+    def save(self, *new: Credential) -> None:
+        merged = {(each.provider, each.base_url): each for each in (*self.read(), *new)}
+        replace_file(
+            self.path, _File(version=1, credentials=tuple(merged.values())).model_dump_json(indent=2)
+        )
+
+
+def replace_file(path: Path, text: str) -> None:
+    """Atomically, for the owner only, and through a symbolic link."""
+    path, draft = path.resolve(), None
+    try:
+        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(text.encode())
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    except OSError as error:
+        if draft:
+            with suppress(OSError):
+                os.unlink(draft)
+        raise StorageFailed(f"Cannot write {path}: {error.strerror}.") from error

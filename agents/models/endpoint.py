@@ -1,0 +1,157 @@
+"""Which server a model is asked at, and which key may go there. Pure: all of it is passed in."""
+
+import base64
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from urllib.parse import unquote, urlsplit
+
+from ...protocol.errors import BadConfiguration, NeedsLogin
+from ...protocol.settings import Settings
+from .credentials import Credential
+from .providers import ANTHROPIC, KNOWN, OLLAMA, OPENAI, OPENROUTER, Provider, full_name, provider_of
+from .script import PREFIX as SCRIPT
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str
+    userinfo: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    model: str
+    provider: Provider
+    base_url: str | None = None
+    """None: the provider's own."""
+    key: str | None = field(default=None, repr=False)
+    key_source: str | None = None
+    userinfo: str | None = field(default=None, repr=False)
+
+    @property
+    def server(self) -> str:
+        """For messages."""
+        return self.base_url or self.provider.label
+
+    @property
+    def account(self) -> tuple[str, str | None, str | None]:
+        return self.provider.name, self.base_url, self.key
+
+    @property
+    def headers(self) -> dict[str, str]:
+        if self.userinfo:
+            return {"Authorization": f"Basic {base64.b64encode(unquote(self.userinfo).encode()).decode()}"}
+        return {"Authorization": f"Bearer {self.key}"} if self.key_source == "ANTHROPIC_AUTH_TOKEN" else {}
+
+    def conceal(self, text: str) -> str:
+        """Servers quote the credentials that they refuse."""
+        password = unquote(self.userinfo or "").partition(":")[2]
+        for secret in (*(value.split()[-1] for value in self.headers.values()), self.key, password):
+            if secret and len(secret) > 3:
+                text = text.replace(secret, "[redacted]")
+        return text
+
+
+def parse_address(text: str, provider: Provider, source: str) -> Address:
+    text = text.strip()
+    bare_ollama = provider is OLLAMA and "://" not in text
+    try:
+        parts = urlsplit(f"http://{text}" if bare_ollama else text)
+        port = parts.port
+    except ValueError:
+        parts, port = urlsplit(""), None
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.query or re.search(r"\s", text):
+        raise BadConfiguration(f"{source} is not a server's address. Write it like http://localhost:8000/v1.")
+    userinfo, _, host = parts.netloc.rpartition("@")
+    if bare_ollama and port is None:
+        host += ":11434"
+    path = parts.path.rstrip("/").removesuffix("/chat/completions")
+    if provider in (ANTHROPIC, OLLAMA):
+        path = path.removesuffix("/messages").removesuffix("/v1")
+    return Address(f"{parts.scheme}://{host}{path}", userinfo or None)
+
+
+def checked_key(key: str, source: str) -> str:
+    if not re.fullmatch(r"[\x20-\x7e]+", key := key.strip()):
+        raise BadConfiguration(f"The key from {source} holds characters that no key has. Copy it again.")
+    return key
+
+
+@dataclass(frozen=True)
+class Keyring:
+    """All that one caller's settings, environment and logins say about providers."""
+
+    settings: Settings
+    env: Mapping[str, str] = field(repr=False)
+    stored: Sequence[Credential]
+
+    def default_model(self) -> str:
+        if self.settings.model:
+            return self.settings.model
+        if self.settings.base_url or self.settings.api_key:
+            raise NeedsLogin(
+                "base_url or api_key is set, but no model. Name one with --model PROVIDER/MODEL."
+            )
+        if (named := self.env.get("OPENROUTER_DEFAULT_MODEL", "").strip()) and self.has_key(OPENROUTER):
+            return f"openrouter/{named}" if not re.match(r"openrouter/.+/", named) else named
+        for provider in KNOWN:
+            if provider.default_model and self.has_key(provider):
+                return provider.default_model
+        raise NeedsLogin(
+            "No model is set up. Run `axl login`, set a key such as ANTHROPIC_API_KEY, or try `axl demo`."
+        )
+
+    def has_key(self, provider: Provider) -> bool:
+        return bool(self._variable(provider.key_variables)) or any(
+            each.provider == provider.name and each.key and not each.base_url for each in self.stored
+        )
+
+    def full_name(self, name: str) -> str:
+        return full_name(name, own_server=bool(self.settings.base_url))
+
+    def endpoint(self, model: str, remembered: str | None = None, primary: str | None = None) -> Endpoint:
+        """`remembered`: the session's server so far. `primary`: the model that this one stands in for."""
+        provider = provider_of(model)
+        named = self.settings.model
+        owner = self.full_name(named) if named and not named.startswith(SCRIPT) else primary or model
+        owned = provider_of(owner) == provider
+        address = self.address(provider, remembered, owned=owned)
+        url = address.url if address and address.url != provider.url else None
+        login = next((c for c in self.stored if (c.provider, c.base_url) == (provider.name, url)), None)
+        source, key = self._key(provider, url, login, owned=owned)
+        if not key and not url and provider.needs_key:
+            how = "run `axl login`" if provider in KNOWN else "check the provider's name"
+            raise NeedsLogin(f"No key for {model}: set {provider.key_variables[0]}, or {how}.")
+        userinfo = (address and address.userinfo) or (login and login.userinfo) or None
+        return Endpoint(model, provider, url, key and checked_key(key, source or ""), source, userinfo)
+
+    def address(self, provider: Provider, remembered: str | None = None, *, owned: bool) -> Address | None:
+        if owned and self.settings.base_url:
+            # A login leaves its server in config.toml, where it outlasts a change of provider.
+            url = parse_address(self.settings.base_url, OPENAI, "base_url").url if self.stored else None
+            logins = {each.provider for each in self.stored if each.base_url == url}
+            if not logins or provider.name in logins:
+                return parse_address(self.settings.base_url, provider, "base_url")
+        found = self._variable(provider.url_variables)
+        address = parse_address(found[1], provider, found[0]) if found else None
+        return Address(remembered) if remembered and (not address or address.url != remembered) else address
+
+    def _key(
+        self, provider: Provider, url: str | None, login: Credential | None, *, owned: bool
+    ) -> tuple[str | None, str | None]:
+        if owned and self.settings.api_key:
+            return "api_key", self.settings.api_key
+        if login and url:
+            return "axl login", login.key
+        # `openai/NAME` at OpenRouter's address takes OpenRouter's key, and never OpenAI's.
+        host = urlsplit(url or "").hostname
+        issuer = next((p for p in KNOWN if p.needs_key and urlsplit(p.url or "").hostname == host), provider)
+        variables = issuer.key_variables
+        if issuer is not provider and (found := self._variable(provider.url_variables)):
+            # Unless the provider's own variables pair that address with a key.
+            variables += provider.key_variables if urlsplit(found[1]).hostname == host else ()
+        return self._variable(variables) or (("axl login", login.key) if login else (None, None))
+
+    def _variable(self, names: Sequence[str]) -> tuple[str, str] | None:
+        return next(((name, self.env[name]) for name in names if self.env.get(name, "").strip()), None)
