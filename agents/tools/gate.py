@@ -1,0 +1,150 @@
+"""The one gate: the tool exists, its arguments are valid, it is allowed and approved; then it runs."""
+
+import json
+import logging
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from functools import partial
+from typing import cast
+
+import anyio.to_thread
+from pydantic import ValidationError
+
+from ...policies import approval
+from ...policies.approval import Allow, Ask, Refuse, Verdict
+from ...policies.repository import real
+from ...protocol.base import scrub
+from ...protocol.content import ToolCall, ToolResult
+from ...protocol.errors import AxlError, InvalidRequest, NotAllowed, NotFound, StorageFailed
+from .port import Action, Tool
+from .surroundings import Surroundings
+
+RESULT_CHARACTERS = 60_000
+DIFF_CHARACTERS = 200_000
+
+
+class Gate:
+    def __init__(self, around: Surroundings, built_in: Collection[str]) -> None:
+        self._around = around
+        self._built_in = built_in
+
+    async def call(self, call: ToolCall, offered: Mapping[str, Tool]) -> ToolResult:
+        async def attempt() -> ToolResult:
+            if call.name not in offered:
+                tools = f"Your tools: {', '.join(offered) or 'none'}."
+                if call.name in self._built_in:
+                    raise NotAllowed(f"The tool {call.name} is not allowed in this session. {tools}")
+                raise NotFound(f"Unknown tool {call.name[:100]!r}. {tools}")
+            arguments = _parsed(call)
+            action = await offered[call.name].prepare(arguments)
+            await self.admit(call.name, arguments, action)
+            return await self._around.desk.perform(call.id, action)
+
+        return await self.result_of(call.name, attempt)
+
+    async def admit(
+        self, tool: str, arguments: Mapping[str, object], action: Action, *, by_person: bool = False
+    ) -> None:
+        """Returns once the action may run."""
+        desk = self._around.desk
+        match await self._judge(tool, action, by_person):
+            case Refuse(why):
+                raise NotAllowed(f"Refused. {why}")
+            case Allow(warning):
+                if warning:
+                    await desk.warn(warning)
+            case Ask(why):
+                detail = (
+                    action.detail if action.risk == "command" else self._fit(action.detail, DIFF_CHARACTERS)
+                )
+                answer = await desk.ask(tool, arguments, detail, why)
+                if answer.outcome == "withdrawn":
+                    raise NotAllowed("The request for approval was withdrawn, so nothing was done.")
+                if answer.outcome not in ("allowed", "allowed_for_tree"):
+                    reason = f": {answer.text}" if answer.text else ". Do not try it another way."
+                    raise NotAllowed(f"The user denied this{reason}")
+
+    async def result_of(self, tool: str, attempt: Callable[[], Awaitable[ToolResult]]) -> ToolResult:
+        """Whatever happens becomes a bounded, redacted result, unless the log cannot be written."""
+        try:
+            result = await attempt()
+        except Exception as error:
+            if isinstance(cause := _cause(error), StorageFailed):
+                raise cause from cause.__cause__
+            result = ToolResult(text=_explained(tool, cause), error=True)
+
+        def reduced() -> ToolResult:
+            diff = result.diff and self._fit(result.diff, DIFF_CHARACTERS)
+            return ToolResult(text=self._fit(result.text, RESULT_CHARACTERS), error=result.error, diff=diff)
+
+        if len(result.text) + len(result.diff or "") < RESULT_CHARACTERS:
+            return reduced()
+        # What is done must be reported as done, even if an interrupt arrives now.
+        with anyio.CancelScope(shield=True):
+            result = await anyio.to_thread.run_sync(reduced)
+        return result
+
+    async def _judge(self, tool: str, action: Action, by_person: bool) -> Verdict:
+        around = self._around
+        terms, workspace = around.terms, around.desk.place.workspace
+        match action.risk:
+            case "read":
+                if not action.paths:
+                    return Allow()
+                return approval.judge_read(action.paths, await anyio.to_thread.run_sync(around.rules))
+            case "write":
+                return await anyio.to_thread.run_sync(
+                    lambda: approval.judge_write(action.paths, around.rules(), real(workspace), terms)
+                )
+            case "command":
+                problem = (await around.programs.sandbox(workspace)).problem if terms.wants_sandbox else None
+                judge = partial(approval.judge_command, no_sandbox=problem, escalate=action.escalate)
+                return await anyio.to_thread.run_sync(
+                    partial(judge, action.detail, terms, by_person=by_person)
+                )
+            case "destructive" | "billing":
+                return approval.judge_operation(tool, action.risk, terms)
+
+    def _fit(self, text: str, most: int) -> str:
+        text = self._around.redact(scrub(text))
+        if len(text) <= most:
+            return text
+        return f"{text[: most // 2]}\n[{len(text) - most:,} characters truncated]\n{text[-most // 2 :]}"
+
+
+def _parsed(call: ToolCall) -> dict[str, object]:
+    try:
+        value: object = json.loads(call.arguments.strip() or "{}", strict=False)
+        if isinstance(value, str):
+            value = json.loads(value, strict=False)  # Some servers encode the arguments twice.
+        # Half a surrogate pair can be neither logged nor written to a file.
+        json.dumps(value, ensure_ascii=False).encode()
+    except (ValueError, RecursionError) as error:
+        raise InvalidRequest(
+            f"The arguments of {call.name} are not valid JSON ({error}). Call it again."
+        ) from error
+    if not isinstance(value, dict):
+        raise InvalidRequest(f"The arguments of {call.name} must be a JSON object. Call it again.")
+    return cast(dict[str, object], value)
+
+
+def _cause(error: Exception) -> Exception:
+    if not isinstance(error, ExceptionGroup):
+        return error
+    group = cast(ExceptionGroup[Exception], error)
+    return _cause((group.subgroup(StorageFailed) or group).exceptions[0])
+
+
+def _explained(tool: str, error: Exception) -> str:
+    match error:
+        case AxlError():
+            return str(error)
+        case ValidationError():
+            faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
+            return f"Invalid arguments for {tool}. {'; '.join(faults)}."
+        case OSError():
+            return f"{tool} failed: {error.strerror or error}" + (
+                f" ({error.filename})." if error.filename else "."
+            )
+        case _:
+            logging.getLogger(__name__).error("The tool %s failed", tool, exc_info=error)
+            return f"{tool} failed unexpectedly: {type(error).__name__}: {error}"

@@ -1,0 +1,180 @@
+"""The tools as the supervisor uses them: `Toolkits` for a daemon, and a `Toolkit` for each session."""
+
+import os
+import shutil
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import anyio
+import anyio.to_thread
+from anyio.abc import TaskGroup
+
+from ...protocol.content import ToolCall, ToolResult
+from ...protocol.home import Home
+from ...protocol.reports import Check
+from ...protocol.settings import Settings
+from . import editing, person, processes, reading, search
+from .gate import Gate
+from .ledger import Ledger
+from .placeholders import Placeholders
+from .port import Desk, Tool
+from .programs import Programs
+from .shell import BashArguments, JobArguments, Shell
+from .surroundings import Surroundings
+from .typed import TypedTool, described
+
+BUILT_IN: tuple[str, ...] = ("read", "write", "edit", "bash", "job", "grep", "find", "ask_user", "plan")
+
+_CHECK_SECONDS = 1800
+_KEPT_SECONDS = 14 * 24 * 3600
+
+
+class Toolkit:
+    def __init__(self, around: Surroundings, tasks: TaskGroup) -> None:
+        self._around = around
+        self._shell = shell = Shell(around, tasks)
+        self._gate = Gate(around, BUILT_IN)
+        desk = around.desk
+        tools: tuple[Tool, ...] = (
+            TypedTool("read", described("read"), reading.ReadArguments, partial(reading.read, around)),
+            TypedTool(
+                "write",
+                described("write"),
+                editing.WriteArguments,
+                partial(editing.write, around),
+                ordered=True,
+            ),
+            TypedTool(
+                "edit", described("edit"), editing.EditArguments, partial(editing.edit, around), ordered=True
+            ),
+            TypedTool("bash", described("bash"), BashArguments, shell.bash),
+            TypedTool("job", described("job"), JobArguments, shell.job),
+            TypedTool("grep", described("grep"), search.GrepArguments, partial(search.grep, around)),
+            TypedTool("find", described("find"), search.FindArguments, partial(search.find, around)),
+            TypedTool(
+                "ask_user",
+                described("ask_user"),
+                person.AskArguments,
+                partial(person.ask_user, desk),
+                ordered=True,
+            ),
+            TypedTool(
+                "plan", described("plan"), person.PlanArguments, partial(person.plan, desk), ordered=True
+            ),
+        )
+        self.tools: Mapping[str, Tool] = dict(zip(BUILT_IN, tools, strict=True))
+
+    @property
+    def busy(self) -> bool:
+        """A background job is alive."""
+        return self._shell.busy
+
+    async def call(self, call: ToolCall, offered: Mapping[str, Tool]) -> ToolResult:
+        """Raises nothing but cancellation and `StorageFailed`."""
+        return await self._gate.call(call, offered)
+
+    async def command(self, command: str, *, by_person: bool, cwd: Path | None = None) -> ToolResult:
+        """A command that no model called. A person's needs no approval."""
+
+        async def attempt() -> ToolResult:
+            action = await self._shell.bash(BashArguments(command=command, timeout=_CHECK_SECONDS), cwd)
+            await self._gate.admit("bash", {"command": command}, action, by_person=by_person)
+            return await self._around.desk.perform(None, action)
+
+        return await self._gate.result_of("bash", attempt)
+
+    async def stop(self) -> None:
+        """End the jobs, and all that the session's commands left running."""
+        await self._shell.stop()
+
+    async def aclose(self) -> None:
+        with anyio.CancelScope(shield=True):
+            await self.stop()
+            await anyio.to_thread.run_sync(self._tidy)
+
+    def notes(self) -> str:
+        """For the system prompt. The same from step to step, so that provider caches hit."""
+        terms, authority = self._around.terms, self._around.desk.authority
+        if not terms.wants_sandbox:
+            limit = " You have read access: change no file." if terms.access == "read" else ""
+            return f"Commands run with no sandbox, with all of the user's rights.{limit}"
+        writable = ", ".join(
+            ("the workspace (but not git's hooks and configuration, or .axl)", *authority.paths)
+        )
+        return "\n".join(
+            (
+                "Commands run in a sandbox. Credential folders are hidden, and $TMPDIR is this session's own.",
+                "You have read access: you can run commands, but write only in $TMPDIR."
+                if terms.access == "read"
+                else f"You can write in $TMPDIR and {writable}. To go beyond, ask with bash's `escalate`.",
+                "The network is open."
+                if authority.network
+                else "There is no network, but commands can reach servers that you start with `background`.",
+            )
+        )
+
+    def _tidy(self) -> None:
+        _remove(self._around.own)
+        with suppress(OSError):
+            self._around.output.rmdir()
+
+
+class Toolkits:
+    def __init__(self, home: Home, search_path: str | None = None) -> None:
+        self._home = home
+        self._programs = Programs(os.environ.get("PATH", os.defpath) if search_path is None else search_path)
+        self._ledger = Ledger()
+        self._placeholders = Placeholders(home)
+
+    def open(self, desk: Desk, tasks: TaskGroup) -> Toolkit:
+        return Toolkit(Surroundings(desk, self._programs, self._ledger, self._placeholders), tasks)
+
+    async def reap(self) -> int:
+        """Before any command runs: clear up after a dead daemon, and say how many processes that ended."""
+        return await anyio.to_thread.run_sync(self._reap)
+
+    async def checks(self, settings: Settings) -> list[Check]:
+        ripgrep = await anyio.to_thread.run_sync(self._programs.find, "rg")
+        missing = "not installed, so searches are slower. Install the ripgrep package."
+        return [
+            await self._sandbox_check(settings),
+            Check(name="ripgrep", status="ok" if ripgrep else "warning", detail=ripgrep or missing),
+        ]
+
+    async def _sandbox_check(self, settings: Settings) -> Check:
+        check = partial(Check, name="sandbox")
+        if settings.sandbox == "off":
+            return check(status="warning", detail='turned off by the setting sandbox = "off"')
+        found = await self._programs.sandbox()
+        if found.problem:
+            return check(
+                status="failed" if settings.sandbox == "required" else "warning",
+                detail=f"cannot start: {found.problem}. On Linux it needs bubblewrap and user namespaces.",
+            )
+        if not found.is_seatbelt and not found.nsenter:
+            detail = "works, but nsenter (util-linux) does not, so commands cannot reach background servers"
+            return check(status="warning", detail=detail)
+        return check(status="ok", detail=found.program)
+
+    def _reap(self) -> int:
+        ended = processes.reap(self._home)
+        self._placeholders.clear()
+        for kind in ("output", "scratch"):
+            for folder in (self._home.path / kind).glob("*"):
+                with suppress(OSError):
+                    if folder.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                        _remove(folder)
+        return ended
+
+
+def _remove(folder: Path) -> None:
+    # Go, for one, leaves its cache's folders read-only.
+    for parent, names, _ in os.walk(folder):
+        for path in (Path(parent, name) for name in names):
+            with suppress(OSError):
+                if not path.is_symlink():
+                    path.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,56 @@
+"""The tools that address a person: `ask_user` and `plan`."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from ...protocol.base import Frozen
+from ...protocol.content import PlanStep, ToolResult
+from ...protocol.errors import NotAllowed
+from .port import Action, Desk
+
+
+def _step(value: object) -> object:
+    """Models often give a bare string, or another tool's word for "done"."""
+    match value:
+        case str():
+            return {"text": value}
+        case {"text": str(text), "status": "completed"}:
+            return {"text": text, "status": "done"}
+        case _:
+            return value
+
+
+class AskArguments(Frozen):
+    question: str = Field(min_length=1)
+    options: tuple[str, ...] = Field(default=(), max_length=20, description="Answers to choose from.")
+
+
+class PlanArguments(Frozen):
+    steps: tuple[Annotated[PlanStep, BeforeValidator(_step)], ...] = Field(max_length=100)
+
+
+async def ask_user(desk: Desk, arguments: AskArguments) -> Action:
+    if not desk.mode.attended:
+        raise NotAllowed(
+            "Nobody is there to answer, with or without --yes. Choose the most reasonable course, "
+            "and say in your answer what you assumed."
+        )
+
+    async def run() -> ToolResult:
+        given = arguments.model_dump(mode="json", exclude_defaults=True)
+        reply = await desk.ask("ask_user", given, arguments.question, options=arguments.options)
+        if reply.outcome in ("denied", "withdrawn"):
+            return ToolResult(text=f"The user did not answer. {reply.text}".strip(), error=True)
+        return ToolResult(text=reply.text or "The user agreed.")
+
+    return Action("read", run)
+
+
+async def plan(desk: Desk, arguments: PlanArguments) -> Action:
+    async def run() -> ToolResult:
+        await desk.set_plan(arguments.steps)
+        done = sum(step.status == "done" for step in arguments.steps)
+        return ToolResult(text=f"Plan updated: {done} of {len(arguments.steps)} steps done.")
+
+    return Action("read", run)

@@ -1,0 +1,132 @@
+"""The programs that the tools lean on, and whether a sandbox can start on this machine."""
+
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+import anyio.to_thread
+
+from ...policies.paths import PathRules
+from ...policies.sandbox import seatbelt_arguments
+
+_SEATBELT = "/usr/bin/sandbox-exec"
+_PROBE_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    program: str = ""
+    problem: str | None = None
+    nsenter: str | None = None
+    """None: commands cannot share a network namespace, and each gets its own."""
+
+    @property
+    def is_seatbelt(self) -> bool:
+        return self.program == _SEATBELT
+
+
+class Network:
+    """A loopback-only network namespace, kept alive by two descriptors and no process."""
+
+    def __init__(self, bubblewrap: str) -> None:
+        argv = [bubblewrap, "--unshare-user", "--unshare-net", "--ro-bind", "/", "/"]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(
+            [*argv, "/bin/sh", "-c", "echo $$; read _"],
+            stdin=pipe,
+            stdout=pipe,
+            stderr=subprocess.STDOUT,
+            env={},
+        ) as holder:
+            said = holder.stdout.readline().decode(errors="replace").strip() if holder.stdout else ""
+            if not said.isdigit():
+                raise OSError(f"the sandbox's network could not be made: {said}")
+            self._held = {kind: os.open(f"/proc/{said}/ns/{kind}", os.O_RDONLY) for kind in ("user", "net")}
+
+    def entry(self, nsenter: str) -> list[str]:
+        # By path, so that the command inherits no descriptor.
+        spaces = (f"--{kind}=/proc/{os.getpid()}/fd/{held}" for kind, held in self._held.items())
+        return [nsenter, *spaces, "--preserve-credentials", "--"]
+
+    def close(self) -> None:
+        while self._held:
+            os.close(self._held.popitem()[1])
+
+
+class Programs:
+    def __init__(self, search_path: str) -> None:
+        self._search_path = search_path
+        self._lock = anyio.Lock()
+        self._sandbox: Sandbox | None = None
+        self._probed = 0.0
+
+    def find(self, name: str, workspace: Path | None = None) -> str | None:
+        """These run outside the sandbox, so never from a folder that a command may have written."""
+        folders = (
+            folder
+            for folder in map(Path, self._search_path.split(os.pathsep))
+            if folder.is_absolute()
+            and "node_modules" not in folder.parts
+            and not os.path.exists(folder.parent / "pyvenv.cfg")
+            and not (workspace and workspace.name and folder.is_relative_to(workspace))
+        )
+        return shutil.which(name, path=os.pathsep.join(map(str, folders)))
+
+    async def sandbox(self, workspace: Path | None = None) -> Sandbox:
+        async with self._lock:
+            # A failure is tried again, so that installing bubblewrap needs no restart.
+            if not self._sandbox or (self._sandbox.problem and anyio.current_time() > self._probed + 30):
+                self._sandbox = await anyio.to_thread.run_sync(self._probe, workspace, abandon_on_cancel=True)
+                self._probed = anyio.current_time()
+            return self._sandbox
+
+    def _probe(self, workspace: Path | None) -> Sandbox:
+        if sys.platform == "darwin":
+            profile = seatbelt_arguments(PathRules({}), temp=Path("/private/tmp"), network=True)
+            return Sandbox(_SEATBELT, _failure([_SEATBELT, *profile]))
+        if not (program := self.find("bwrap", workspace)):
+            return Sandbox(problem="bubblewrap is not installed")
+        trial = [
+            program,
+            "--unshare-user",
+            "--unshare-pid",
+            "--ro-bind",
+            "/",
+            "/",
+            "--dev",
+            "/dev",
+            "--proc",
+            "/proc",
+        ]
+        if problem := _failure([*trial, "--unshare-net"]):
+            return Sandbox(problem=problem)
+        if not (nsenter := self.find("nsenter", workspace)):
+            return Sandbox(program)
+        try:
+            network = Network(program)
+        except OSError:
+            return Sandbox(program)
+        failure = _failure([*network.entry(nsenter), *trial])
+        network.close()
+        return Sandbox(program, nsenter=None if failure else nsenter)
+
+
+def _failure(argv: list[str]) -> str | None:
+    try:
+        done = subprocess.run(
+            [*argv, "/bin/sh", "-c", ":"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PROBE_SECONDS,
+            env={},
+        )
+    except subprocess.TimeoutExpired:
+        return f"{argv[0]} did not answer"
+    except OSError as error:
+        return f"{argv[0]}: {error.strerror}"
+    said = done.stderr.decode(errors="replace").strip().partition("\n")[0][:200]
+    return (said or f"{argv[0]} exited with status {done.returncode}") if done.returncode else None

@@ -1,0 +1,98 @@
+"""What all of one session's tools have in common: its folders, its path rules and its redaction."""
+
+import hashlib
+import os
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ...policies.approval import Terms
+from ...policies.paths import PathRules, locate, path_rules
+from ...policies.redaction import Redactor
+from ...policies.repository import real
+from ...protocol.errors import InvalidRequest
+from .ledger import Ledger
+from .placeholders import Placeholders
+from .port import Desk
+from .programs import Programs
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    desk: Desk
+    programs: Programs
+    ledger: Ledger
+    placeholders: Placeholders
+    opened: float = field(default_factory=time.time)
+    seen: dict[Path, bytes] = field(default_factory=dict[Path, bytes])
+    """The digest of each file as this agent last knew it."""
+
+    @property
+    def terms(self) -> Terms:
+        desk = self.desk
+        return Terms(desk.authority.access, desk.mode, desk.place.settings, tuple(desk.allowed_for_tree()))
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        place = self.desk.place
+        return (*place.secrets, *filter(None, [place.settings.api_key]))
+
+    @property
+    def redact(self) -> Redactor:
+        return Redactor(self.desk.place.env, self.secrets)
+
+    @property
+    def own(self) -> Path:
+        """Removed when the session's tools are closed."""
+        return self.desk.place.home.path / "scratch" / self.desk.place.session
+
+    @property
+    def temp(self) -> Path:
+        return self.own / "tmp"
+
+    @property
+    def output(self) -> Path:
+        return self.desk.place.home.path / "output" / self.desk.place.session
+
+    @property
+    def cache(self) -> Path:
+        """A project's sessions share one. Those that may not write the project cannot poison it."""
+        place = self.desk.place
+        if self.desk.authority.access == "read" or place.workspace.is_relative_to(place.home.path):
+            return self.own / "cache"
+        return (
+            place.home.path / "package-caches" / hashlib.sha256(os.fsencode(place.workspace)).hexdigest()[:16]
+        )
+
+    def rules(self) -> PathRules:
+        """It looks at the disk: call it in a thread."""
+        place = self.desk.place
+        return path_rules(
+            self.desk.authority,
+            place.workspace,
+            place.home,
+            place.env,
+            readable=(*place.readable, self.output, place.home.path / "skills"),
+            scratch=(self.temp, self.cache),
+        )
+
+    def locate(self, named: str) -> Path:
+        """The real path. A sandboxed command has a /tmp of its own, and file tools look there too."""
+        if "\0" in named or not named.strip():
+            raise InvalidRequest(f"{named!r} is not a path.")
+        place = self.desk.place
+        path = locate(named, place.cwd, place.env)
+        if not (named.startswith("/tmp/") and Path("/tmp") in path.parents and self._has_own_tmp()):
+            return path
+        private = self.temp / path.relative_to("/tmp")
+        if not os.path.lexists(Path(*path.parts[:3])):
+            return real(private)
+        made_by_command = os.path.isfile(private) and not path.is_relative_to(real(place.workspace))
+        return real(private) if made_by_command else path
+
+    def shown(self, path: Path) -> str:
+        cwd = real(self.desk.place.cwd)
+        return str(path.relative_to(cwd) if path.is_relative_to(cwd) else path)
+
+    def _has_own_tmp(self) -> bool:
+        return self.terms.wants_sandbox and self.programs.find("bwrap") is not None

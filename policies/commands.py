@@ -1,0 +1,151 @@
+"""Judges each part of a shell command by the allow and deny rules.
+
+A rule is the first words of a command, each of which may be a glob: `git status`, `npm run test*`.
+"""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+Words = tuple[str, ...]
+
+_SHELLS = frozenset({"sh", "bash", "zsh", "dash", "ksh", "eval", "su", "watch", "trap", "ssh"})
+_WRAPPERS = _SHELLS | {
+    *("env", "sudo", "doas", "xargs", "exec", "command", "builtin", "time", "timeout", "nice", "ionice"),
+    *("nohup", "setsid", "stdbuf", "flock", "chroot", "parallel", "busybox", "coproc", "npx", "uvx"),
+}
+_RUNS_FOUND = frozenset({"-exec", "-execdir", "-ok", "-okdir"})
+# Anything else, such as an assignment, a loop or arithmetic, can change what the words mean.
+_PLAIN = frozenset(
+    {
+        *("program", "list", "pipeline", "subshell", "negated_command", "redirected_statement", "comment"),
+        *("command", "command_name", "word", "number", "string", "string_content", "raw_string"),
+        *("concatenation", "command_substitution", "process_substitution", "simple_expansion"),
+        *("variable_name", "special_variable_name", "file_redirect", "file_descriptor"),
+    }
+)
+_HARMLESS_REDIRECT = re.compile(r"\d*>&[\d-]|[\d&]?>>?\s*/dev/null|<\s*[\w.][\w./-]*")
+_DEEPEST = 4
+
+
+@dataclass(frozen=True)
+class Script:
+    parts: tuple[Words, ...]
+    plain: bool
+    """It parsed, and running its parts is all that it does."""
+
+
+def parse(command: str) -> Script:
+    import tree_sitter
+    import tree_sitter_bash
+
+    parser = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
+    root = parser.parse(command.replace("\\\n", "").encode(errors="replace")).root_node
+    # Where bash and this parser could read the text differently, no rule allows it.
+    plain = not root.has_error and not re.search(r"[\x00-\x08\x0b-\x1f`]|\\\s", command)
+    parts: list[Words] = []
+    waiting = [root]
+    while waiting:
+        node = waiting.pop()
+        waiting += reversed(node.named_children)
+        plain &= node.type in _PLAIN
+        if node.type == "file_redirect":
+            plain &= bool(_HARMLESS_REDIRECT.fullmatch(_source(node)))
+        elif node.type == "command":
+            words = (*node.children_by_field_name("name"), *node.children_by_field_name("argument"))
+            parts.append(tuple(_unquoted(_source(word)) for word in words))
+    if root.has_error:
+        parts += [tuple(re.findall(r"[^\s'\"\\]+", piece)) for piece in re.split(r"[;&|()`\n]", command)]
+    return Script(tuple(part for part in parts if part), plain)
+
+
+def denying_rule(command: str, rules: Sequence[str]) -> str | None:
+    """The rule that some part of `command` breaks, however that part is wrapped."""
+    if not rules:
+        return None
+    for program, *rest in _everything_run(command, _DEEPEST):
+        for rule in rules:
+            wanted = _rule_words(rule)
+            named = wanted and any(fnmatchcase(name, wanted[0]) for name in (program, _base(program)))
+            if named and _mentions(rest, wanted[1:]):
+                return rule
+    return None
+
+
+def allowed_by_rules(command: str, rules: Sequence[str]) -> bool:
+    if not rules:
+        return False
+    script = parse(command)
+    wanted = [words for rule in rules if (words := _rule_words(rule))]
+    return script.plain and bool(script.parts) and all(_allowed(part, wanted) for part in script.parts)
+
+
+def _allowed(part: Words, rules: Sequence[Words]) -> bool:
+    match part:
+        case ("time" | "nice" | "nohup" | "command", first, *rest):
+            return _allowed((first, *rest), rules)
+        case ("timeout", seconds, first, *rest) if re.fullmatch(r"[\d.]+[smh]?", seconds):
+            return _allowed((first, *rest), rules)
+        case _:
+            # A rule that names only a wrapper says nothing of what that wrapper runs.
+            shortest = 2 if _base(part[0]) in _WRAPPERS and len(part) > 1 else 1
+            return not _RUNS_FOUND.intersection(part) and any(
+                shortest <= len(rule) <= len(part) and all(map(fnmatchcase, part, rule)) for rule in rules
+            )
+
+
+def _everything_run(command: str, depth: int) -> Iterator[Words]:
+    for part in parse(command).parts:
+        yield part
+        if (
+            _base(part[0]) in _WRAPPERS
+            or _RUNS_FOUND.intersection(part)
+            or part[1:2] in (("run",), ("exec",))
+        ):
+            # Each wrapper has options of its own, so any later word may start the command.
+            yield from (part[start:] for start in range(1, min(len(part), 64)))
+            if depth and _SHELLS.intersection(map(_base, part)):
+                for word in part[1:]:
+                    yield from _everything_run(word, depth - 1)
+
+
+def _mentions(words: Sequence[str], wanted: Words) -> bool:
+    """Options may stand anywhere, and with their values may come between the other words."""
+    if not all(any(fnmatchcase(word, each) for word in words) for each in wanted if each.startswith("-")):
+        return False
+    missing = [each for each in wanted if not each.startswith("-")]
+    for before, word in zip(("", *words), words, strict=False):
+        if missing and fnmatchcase(word, missing[0]):
+            missing.pop(0)
+        elif not word.startswith("-") and not before.startswith("-"):
+            break
+    return not missing
+
+
+def _rule_words(rule: str) -> Words:
+    text = rule.strip().removesuffix(":*").removesuffix(" *")
+    try:
+        return tuple(shlex.split(text))
+    except ValueError:
+        return tuple(text.split())
+
+
+def _source(node: "Node") -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+def _unquoted(word: str) -> str:
+    try:
+        return " ".join(shlex.split(word[1:] if word.startswith("$'") else word))
+    except ValueError:
+        return word
+
+
+def _base(program: str) -> str:
+    return program.rpartition("/")[2]

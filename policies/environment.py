@@ -1,0 +1,69 @@
+"""The environment that a command gets."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from .redaction import SHORTEST_SECRET
+
+# Every `…_API_KEY` goes, since LiteLLM reads one for each of its many providers.
+_PROVIDER_CREDENTIAL = re.compile(
+    r".*_API_?(?:KEY|TOKEN|SECRET)|AWS_(?:ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|BEARER_TOKEN_BEDROCK)"
+    r"|(?:ANTHROPIC|CLAUDE|OPENAI|AZURE|GEMINI|VERTEX|VERTEXAI|DATABRICKS|WATSONX|LITELLM|TOGETHER|HF|HUGGINGFACE)"
+    r"_(?:\w+_)?(?:KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS)|GOOGLE_APPLICATION_CREDENTIALS"
+)
+_NO_TERMINAL = {
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "GIT_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "PYTHONUNBUFFERED": "1",
+}
+_SOCKETS = frozenset(
+    {"TMUX", "TMUX_PANE", "TMUX_TMPDIR", "SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR"}
+)
+_CACHES = (
+    "XDG_CACHE_HOME",
+    "PIP_CACHE_DIR",
+    "UV_CACHE_DIR",
+    "npm_config_cache",
+    "YARN_CACHE_FOLDER",
+    "BUN_INSTALL_CACHE_DIR",
+    "GOCACHE",
+    "CCACHE_DIR",
+)
+# With no network an empty one of these would be useless, so the user's own stays, read-only.
+_DOWNLOADS = ("GOPATH", "GOMODCACHE", "CARGO_HOME", "GRADLE_USER_HOME")
+# Programs, rather than caches, that are installed in the user's cache folder.
+_INSTALLED = {
+    "PLAYWRIGHT_BROWSERS_PATH": "ms-playwright",
+    "POETRY_VIRTUALENVS_PATH": "pypoetry/virtualenvs",
+    "COREPACK_HOME": "node/corepack",
+    "CYPRESS_CACHE_FOLDER": "Cypress",
+}
+
+
+def command_environment(env: Mapping[str, str], secrets: Iterable[str]) -> dict[str, str]:
+    """The caller's, less provider credentials under any name."""
+    named = {name: value for name, value in env.items() if _PROVIDER_CREDENTIAL.fullmatch(name.upper())}
+    keys = [key for key in (*secrets, *named.values()) if len(key) >= SHORTEST_SECRET]
+    return {
+        name: value
+        for name, value in env.items()
+        if name not in named and not any(key in value for key in keys)
+    } | _NO_TERMINAL
+
+
+def sandboxed_environment(
+    env: Mapping[str, str], temp: Path, cache: Path, *, network: bool
+) -> dict[str, str]:
+    """Points temporary files and package caches at folders that nothing outside a sandbox uses."""
+    real = Path(env.get("XDG_CACHE_HOME") or Path(env.get("HOME", "/"), ".cache"))
+    return (
+        {name: str(real / folder) for name, folder in _INSTALLED.items() if (real / folder).is_dir()}
+        | {name: value for name, value in env.items() if name not in _SOCKETS}
+        | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temp))
+        | {name: str(cache / name.lower()) for name in (*_CACHES, *(_DOWNLOADS if network else ()))}
+    )

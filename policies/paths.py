@@ -1,0 +1,115 @@
+"""What a session may see and change. File tools and the sandbox both follow this one map."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ..protocol.home import Home
+from ..protocol.spec import Authority
+from .repository import find_repository, real
+
+Right = Literal["hidden", "read", "write"]
+
+_CREDENTIALS = (
+    *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".password-store", ".vault-token"),
+    *(".netrc", ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".Xauthority"),
+    *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".cache/huggingface/token"),
+    *(".terraform.d/credentials.tfrc.json", ".bash_history", ".zsh_history", ".mozilla"),
+    *(".claude/.credentials.json", ".claude.json", ".codex/auth.json", ".gemini/oauth_creds.json"),
+    *(".local/share/axl", ".local/share/keyrings", ".local/share/opencode/auth.json"),
+    *("Library/Keychains", "Library/Cookies", "Library/Application Support/axl"),
+    "Library/Application Support/Google/Chrome",
+)
+_CONFIGURED_CREDENTIALS = ("gh", "glab-cli", "gcloud", "op", "git/credentials", "google-chrome", "chromium")
+_SYSTEM = ("/proc", "/run", "/var/run", "/etc/shadow", "/etc/gshadow")
+# Name resolution, and every program on NixOS.
+_NEEDED_FROM_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/opengl-driver")
+
+
+@dataclass(frozen=True)
+class PathRules:
+    rights: Mapping[Path, Right]
+    """By real path. The deepest one that holds a path decides; all else can be read."""
+    protected: tuple[Path, ...] = ()
+    """Read-only places amid writable ones, which may not exist yet."""
+
+    def right(self, path: Path) -> Right:
+        """`path` must be real."""
+        return next((self.rights[each] for each in (path, *path.parents) if each in self.rights), "read")
+
+    def protects(self, path: Path) -> bool:
+        """Changing it would change what git or Axl runs, here or in a nested project."""
+        start = next((each for each in path.parents if self.rights.get(each) == "write"), path)
+        # Case is folded because macOS folds it.
+        names = {name.lower() for name in (start.name, *path.relative_to(start).parts)}
+        return bool(names & {".git", ".axl"}) or any(path.is_relative_to(each) for each in self.protected)
+
+
+def path_rules(
+    authority: Authority,
+    workspace: Path,
+    home: Home,
+    env: Mapping[str, str],
+    *,
+    readable: Iterable[Path] = (),
+    scratch: Iterable[Path] = (),
+) -> PathRules:
+    """`scratch`: the session's own folders, which even `read` access may write."""
+    if authority.access == "full":
+        return PathRules({Path("/"): "write"})
+    workspace = real(workspace)
+    granted: Right = "write" if authority.access == "write" else "read"
+    rights: dict[Path, Right] = {workspace: granted}
+    for named in authority.paths:
+        # One inside the workspace adds nothing, and a command could swap it for a link to anywhere.
+        if not (path := workspace / _expanded(named, env)).is_relative_to(workspace) or ".." in path.parts:
+            rights[real(path)] = granted
+    controls = [folder / ".axl" for folder in rights]
+    repository = find_repository(workspace)
+    if repository and (repository.top.is_relative_to(home.path) or not workspace.is_relative_to(home.path)):
+        rights.setdefault(repository.top, "read")
+        rights |= dict.fromkeys((repository.common, repository.own), granted)
+        controls += [repository.top / ".axl", *repository.controls()]
+    rights |= dict.fromkeys(map(real, _hidden(home, env)), "hidden")
+    for path in (*map(real, readable), *map(real, _NEEDED_FROM_RUN)):
+        if PathRules(rights).right(path) == "hidden" or path.is_relative_to("/tmp"):
+            rights.setdefault(path, "read")
+    rights |= dict.fromkeys(map(real, scratch), "write")
+    unprotected = PathRules(rights)
+    protected = tuple(
+        path
+        for path in dict.fromkeys(map(real, controls))
+        if path not in rights and unprotected.right(path) == "write"
+    )
+    return PathRules(rights | dict.fromkeys(protected, "read"), protected)
+
+
+def locate(named: str, cwd: Path, env: Mapping[str, str]) -> Path:
+    """The real path of what a model named."""
+    return real(cwd / _expanded(named, env))
+
+
+def _expanded(named: str, env: Mapping[str, str]) -> str:
+    return str(_user(env)) + named[1:] if named == "~" or named.startswith("~/") else named
+
+
+def _user(env: Mapping[str, str]) -> Path:
+    return Path(env.get("HOME") or os.path.expanduser("~"))
+
+
+def _hidden(home: Home, env: Mapping[str, str]) -> list[Path | str]:
+    hidden: list[Path | str] = [home.path, home.sockets, *_SYSTEM]
+    for user in {_user(env), _user({})}:
+        hidden += [user / name for name in _CREDENTIALS]
+        for configuration in {user / ".config", Path(env.get("XDG_CONFIG_HOME") or user / ".config")}:
+            hidden += [configuration / name for name in _CONFIGURED_CREDENTIALS]
+    named = (
+        env.get("TMUX", "").rsplit(",", 2)[0],
+        f"{env.get('TMUX_TMPDIR') or '/tmp'}/tmux-{os.getuid()}",
+        env.get("DOCKER_HOST", "").removeprefix("unix://"),
+        *(env.get(name, "") for name in ("SSH_AUTH_SOCK", "XDG_RUNTIME_DIR", "GNUPGHOME", "XAUTHORITY")),
+        *(env.get(name, "") for name in ("GOOGLE_APPLICATION_CREDENTIALS", "AWS_SHARED_CREDENTIALS_FILE")),
+    )
+    return hidden + [path for path in named if path.startswith("/") and path not in ("/tmp", "/dev/null")]

@@ -1,0 +1,116 @@
+"""A session's path rules as a sandbox profile: bubblewrap's arguments on Linux, Seatbelt's on macOS."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from .paths import PathRules, Right
+from .repository import real
+
+_TMP = Path("/tmp")
+_STOPPED_WRITE = re.compile(
+    r"Read-only file system|EROFS|Device or resource busy|Operation not permitted", re.I
+)
+_STOPPED_NETWORK = re.compile(
+    r"Network is unreachable|ENETUNREACH|EAI_AGAIN|ENOTFOUND|Could(?: not|n't) (?:resolve|connect)|"
+    r"failure in name resolution|Name or service not known|nodename nor servname|dns error|"
+    r"Connection refused|ECONNREFUSED|Failed to connect|Cannot connect to",
+    re.I,
+)
+
+
+def bubblewrap_arguments(
+    rules: PathRules, *, cwd: Path, temp: Path, blank: Path, programs: Iterable[Path], sockets: Iterable[Path]
+) -> list[str]:
+    """All but the network's. `temp` becomes /tmp, and `blank` is an empty file to cover hidden ones.
+
+    `programs` stay visible even under /tmp. `sockets` are those that listen outside.
+    """
+    rights: dict[Path, Right] = {
+        path: right for path, right in rules.rights.items() if path != Path("/proc") and os.path.exists(path)
+    }
+    for path in programs:
+        if _TMP in path.parents and rules.right(path) == "read" and os.path.isdir(path):
+            rights.setdefault(path, "read")
+    # A read-only mount does not stop a connection, so each socket is covered.
+    rights |= {path: "hidden" for path in sockets if rules.right(path) == "read"}
+    for path in [path for path, right in rights.items() if right != "write"]:
+        # A mount point cannot be renamed. Otherwise moving a parent would carry off what is guarded.
+        rights |= {parent: "write" for parent in path.parents if rules.right(parent) == "write"}
+
+    arguments = ["--unshare-user", "--unshare-pid", "--unshare-ipc", "--new-session", "--die-with-parent"]
+    arguments += [
+        "--cap-drop",
+        "ALL",
+        "--bind" if rights.pop(Path("/"), None) == "write" else "--ro-bind",
+        "/",
+        "/",
+    ]
+    arguments += ["--dev", "/dev", "--proc", "/proc", "--bind", str(temp), "/tmp"]
+    mounted: dict[Path, Right] = {_TMP: "hidden", Path("/dev"): "hidden"}
+    sealed: list[str] = []
+    for path, right in sorted(rights.items(), key=lambda item: item[0].parts):
+        if right != "hidden":
+            arguments += ["--bind" if right == "write" else "--ro-bind", str(path), str(path)]
+        elif PathRules(mounted).right(path) == "hidden":
+            continue
+        elif os.path.isdir(path):
+            arguments += ["--tmpfs", str(path)]
+            sealed += ["--remount-ro", str(path)]
+        else:
+            arguments += ["--ro-bind", str(blank), str(path)]
+        mounted[path] = right
+    return [*arguments, *sealed, "--chdir", str(cwd)]
+
+
+def seatbelt_arguments(rules: PathRules, *, temp: Path, network: bool) -> list[str]:
+    """For `sandbox-exec`. Paths travel as parameters, so that none is read as part of the profile."""
+    lines = [Path(__file__).with_name("seatbelt.sb").read_text("utf-8")]
+    parameters = ["-D", f"TEMP={temp}"]
+    # The last rule that matches wins, so the deepest path comes last.
+    for index, (path, right) in enumerate(sorted(rules.rights.items(), key=lambda item: item[0].parts)):
+        parameters += ["-D", f"P{index}={path}"]
+        where = f'(subpath (param "P{index}"))'
+        lines.append(f"({'deny' if right == 'hidden' else 'allow'} file-read-data {where})")
+        lines.append(f"({'allow' if right == 'write' else 'deny'} file-write* {where})")
+    guarded = (path for path, right in rules.rights.items() if right != "write")
+    pinned = {parent for path in guarded for parent in path.parents if rules.right(parent) == "write"}
+    for index, path in enumerate(sorted(pinned)):
+        parameters += ["-D", f"PIN{index}={path}"]
+        lines.append(f'(deny file-write-unlink (literal (param "PIN{index}")))')
+    if network:
+        lines.append('(allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))')
+        lines.append('(allow network-bind network-inbound (local ip "*:*"))')
+        lines.append('(allow mach-lookup (global-name "com.apple.SystemConfiguration.configd"))')
+        lines.append('(allow mach-lookup (global-name "com.apple.trustd.agent"))')
+    return [*parameters, "-p", "\n".join(lines)]
+
+
+def listening_sockets() -> list[Path]:
+    """The Unix sockets that have a path, on Linux."""
+    try:
+        rows = Path("/proc/net/unix").read_bytes().split(b"\n")[1:]
+    except OSError:
+        return []
+    named = {os.fsdecode(fields[7]) for row in rows if len(fields := row.split(None, 7)) == 8}
+    return [real(name) for name in named if name.startswith("/") and _is_socket(name)]
+
+
+def stopped_by_sandbox(output: str, rules: PathRules, *, network: bool) -> str | None:
+    """What the sandbox seems to have refused a command that failed."""
+    if _STOPPED_WRITE.search(output):
+        return "a write to a place that is read-only for this session"
+    if not network and _STOPPED_NETWORK.search(output):
+        return "a connection: it reaches only servers that this session started"
+    for named in re.findall(r"/[^\s:'\"’`]+", output)[-20:]:
+        if len(named) < 1024 and rules.right(Path(named)) == "hidden":
+            return f"access to {named}, which is hidden"
+    return None
+
+
+def _is_socket(name: str) -> bool:
+    try:
+        return Path(name).is_socket()
+    except OSError:
+        return False
