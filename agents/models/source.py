@@ -1,8 +1,14 @@
 """The daemon's one source of models, and what they share: LiteLLM, limiters and stored keys."""
 
 import os
+from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote
+
+import anyio
+import anyio.to_thread
 
 from ...protocol import reports, requests
 from ...protocol.errors import BadConfiguration
@@ -10,16 +16,34 @@ from ...protocol.home import Home
 from ...protocol.settings import Settings
 from ...protocol.spec import ModelChoice
 from .credentials import Credentials
-from .endpoint import Keyring
-from .port import Model
+from .decision import Deciding
+from .endpoint import Endpoint, Keyring
+from .library import Library
+from .limiter import Limiter
+from .login import endpoint_for, store
+from .offers import list_offers, model_check
+from .port import Model, ModelFailed, ModelRequest, QuotaSpent, UserTurn
+from .remote import RemoteModel
+from .retry import Retrying, WithFallbacks
 from .script import PREFIX as SCRIPT
 from .script import ScriptedModel, load_script
+
+
+class _Nobody:
+    def text(self, delta: str) -> None: ...
+    def reasoning(self, delta: str) -> None: ...
+    def restart(self) -> None: ...
+    def activity(self, what: str) -> None: ...
+    def output(self, tail: str) -> None: ...
 
 
 class ModelSource:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._credentials = Credentials(home)
+        self._library = Library()
+        self._limiters = defaultdict[object, Limiter](Limiter)
+        self._storing = anyio.Lock()
 
     def choose(self, name: str | None, settings: Settings, env: Mapping[str, str], cwd: str) -> ModelChoice:
         name = name or settings.model or self._keyring(settings, env).default_model()
@@ -47,28 +71,87 @@ class ModelSource:
         if choice.name.startswith(SCRIPT):
             path = Path(choice.name.removeprefix(SCRIPT))
             return ScriptedModel(path, load_script(path), choice.context_tokens)
-        raise BadConfiguration("Only script:FILE models can be opened so far.")
+        keyring = self._keyring(settings, env)
+        first = self._remote(keyring.endpoint(choice.name, choice.base_url), choice, settings)
+        others: list[tuple[str, Model]] = []
+        for name in map(keyring.full_name, settings.fallback_models):
+            # One with no key is left out, and `checks` says so: it must not stop the model that works.
+            with suppress(BadConfiguration):
+                if name != choice.name:
+                    endpoint = keyring.endpoint(name, primary=choice.name)
+                    others.append(
+                        (name, self._remote(endpoint, choice.model_copy(update={"name": name}), settings))
+                    )
+        return WithFallbacks(first, others) if others else first
 
-    async def warm(self) -> None: ...
+    async def warm(self) -> None:
+        await self._library.load()
 
-    async def aclose(self) -> None: ...
+    async def aclose(self) -> None:
+        await self._library.aclose()
 
     def secrets(self) -> tuple[str, ...]:
         try:
-            return tuple(each.key for each in self._credentials.read() if each.key)
+            stored = self._credentials.read()
         except BadConfiguration:
             return ()
+        passwords = (unquote(each.userinfo or "").partition(":")[2] for each in stored)
+        return tuple(filter(None, (*(each.key for each in stored), *passwords)))
 
     async def offers(self, settings: Settings, env: Mapping[str, str]) -> reports.Offers:
-        return reports.Offers(current=settings.model, providers=(), models=())
+        keyring, current = self._keyring(settings, env), None
+        with suppress(BadConfiguration):
+            name = keyring.default_model()
+            current = name if name.startswith(SCRIPT) else keyring.endpoint(keyring.full_name(name)).model
+        return await list_offers(keyring, current)
 
     async def login(
         self, request: requests.Login, settings: Settings, env: Mapping[str, str]
     ) -> reports.LoggedIn:
-        raise BadConfiguration("Login is not built yet.")
+        endpoint = await endpoint_for(request, self._keyring(settings, env))
+        if request.verify:
+            await self._verify(endpoint)
+        async with self._storing:
+            await anyio.to_thread.run_sync(store, endpoint, self._home, self._credentials)
+        return reports.LoggedIn(provider=request.provider.strip().lower(), model=endpoint.model)
 
     def checks(self, settings: Settings, env: Mapping[str, str]) -> list[reports.Check]:
-        return []
+        try:
+            keyring = self._keyring(settings, env)
+            name = keyring.default_model()
+            if name.startswith(SCRIPT):
+                return [reports.Check(name="model", status="ok", detail=f"{name}, a scripted model")]
+            name = keyring.full_name(name)
+            checks = [model_check(keyring.endpoint(name))]
+        except BadConfiguration as error:
+            return [reports.Check(name="model", status="failed", detail=str(error))]
+        for fallback in settings.fallback_models:
+            try:
+                keyring.endpoint(keyring.full_name(fallback), primary=name)
+            except BadConfiguration as error:
+                checks.append(reports.Check(name="fallback model", status="warning", detail=str(error)))
+        if keyring.stored and self._credentials.path.stat().st_mode & 0o077:
+            detail = f"Others may read {self._credentials.path}. Run `chmod 600` on it."
+            checks.append(reports.Check(name="credentials", status="warning", detail=detail))
+        return checks
 
     def _keyring(self, settings: Settings, env: Mapping[str, str]) -> Keyring:
         return Keyring(settings, env, self._credentials.read())
+
+    def _remote(self, endpoint: Endpoint, choice: ModelChoice, settings: Settings) -> Model:
+        auto = settings.tool_calling == "auto"
+        remote = RemoteModel(self._library, endpoint, choice, settings.stall_seconds, trust_table=auto)
+        model = Retrying(remote, self._limiters[endpoint.account], settings.max_retries)
+        return model if settings.tool_calling == "native" else Deciding(model, native_first=auto)
+
+    async def _verify(self, endpoint: Endpoint) -> None:
+        choice = ModelChoice(name=endpoint.model, max_output_tokens=16)
+        model = self._remote(endpoint, choice, Settings(max_retries=1, stall_seconds=120))
+        try:
+            await model.reply(ModelRequest(("login",), 0, "", (UserTurn("Say OK."),)), _Nobody())
+        except QuotaSpent:
+            # The provider knew the key, and the first run will say what is missing.
+            return
+        except ModelFailed as error:
+            cause = str(error).removesuffix(" Set a valid one, or run `axl login`.")
+            raise BadConfiguration(f"{cause} Nothing was saved.") from None

@@ -1,0 +1,170 @@
+"""A `ModelRequest` as LiteLLM's arguments, less whatever the chosen provider would refuse."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from ...protocol.base import scrub
+from ...protocol.content import Reasoning, Text, ToolCall
+from ...protocol.spec import ModelChoice
+from .port import AssistantTurn, ModelRequest, ToolTurn, Turn, UserTurn
+from .providers import ANTHROPIC, OLLAMA, OPENROUTER, provider_of
+
+# Ollama's own default is a few thousand tokens, and it drops what does not fit without a word.
+OLLAMA_CONTEXT_TOKENS = 32_768
+
+Json = dict[str, object]
+
+
+def chat_request(request: ModelRequest, choice: ModelChoice, *, reasoning: bool = True) -> Json:
+    """`reasoning=False` leaves out the earlier reasoning, for a provider that has refused it."""
+    provider = provider_of(choice.name)
+    claude = provider is ANTHROPIC or (provider is OPENROUTER and "/anthropic/" in choice.name)
+    turns = _merged(_portable(request, choice.name if reasoning else None))
+    messages: list[Json] = (
+        [{"role": "system", "content": scrub(request.system)}] if request.system.strip() else []
+    )
+    messages += (_message(turn, choice.name) for turn in turns)
+    if claude and request.purpose == "step":
+        _mark_for_caching(messages)
+    options: Json = {"model": choice.name, "messages": messages}
+    if request.tools:
+        options["tools"] = [
+            {
+                "type": "function",
+                # A copy, since LiteLLM edits schemas in place.
+                "function": _copy(
+                    {"name": t.name, "description": t.description, "parameters": dict(t.parameters)}
+                ),
+            }
+            for t in request.tools
+        ]
+    if choice.max_output_tokens:
+        options["max_tokens"] = choice.max_output_tokens
+    if choice.reasoning_effort and not (claude and _in_unsigned_tool_loop(turns)):
+        options["reasoning_effort"] = choice.reasoning_effort
+    if provider is OLLAMA:
+        options["num_ctx"] = choice.context_tokens or OLLAMA_CONTEXT_TOKENS
+    return options
+
+
+def _copy(value: object) -> object:
+    return json.loads(scrub(json.dumps(value, ensure_ascii=False)))
+
+
+def _portable(request: ModelRequest, model: str | None) -> Iterator[Turn]:
+    for turn in request.turns:
+        match turn:
+            case AssistantTurn():
+                own = turn.model == model and bool(request.tools)
+                parts = [p for part in turn.parts if (p := _portable_part(part, own, bool(request.tools)))]
+                if not all(isinstance(part, Reasoning) for part in parts):
+                    yield replace(turn, parts=tuple(parts))
+            case ToolTurn() if not request.tools:
+                yield UserTurn(f"[{'Error from' if turn.error else 'Result of'} {turn.name}]\n{turn.text}")
+            case ToolTurn():
+                yield turn
+            case UserTurn():
+                yield turn if turn.text.strip() else UserTurn("(empty message)")
+
+
+def _portable_part(
+    part: Text | Reasoning | ToolCall, own: bool, tools: bool
+) -> Text | Reasoning | ToolCall | None:
+    match part:
+        case Text():
+            return part if part.text.strip() else None
+        case Reasoning():
+            return part if own else None
+        case ToolCall() if not tools:
+            # Providers refuse the history of a tool that the request does not define.
+            return Text(text=f"[Called {part.name} with {part.arguments}]")
+        case ToolCall():
+            return part if own or not part.signature else part.model_copy(update={"signature": None})
+
+
+def _merged(turns: Iterator[Turn]) -> list[Turn]:
+    """Many chat templates insist that the roles alternate, beginning with the user."""
+    merged: list[Turn] = []
+    for turn in turns:
+        match merged[-1] if merged else None, turn:
+            case UserTurn(text=before), UserTurn(text=after):
+                merged[-1] = UserTurn(f"{before}\n\n{after}")
+            case AssistantTurn(parts=before), AssistantTurn(parts=after):
+                merged[-1] = replace(turn, parts=(*(p for p in before if isinstance(p, Text)), *after))
+            case None, AssistantTurn():
+                merged += [UserTurn("(The conversation so far follows.)"), turn]
+            case _:
+                merged.append(turn)
+    return merged
+
+
+def _message(turn: Turn, model: str) -> Json:
+    match turn:
+        case UserTurn():
+            return {"role": "user", "content": scrub(turn.text)}
+        case ToolTurn():
+            text = scrub(turn.text) if turn.text.strip() else "(no output)"
+            return {"role": "tool", "tool_call_id": turn.call, "content": text}
+        case AssistantTurn():
+            text = "\n\n".join(part.text for part in turn.parts if isinstance(part, Text))
+            message: Json = {"role": "assistant", "content": scrub(text) or None}
+            if calls := [_call(part) for part in turn.parts if isinstance(part, ToolCall)]:
+                message["tool_calls"] = calls
+            return message | _reasoning(
+                [p for p in turn.parts if isinstance(p, Reasoning)], model, bool(calls)
+            )
+
+
+def _call(call: ToolCall) -> Json:
+    arguments = scrub(call.arguments)
+    if re.search(r"\\u[dD][89a-fA-F]", arguments):
+        # An escaped lone surrogate would become a real one where LiteLLM parses the arguments.
+        arguments = scrub(json.dumps(json.loads(arguments), ensure_ascii=False))
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed"
+    message: Json = {"id": call.id, "type": "function", "function": {"name": name, "arguments": arguments}}
+    if call.signature:
+        message["provider_specific_fields"] = {"thought_signature": call.signature}
+    return message
+
+
+def _reasoning(parts: Sequence[Reasoning], model: str, calls: bool) -> Json:
+    provider, signed = provider_of(model), [part for part in parts if part.signature]
+    if provider is OPENROUTER and signed:
+        with suppress(ValueError):
+            return {"reasoning_details": json.loads(signed[-1].signature or "")}
+    if provider is ANTHROPIC or signed:
+        blocks = [
+            {"type": "redacted_thinking", "data": part.signature}
+            if part.redacted
+            else {"type": "thinking", "thinking": part.text, "signature": part.signature}
+            for part in signed
+        ]
+        return {"thinking_blocks": blocks} if blocks else {}
+    # Servers that show their reasoning want it back beside the calls that it led to.
+    return {"reasoning_content": scrub("".join(part.text for part in parts))} if parts and calls else {}
+
+
+def _in_unsigned_tool_loop(turns: Sequence[Turn]) -> bool:
+    """Claude refuses to start thinking in the middle of a tool loop that began without it."""
+    opening: AssistantTurn | None = None
+    for before, turn in zip([None, *turns], turns, strict=False):
+        if isinstance(turn, AssistantTurn):
+            opening = opening or turn
+        elif isinstance(turn, UserTurn) and not isinstance(before, ToolTurn):
+            opening = None
+    return bool(opening and not any(isinstance(p, Reasoning) and p.signature for p in opening.parts))
+
+
+def _mark_for_caching(messages: list[Json]) -> None:
+    """The system prompt, which siblings share; the previous request's end, to read; this one's, to write."""
+    answers = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
+    for index in {0, answers[-1] - 1 if answers else 0, len(messages) - 1}:
+        message = messages[index]
+        if message["role"] == "tool":
+            message["cache_control"] = {"type": "ephemeral"}
+        else:
+            text = message["content"]
+            message["content"] = [{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]

@@ -1,0 +1,65 @@
+"""LiteLLM, imported once, late and off the event loop: it takes seconds."""
+
+import gc
+import importlib
+import logging
+import os
+import threading
+from contextlib import suppress
+from typing import Any
+
+import anyio
+import anyio.to_thread
+
+# Without these, the import goes to the network and loads a `.env` from the current folder.
+_ENVIRONMENT = {
+    "LITELLM_OFFLINE_MODE": "true",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_MODE": "PRODUCTION",
+}
+_FIRST_CALL_MODULES = ()
+
+
+def import_litellm() -> Any:
+    os.environ.update(_ENVIRONMENT)
+    litellm: Any = importlib.import_module("litellm")
+    litellm.suppress_debug_info = True
+    litellm.aiohttp_trust_env = True
+    # Its guard against a looping model trips on a long table or a row of dashes.
+    litellm.REPEATED_STREAMING_CHUNK_LIMIT = 2000
+    # Its log quotes requests and errors, keys and all.
+    logging.getLogger("LiteLLM").disabled = True
+    return litellm
+
+
+class Library:
+    def __init__(self) -> None:
+        self._litellm: Any = None
+        self._importing = threading.Lock()
+
+    async def load(self) -> Any:
+        """Cancelling leaves the import to finish in its thread, which holds up no exit."""
+        return self._litellm or await anyio.to_thread.run_sync(self._import, abandon_on_cancel=True)
+
+    async def aclose(self) -> None:
+        if self._litellm:
+            with anyio.move_on_after(1, shield=True):
+                await self._litellm.close_litellm_async_clients()
+
+    def _import(self) -> Any:
+        with self._importing:
+            if not self._litellm:
+                # The import makes a million lasting objects. Each collection would walk them all, with the
+                # event loop stopped, during the import and ever after.
+                gc.disable()
+                try:
+                    litellm = import_litellm()
+                    for name in _FIRST_CALL_MODULES:
+                        with suppress(ImportError):
+                            importlib.import_module(name)
+                    gc.freeze()
+                finally:
+                    gc.enable()
+                self._litellm = litellm
+        return self._litellm

@@ -1,0 +1,116 @@
+"""What `axl models` and `axl doctor` say about providers. Never a secret."""
+
+from contextlib import suppress
+
+import anyio.to_thread
+
+from ...protocol.base import Frozen
+from ...protocol.errors import BadConfiguration
+from ...protocol.reports import Check, ModelOffer, Offers, ProviderOffer
+from .endpoint import Endpoint, Keyring
+from .prices import Listed, Table, look_up, read_table
+from .providers import KNOWN, OLLAMA, Provider, provider_of
+
+COMPATIBLE = "compatible"
+
+
+class _LocalModel(Frozen):
+    name: str
+
+
+class _LocalModels(Frozen):
+    models: tuple[_LocalModel, ...] | None
+
+
+async def local_models(endpoint: Endpoint) -> tuple[str, ...] | None:
+    """The models of an Ollama server. None: it does not answer."""
+    return await anyio.to_thread.run_sync(_ask_ollama, endpoint, abandon_on_cancel=True)
+
+
+def _ask_ollama(endpoint: Endpoint) -> tuple[str, ...] | None:
+    import httpx
+
+    url = endpoint.base_url or OLLAMA.url
+    headers = endpoint.headers or ({"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {})
+    try:
+        answer = httpx.get(f"{url}/api/tags", headers=headers, timeout=2, trust_env=False).raise_for_status()
+        listed = _LocalModels.model_validate_json(answer.content).models or ()
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError):
+        return None
+    return tuple(f"ollama_chat/{model.name}" for model in listed if "embed" not in model.name)
+
+
+async def list_offers(keyring: Keyring, current: str | None) -> Offers:
+    local = None
+    with suppress(BadConfiguration):
+        local = await local_models(keyring.endpoint("ollama_chat/any", primary=current or "openai/any"))
+    table = await anyio.to_thread.run_sync(read_table, abandon_on_cancel=True)
+    hosted = [provider for provider in KNOWN if provider is not OLLAMA]
+    own_server = bool(current and current.startswith("openai/") and keyring.settings.base_url)
+    providers = (
+        *(
+            ProviderOffer(
+                name=provider.name,
+                label=provider.label,
+                key_variable=provider.key_variables[0],
+                ready=keyring.has_key(provider),
+                default_model=provider.default_model,
+            )
+            for provider in hosted
+        ),
+        ProviderOffer(
+            name=OLLAMA.name,
+            label=OLLAMA.label,
+            key_variable=None,
+            ready=local is not None,
+            default_model=local[0] if local else None,
+        ),
+        ProviderOffer(
+            name=COMPATIBLE,
+            label="Any OpenAI-compatible server",
+            key_variable=None,
+            ready=own_server,
+            default_model=current if own_server else None,
+        ),
+    )
+    models = {name: ModelOffer(name=name, provider=OLLAMA.name, ready=True) for name in local or ()}
+    for provider in hosted:
+        ready = keyring.has_key(provider)
+        models |= {name: _offer(name, provider.name, ready, table) for name in _names(provider, table)}
+    if current:
+        owner = "script" if current.startswith("script:") else provider_of(current).name
+        models[current] = _offer(current, COMPATIBLE if own_server else owner, True, table)
+    ordered = sorted(models.values(), key=lambda model: (model.name != current, not model.ready))
+    return Offers(current=current, providers=providers, models=tuple(ordered))
+
+
+def _names(provider: Provider, table: Table) -> list[str]:
+    """The default first, then the provider's current chat models that can call tools."""
+    names = {
+        f"{provider.name}/{key.removeprefix(f'{provider.name}/')}"
+        for key, row in table.items()
+        if row.get("litellm_provider") == provider.name
+        and row.get("mode") in ("chat", "responses")
+        and row.get("supports_function_calling")
+        and not row.get("deprecation_date")
+        and not key.startswith("ft:")
+    }
+    return [*filter(None, [provider.default_model]), *sorted(names)]
+
+
+def _offer(name: str, provider: str, ready: bool, table: Table) -> ModelOffer:
+    listed = look_up(table, name) or Listed.of(name, {})
+    prices = [None if p is None else round(p * 1e6, 4) for p in (listed.input_price, listed.output_price)]
+    return ModelOffer(
+        name=name,
+        provider=provider,
+        ready=ready,
+        context_tokens=listed.context_tokens,
+        input_usd_per_million=prices[0],
+        output_usd_per_million=prices[1],
+    )
+
+
+def model_check(endpoint: Endpoint) -> Check:
+    key = f"with the key from {endpoint.key_source}" if endpoint.key else "with no key"
+    return Check(name="model", status="ok", detail=f"{endpoint.model} at {endpoint.server}, {key}")

@@ -1,0 +1,165 @@
+"""One streamed request to a provider, through LiteLLM."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Literal
+
+import anyio
+import anyio.lowlevel
+
+from ...protocol.content import Reasoning, Text, ToolCall, Usage
+from ...protocol.spec import ModelChoice
+from .assembly import Assembly
+from .chat import OLLAMA_CONTEXT_TOKENS, chat_request
+from .endpoint import Endpoint
+from .faults import Passing, ReasoningRefused, ToolsRefused, explain
+from .library import Library
+from .port import Listener, ModelFacts, ModelRequest, Reply
+from .prices import Listed, look_up
+from .providers import OLLAMA, OPENROUTER
+from .tokens import estimate_usage
+
+_CONNECT_SECONDS = 10
+_ENDS: dict[str, Literal["length", "filtered"]] = {"length": "length", "content_filter": "filtered"}
+
+
+class RemoteModel:
+    def __init__(
+        self,
+        library: Library,
+        endpoint: Endpoint,
+        choice: ModelChoice,
+        stall_seconds: float,
+        trust_table: bool,
+    ) -> None:
+        """`trust_table`: believe LiteLLM's table where it says that the model cannot call tools."""
+        self._library = library
+        self._endpoint = endpoint
+        self._choice = choice
+        self._stall_seconds = stall_seconds
+        self._trust_table = trust_table
+        self._replay_reasoning = True
+
+    async def facts(self) -> ModelFacts:
+        listed = look_up((await self._library.load()).model_cost, self._choice.name)
+        provider, context = self._endpoint.provider, listed.context_tokens if listed else None
+        return ModelFacts(
+            context_tokens=self._choice.context_tokens
+            or (OLLAMA_CONTEXT_TOKENS if provider is OLLAMA else context),
+            priced=provider in (OLLAMA, OPENROUTER) or bool(listed and listed.input_price is not None),
+        )
+
+    async def attempt(self, request: ModelRequest, listener: Listener, accepted: Callable[[], None]) -> Reply:
+        litellm = await self._library.load()
+        listed = look_up(litellm.model_cost, self._choice.name)
+        if request.tools and self._trust_table and listed and listed.calls_tools is False:
+            raise ToolsRefused(f"{self._choice.name} cannot call tools.")
+        try:
+            return await self._ask(litellm, listed, request, listener, accepted)
+        except ReasoningRefused:
+            # A seal can stop fitting, as after a change of account. That must not end the session for good.
+            self._replay_reasoning = False
+            return await self._ask(litellm, listed, request, listener, accepted)
+
+    async def _ask(
+        self,
+        litellm: Any,
+        listed: Listed | None,
+        request: ModelRequest,
+        listener: Listener,
+        accepted: Callable[[], None],
+    ) -> Reply:
+        options = chat_request(request, self._choice, reasoning=self._replay_reasoning) | self._connection()
+        assembly, stream, name = Assembly(listener), None, self._choice.name
+        try:
+            with anyio.move_on_after(self._stall_seconds) as patience:
+                stream = await litellm.acompletion(**options)
+                end = await self._read(stream, assembly, patience, accepted)
+                if end is None:
+                    raise Passing("cut", f"The answer from {name} broke off before its end.")
+                parts = assembly.parts()
+                usage, cached = self._usage(litellm, listed, stream.final_usage(), request, parts)
+                return Reply(name, parts, usage, cached, end)
+        except Passing:
+            raise
+        except Exception as error:
+            # Not chained: the cause may quote the key.
+            raise explain(error, self._endpoint, streaming=stream is not None) from None
+        finally:
+            if stream is not None:
+                with anyio.move_on_after(2, shield=True):
+                    await stream.aclose()
+        raise Passing("stall", f"{name} sent nothing for {self._stall_seconds:g} s (stall_seconds).")
+
+    async def _read(
+        self, stream: Any, assembly: Assembly, patience: anyio.CancelScope, accepted: Callable[[], None]
+    ) -> Literal["done", "length", "filtered"] | None:
+        """None: the provider's own end mark never came, whatever LiteLLM makes up."""
+        count, reason = 0, None
+        async for chunk in stream:
+            for choice in chunk.choices[:1]:
+                reason = choice.finish_reason or reason
+                if assembly.add(choice.delta):
+                    accepted()
+                    patience.deadline = anyio.current_time() + self._stall_seconds
+            if assembly.full:
+                return "length"
+            if (count := count + 1) % 16 == 0:
+                # LiteLLM keeps every chunk, at kilobytes each. The usage is in the first and the last.
+                del stream.chunks[4:-4]
+                # Chunks that have already arrived are read without a pause for anyone else.
+                await anyio.lowlevel.checkpoint()
+        received = stream.received_finish_reason or stream.intermittent_finish_reason
+        if not received or received == "error":
+            return None
+        accepted()
+        return _ENDS.get(reason or received, "done")
+
+    def _connection(self) -> dict[str, object]:
+        import httpx
+
+        endpoint = self._endpoint
+        options: dict[str, object] = {
+            "stream": True,
+            "stream_options": {"include_usage": True},
+            "max_retries": 0,
+            "drop_params": True,
+            "timeout": httpx.Timeout(self._stall_seconds + 60, connect=_CONNECT_SECONDS),
+            "api_base": endpoint.base_url or (OLLAMA.url if endpoint.provider is OLLAMA else None),
+            # With no key at all, LiteLLM would look for one in the daemon's environment.
+            "api_key": endpoint.key or (None if endpoint.provider is OLLAMA else "no-key"),
+        }
+        if endpoint.headers:
+            options["extra_headers"] = endpoint.headers
+        if endpoint.base_url and endpoint.provider.name == "openai":
+            # LiteLLM drops the setting for every model that its table does not list.
+            options["allowed_openai_params"] = ["reasoning_effort"] if self._choice.reasoning_effort else None
+        return options
+
+    def _usage(
+        self,
+        litellm: Any,
+        listed: Listed | None,
+        reported: Any,
+        request: ModelRequest,
+        parts: tuple[Text | Reasoning | ToolCall, ...],
+    ) -> tuple[Usage, int]:
+        if not reported or not reported.prompt_tokens:
+            sent, received = estimate_usage(request, parts)
+            reported = litellm.Usage(
+                prompt_tokens=sent, completion_tokens=received, total_tokens=sent + received
+            )
+        cost = 0.0 if self._endpoint.provider is OLLAMA else getattr(reported, "cost", None)
+        if not isinstance(cost, int | float) or not 0 <= cost < 1e6:
+            cost = None
+        if cost is None and listed and listed.input_price is not None:
+            # LiteLLM raises a bare Exception for a price that it cannot work out. The answer is still good.
+            with suppress(Exception):
+                cost = sum(
+                    litellm.cost_per_token(
+                        model=listed.key, custom_llm_provider=listed.provider, usage_object=reported
+                    )
+                )
+        cached = getattr(reported.prompt_tokens_details, "cached_tokens", None) or 0
+        sent, received = max(0, reported.prompt_tokens), max(0, reported.completion_tokens or 0)
+        return Usage(input_tokens=sent, output_tokens=received, cost_usd=cost), cached

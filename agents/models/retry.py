@@ -1,0 +1,125 @@
+"""The one place that tries again, first with the same model and then with its fallbacks."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+import anyio
+
+from ...protocol.content import Reasoning, Usage
+from .faults import LONGEST_WAIT_SECONDS, Passing
+from .limiter import Limiter
+from .port import (
+    ContextOverflow,
+    Listener,
+    Model,
+    ModelFacts,
+    ModelFailed,
+    ModelMisconfigured,
+    ModelRequest,
+    Reply,
+)
+
+_FEW_RETRIES = 2
+_LONGEST_BACKOFF_SECONDS = 30
+
+
+class Attempts(Protocol):
+    async def facts(self) -> ModelFacts: ...
+    async def attempt(self, request: ModelRequest, listener: Listener, accepted: Callable[[], None]) -> Reply:
+        """One request. Raises `Passing` where another might succeed."""
+        ...
+
+
+class Retrying:
+    def __init__(self, model: Attempts, limiter: Limiter, retries: int) -> None:
+        self._model = model
+        self._limiter = limiter
+        self._retries = retries
+
+    async def facts(self) -> ModelFacts:
+        return await self._model.facts()
+
+    async def reply(self, request: ModelRequest, listener: Listener) -> Reply:
+        limiter, spent, failures, empties = self._limiter, Usage(), 0, 0
+        first_round = limiter.rounds
+        while True:
+            async with limiter.turn(listener.activity) as accepted:
+                sent_in = limiter.rounds
+                if sent_in != first_round or failures or empties:
+                    listener.activity("thinking")
+                try:
+                    reply = await self._model.attempt(request, listener, accepted)
+                except Passing as fault:
+                    listener.restart()
+                    failures += 1
+                    pause = self._back_off(fault, failures, sent_in, first_round)
+                    if pause:
+                        listener.activity(f"no whole answer, retry {failures}")
+                else:
+                    spent += reply.usage
+                    said = not all(isinstance(part, Reasoning) for part in reply.parts)
+                    if said or reply.end != "done" or empties >= min(self._retries, _FEW_RETRIES):
+                        return replace(reply, usage=spent)
+                    listener.restart()
+                    listener.activity("empty answer, asking again")
+                    empties += 1
+                    pause = _backoff(0.2, empties)
+            await anyio.sleep(pause)
+
+    def _back_off(self, fault: Passing, failures: int, sent_in: int, first_round: int) -> float:
+        """Raise if the retries are spent. Else hold the account, or return this request's own pause."""
+        limiter, tries = self._limiter, failures
+        shared = fault.kind in ("rate", "server")
+        if shared:
+            limiter.refused(sent_in)
+            limiter.hold(min(fault.retry_after or 0, LONGEST_WAIT_SECONDS))
+            # The tries that others made while this one waited count too, or an outage would take 12 times as long.
+            tries = max(failures, min(limiter.streak, limiter.rounds - first_round))
+        # A server that has never answered is more likely mistyped than down.
+        hopeless = fault.kind == "stall" or (fault.kind == "unreachable" and not limiter.has_answered)
+        if tries > (min(self._retries, _FEW_RETRIES) if hopeless else self._retries):
+            raise ModelFailed(f"{fault} Tried {tries} times." if tries > 1 else str(fault)) from None
+        pause = _backoff(1 if fault.kind == "rate" and fault.retry_after is None else 0.2, tries)
+        if shared:
+            limiter.hold(pause)
+        return 0 if shared else pause
+
+
+def _backoff(first: float, tries: int) -> float:
+    return min(first * 2 ** min(tries - 1, 20), _LONGEST_BACKOFF_SECONDS) * random.uniform(1, 1.25)
+
+
+class WithFallbacks:
+    def __init__(self, first: Model, others: Sequence[tuple[str, Model]]) -> None:
+        self._first = first
+        self._others = others
+        self._resting: tuple[float, ModelFailed] | None = None
+
+    async def facts(self) -> ModelFacts:
+        facts = await self._first.facts()
+        others = [await model.facts() for _, model in self._others]
+        return replace(facts, priced=all(each.priced for each in (facts, *others)))
+
+    async def reply(self, request: ModelRequest, listener: Listener) -> Reply:
+        if self._resting and anyio.current_time() < self._resting[0]:
+            failure = self._resting[1]
+        else:
+            try:
+                return await self._first.reply(request, listener)
+            except (ContextOverflow, ModelMisconfigured):
+                raise
+            except ModelFailed as error:
+                failure = error
+                # Or every step would sit through all the retries again.
+                self._resting = (anyio.current_time() + 60, error)
+        for name, model in self._others:
+            listener.restart()
+            listener.activity(f"falling back to {name}")
+            try:
+                return await model.reply(request, listener)
+            except ModelFailed:
+                continue
+        self._resting = None
+        raise failure
