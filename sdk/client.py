@@ -9,6 +9,7 @@ from typing import TypeVar
 from ..protocol import reports, requests
 from ..protocol.base import Frozen
 from ..protocol.content import Approval
+from ..protocol.errors import AxlError
 from ..protocol.home import Home
 from ..protocol.requests import Options
 from ..protocol.spec import ChildRequest
@@ -76,6 +77,12 @@ class Client:
     @property
     def connected(self) -> bool:
         return self._connection.connected
+
+    async def ended(self) -> AxlError:
+        """Wait until the connection has ended for good, and return why."""
+        await self._connection.ended.wait()
+        assert self._connection.error
+        return self._connection.error
 
     async def create(self, options: Options = _AS_BEFORE, *, ready: bool = False) -> reports.Node:
         """A new root. With `ready`, refuse unless it has a model and that model's key."""

@@ -60,6 +60,7 @@ class Connection:
         self.capabilities: frozenset[str] = frozenset()
         self.error: AxlError | None = None
         """Set once the connection has ended for good."""
+        self.ended = anyio.Event()
         self._factory, self._heartbeat, self._patience = factory, heartbeat, patience
         self._link: Transport | None = None
         self._pending: dict[str, _Pending] = {}
@@ -199,6 +200,7 @@ class Connection:
 
     def _end(self, error: AxlError) -> None:
         self.error, self._link = self.error or error, None
+        self.ended.set()
         for pending in self._pending.values():
             pending.done.set()
         self._tell(lambda receiver: receiver.wake())
