@@ -1,0 +1,42 @@
+"""The bell, or a desktop notification, when the tree needs someone or ends."""
+
+import anyio
+
+from ...sdk import Projection
+from ...sdk.text import one_line
+from . import desktop
+from .seat import Seat
+
+_PRESENT_SECONDS = 5
+"""Whoever pressed a key this recently is already looking."""
+
+
+async def keep_alerting(seat: Seat) -> None:
+    cockpit = seat.cockpit
+    root: str | None = None
+    known: dict[str, str] = {}
+    while cockpit.launch.settings.notify != "off":
+        pulse = cockpit.pulse
+        if projection := cockpit.projection:
+            news = _news(projection)
+            fresh = [text for key, text in news.items() if key not in known and root == projection.top.id]
+            root, known = projection.top.id, news
+            if fresh and anyio.current_time() - cockpit.last_key > _PRESENT_SECONDS:
+                await _alert(seat, one_line(fresh[0], 120))
+        await cockpit.until(lambda seen=pulse: cockpit.pulse != seen)
+
+
+def _news(projection: Projection) -> dict[str, str]:
+    news = {each.id: f"{each.name} needs you: {each.detail}" for each in projection.approvals()}
+    root = projection.top.state
+    if root.pause and root.pause.reason in ("quota", "storage"):
+        news[root.pause.id] = f"Paused: {root.title}"
+    elif root.status in ("completed", "failed"):
+        news[f"run {root.run}"] = f"{root.status.capitalize()}: {root.title}"
+    return news
+
+
+async def _alert(seat: Seat, text: str) -> None:
+    launch = seat.cockpit.launch
+    if launch.settings.notify != "desktop" or not await desktop.notify(text, launch.env):
+        seat.app.bell()

@@ -1,0 +1,191 @@
+"""A seat on a Textual screen: two widgets, and a painter that sleeps until something changes."""
+
+import time
+import traceback
+from contextlib import AbstractContextManager
+from typing import ClassVar
+
+import anyio
+from textual import events
+from textual.app import App, ComposeResult
+from textual.driver import Driver
+
+from .canvas import Canvas
+from .cockpit import Cockpit
+from .dialogs import Press
+from .drafts import Drafts
+from .drawing.chrome import SPINS_PER_SECOND
+from .frame import compose
+from .keyboard import Keyboard
+from .launch import Parting
+from .seat import Seat
+
+_FOCUSED_SECONDS, _UNFOCUSED_SECONDS = 0.05, 0.4
+_WHEEL_ROWS = 3
+
+
+class AxlApp(App[None], inherit_bindings=False):
+    ENABLE_COMMAND_PALETTE = False
+    ALLOW_SELECT = False
+    CSS: ClassVar[str] = """
+    Screen { layers: canvas prompt; overflow: hidden hidden; }
+    Canvas { layer: canvas; width: 100%; height: 100%; }
+    Prompt {
+        layer: prompt; dock: top; height: 1; margin-left: 2; padding: 0; scrollbar-size: 0 0;
+        background: ansi_default; color: ansi_default;
+    }
+    Prompt .text-area--placeholder { color: ansi_default; text-style: dim; }
+    Prompt:ansi .text-area--cursor { color: ansi_default; background: ansi_default; text-style: reverse; }
+    """
+
+    def __init__(
+        self, cockpit: Cockpit, pane: str | None = None, driver_class: type[Driver] | None = None
+    ) -> None:
+        super().__init__(driver_class=driver_class, ansi_color=True)
+        self.theme = "ansi-dark"
+        self.animation_level = "none"
+        self.cockpit = cockpit
+        self.seat = Seat(cockpit, self, pane)
+        self.keyboard = Keyboard(self.seat)
+        self.drafts = Drafts(self.seat)
+        self.canvas = Canvas(self._clicked, self.seat.copy)
+        self._transcript_rows = range(0)
+        self._prompt_place: tuple[range, int] | None = None
+        self._paint_due = False
+        self._last_key = -60.0
+        self._painter = anyio.CancelScope()
+        self.mounted = anyio.Event()
+
+    @property
+    def has_draft(self) -> bool:
+        return bool(self.seat.prompt.text.strip() or self.seat.dialog or self.seat.outbox)
+
+    def entered(self) -> AbstractContextManager[None]:
+        """Tasks that start in this block may touch the app's widgets."""
+        return self._context()
+
+    def compose(self) -> ComposeResult:
+        yield self.canvas
+        yield self.seat.prompt
+
+    def on_mount(self) -> None:
+        self.paint()
+        self.cockpit.tasks.start_soon(self._keep_painting)
+        self.call_after_refresh(self.mounted.set)
+
+    async def on_unmount(self) -> None:
+        self._painter.cancel()
+        self.seat.close_dialogs()
+        await self.drafts.flush()
+
+    def on_resize(self) -> None:
+        self._paint_soon()
+
+    def on_text_area_changed(self) -> None:
+        self._paint_soon()
+
+    def on_mouse_scroll_up(self) -> None:
+        self.keyboard.wheel(-_WHEEL_ROWS)
+        self._paint_soon()
+
+    def on_mouse_scroll_down(self) -> None:
+        self.keyboard.wheel(_WHEEL_ROWS)
+        self._paint_soon()
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Paste):
+            press = Press("paste", event.text)
+        elif isinstance(event, events.Key):
+            typed = event.character if event.is_printable and "alt+" not in event.key else None
+            press = Press(event.key, typed or "", self.cockpit.keys.action(event.key, event.character))
+        else:
+            await super().on_event(event)
+            return
+        self.app_focus, self._last_key = True, anyio.current_time()
+        await self.keyboard.press(press)
+        self._paint_soon()
+
+    def paint(self) -> None:
+        self._paint_due = False
+        prompt, (width, height) = self.seat.prompt, self.size
+        if not (width and height and prompt.is_attached) or (self.cockpit.editing and not self.seat.pane):
+            return
+        self.drafts.follow()
+        self.keyboard.cards.refresh()
+        frame = compose(self.seat, self.keyboard, width, height, animate=self._watched())
+        self._transcript_rows = frame.transcript
+        self.canvas.show(frame.rows)
+        prompt.suggest(frame.hint)
+        if (frame.prompt, width) != self._prompt_place:
+            self._prompt_place = (frame.prompt, width)
+            # Moved out of sight and not hidden, so that it keeps the focus and its wrapping.
+            prompt.styles.offset = (0, frame.prompt.start if frame.prompt else height + 1)
+            prompt.styles.height, prompt.styles.width = max(len(frame.prompt), 1), max(width - 3, 2)
+            self.call_after_refresh(self._settle_prompt)
+
+    def _settle_prompt(self) -> None:
+        self.seat.prompt.scroll_cursor_visible()
+        self._paint_soon()
+
+    def _paint_soon(self) -> None:
+        """After the keys that are already waiting."""
+        if not self._paint_due:
+            self._paint_due = True
+            self.call_later(self.paint)
+
+    def _watched(self) -> bool:
+        panes, session = self.cockpit.panes, self.seat.pane or self.cockpit.root
+        if anyio.current_time() - self._last_key < 2:
+            return True
+        return panes.focused(session) if panes and session else self.app_focus
+
+    async def _keep_painting(self) -> None:
+        cockpit, seat = self.cockpit, self.seat
+        painted: object = None
+        with self._painter:
+            while True:
+                revision, view, watched = cockpit.revision, seat.view, self._watched()
+                moving = bool(seat.doing or (view and view.state.working_since))
+                moving |= bool(
+                    seat.dialog and cockpit.projection and cockpit.projection.top.state.working_since
+                )
+                ticks = SPINS_PER_SECOND if watched else 1
+                tick = int(time.monotonic() * ticks) if moving else None
+                # Another session's events change nothing in a pane, unless its tree is open.
+                shared = (
+                    (cockpit.link, cockpit.plan, cockpit.look)
+                    if seat.pane and not seat.dialog
+                    else cockpit.pulse
+                )
+                stamp = (id(view), view and view.revision, seat.revision, shared, tick)
+                began = time.process_time()
+                if stamp != painted:
+                    painted = stamp
+                    self._paint_guarded()
+                rest = _FOCUSED_SECONDS if watched else _UNFOCUSED_SECONDS
+                await anyio.sleep(max(rest, min(5 * (time.process_time() - began), 2)))
+                with anyio.move_on_after(1 / ticks if moving else None):
+                    await cockpit.until(lambda seen=revision: cockpit.revision != seen)
+
+    def _paint_guarded(self) -> None:
+        try:
+            self.paint()
+        except Exception as error:
+            self._handle_exception(error)
+
+    def _clicked(self, y: int) -> None:
+        # A click that only brings the focus to a pane should not rearrange it.
+        if self.seat.transcript and y in self._transcript_rows and self._watched():
+            self.seat.transcript.toggle(y - self._transcript_rows.start)
+            self._paint_soon()
+
+    def _handle_exception(self, error: Exception) -> None:
+        # Textual's own report prints local variables, and one of them may be a key.
+        path = self.cockpit.store.report("".join(traceback.format_exception(error)))
+        fault = f"failed ({type(error).__name__}; details in {path}). The work goes on."
+        self._painter.cancel()
+        if self.seat.pane:
+            self.cockpit.warn(f"A pane {fault}")
+        else:
+            self.cockpit.leave(Parting(1, f"The terminal UI {fault} {self.cockpit.way_back()}".strip()))
+        self.exit(return_code=1)

@@ -1,0 +1,181 @@
+"""What waits for the person: an approval, a question or a plan. A card never takes keys meant for a draft."""
+
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+import anyio
+from rich.text import Text
+
+from ...protocol.content import Approval
+from ...sdk.text import one_line
+from .commands.messages import deliver
+from .dialogs import Choice, Field, Menu, Press, words
+from .drawing.code import diff_rows
+from .drawing.look import Look
+from .drawing.rows import exact, prose
+from .seat import Seat
+
+Deed = Callable[[Seat], Awaitable[object]]
+
+# A key that was on its way when the card appeared must not answer it.
+_GRACE_SECONDS = 0.4
+
+
+@dataclass
+class _Card:
+    key: str
+    menu: Menu[Deed]
+    since: float
+    question: Approval | None
+    """Set when the shown session itself asks, so that typed text answers it."""
+    had_draft: bool
+
+
+class Cards:
+    def __init__(self, seat: Seat) -> None:
+        self._seat = seat
+        self._card: _Card | None = None
+        self._answering: set[str] = set()
+
+    @property
+    def menu(self) -> Menu[Deed] | None:
+        return self._card.menu if self._card else None
+
+    @property
+    def question(self) -> Approval | None:
+        """The question that the prompt's text would answer."""
+        return self._card.question if self._card and not self._card.had_draft else None
+
+    def refresh(self) -> None:
+        seat = self._seat
+        waiting = [each for each in self._approvals() if each.id not in self._answering]
+        key = waiting[0].id if waiting else self._plan()
+        if key is None:
+            self._card = None
+            return
+        if self._card is None or self._card.key != key:
+            menu = approval_menu(waiting[0]) if waiting else _plan_menu()
+            own = waiting and waiting[0].is_question and seat.view and waiting[0].session == seat.view.id
+            self._card = _Card(key, menu, anyio.current_time(), waiting[0] if own else None, True)
+        if waiting:
+            self._card.menu.title = _title(waiting[0]) + (f" (1 of {len(waiting)})" if waiting[1:] else "")
+        if seat.prompt.text or seat.dialog:
+            self._card.since = anyio.current_time()
+        self._card.had_draft &= bool(seat.prompt.text)
+
+    def hold(self) -> None:
+        """The last key went elsewhere, so the next may not be meant for the card either."""
+        if self._card:
+            self._card.since = anyio.current_time()
+
+    def press(self, press: Press) -> bool:
+        """Whether the card took the key."""
+        card = self._card
+        if card is None:
+            return False
+        if press.key in ("pageup", "pagedown") and card.menu.scroll.overflows:
+            card.menu.press(press)
+            return True
+        # An answer may begin with a digit, so a question's options wait for Enter.
+        digit = len(press.key) == 1 and "1" <= press.key <= str(len(card.menu.choices)) and not card.question
+        if self._seat.prompt.text or not (digit or press.key in ("up", "down", "enter")):
+            return False
+        if press.key in ("up", "down") or anyio.current_time() - card.since >= _GRACE_SECONDS:
+            card.menu.press(press)
+        if deed := card.menu.answer:
+            self.settle(deed)
+        return True
+
+    def settle(self, deed: Deed) -> None:
+        if self._card:
+            key, self._card = self._card.key, None
+            self._answering.add(key)
+            self._seat.start(self._perform, key, deed)
+
+    async def _perform(self, seat: Seat, key: str, deed: Deed) -> None:
+        try:
+            await deed(seat)
+        finally:
+            self._answering.discard(key)
+
+    def _approvals(self) -> list[Approval]:
+        projection, view = self._seat.cockpit.projection, self._seat.view
+        if not (projection and view):
+            return []
+        own = list(view.state.approvals.values())
+        return own if self._seat.pane else own + [each for each in projection.approvals() if each not in own]
+
+    def _plan(self) -> str | None:
+        view = self._seat.view
+        if not (view and self._seat.cockpit.plan and view.state.prompt and view.state.prompt.mode.plan):
+            return None
+        key = view.state.prompt.id
+        ready = view.state.status == "completed" and not self._seat.outbox
+        return key if ready and key not in self._answering and key != self._seat.declined_plan else None
+
+
+def _title(approval: Approval) -> str:
+    name = one_line(approval.name, 40)
+    return f"! {name} asks" if approval.is_question else f"! {name} needs approval: {approval.tool}"
+
+
+def approval_menu(approval: Approval) -> Menu[Deed]:
+    choices: list[Choice[Deed]]
+    if approval.is_question:
+        choices = [Choice(each, partial(answer, approval=approval, text=each)) for each in approval.options]
+        choices.append(Choice("Type an answer…", partial(answer, approval=approval, text=None)))
+    else:
+        choices = [
+            Choice("Allow once", partial(_approve, approval=approval, for_tree=False)),
+            Choice("Allow for this tree", partial(_approve, approval=approval, for_tree=True)),
+            Choice("Deny, and say why…", partial(_deny, approval=approval)),
+        ]
+    return Menu(_title(approval), partial(_detail, approval), choices, urgent=True)
+
+
+def _detail(approval: Approval, look: Look, width: int) -> list[Text]:
+    if approval.is_question:
+        return prose(approval.detail, width)
+    detail = approval.detail or json.dumps(approval.arguments, indent=2, ensure_ascii=False)
+    if approval.tool in ("edit", "write") and "\n@@ " in detail:
+        rows, _ = diff_rows(exact(detail.replace("\r\n", "\n")), look, width, names=True)
+    else:
+        rows = prose(exact(detail), width, look.bold)
+    return rows + (prose(approval.why, width, look.dim) if approval.why else [])
+
+
+async def answer(seat: Seat, approval: Approval, text: str | None) -> None:
+    text = text or await seat.ask(Field(f"Answer {approval.name}", approval.detail))
+    if text:
+        await (await seat.cockpit.client()).answer(approval.id, text)
+
+
+async def _approve(seat: Seat, approval: Approval, for_tree: bool) -> None:
+    await (await seat.cockpit.client()).approve(approval.id, for_tree=for_tree)
+
+
+async def _deny(seat: Seat, approval: Approval) -> None:
+    reason = await seat.ask(Field(f"Deny {approval.tool}", f"Tell {approval.name} why, or leave it empty."))
+    if reason is not None:
+        await (await seat.cockpit.client()).deny(approval.id, reason)
+
+
+def _plan_menu() -> Menu[Deed]:
+    choices: list[Choice[Deed]] = [
+        Choice("Yes, carry it out", _accept_plan),
+        Choice("No, keep planning", _decline_plan),
+    ]
+    return Menu("Go ahead with this plan?", words(""), choices)
+
+
+async def _accept_plan(seat: Seat) -> None:
+    seat.cockpit.plan = False
+    await deliver(seat, "The plan is accepted. Carry it out.")
+
+
+async def _decline_plan(seat: Seat) -> None:
+    prompt = seat.need_view().state.prompt
+    seat.declined_plan = prompt.id if prompt else None
+    seat.tell("Say what to change. The tree stays read-only.")

@@ -1,0 +1,214 @@
+"""What all terminals of one tree share: the client, the one subscription, the panes and the way out."""
+
+import os
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
+from datetime import UTC, datetime
+from typing import Protocol
+
+import anyio
+from anyio.abc import TaskGroup
+
+from ...protocol.errors import DaemonStopping, Disconnected
+from ...protocol.tasks import Signal, background
+from ...sdk import AxlError, Client, Options, Projection, Subscription
+from .drawing.look import look_for
+from .keys import Keymap
+from .launch import Launch, Parting
+from .store import Store
+
+_TIDYING_SECONDS = 8
+
+
+class Panes(Protocol):
+    async def focus(self, session: str) -> None: ...
+    async def focus_next(self, session: str, step: int) -> None: ...
+    async def close(self, session: str) -> None: ...
+    async def zoom(self, session: str) -> None: ...
+    def has_pane(self, session: str) -> bool: ...
+    def focused(self, session: str) -> bool: ...
+
+
+OpenPanes = Callable[[Subscription], AbstractAsyncContextManager[Panes | None]]
+
+
+class Cockpit:
+    def __init__(
+        self, launch: Launch, tasks: TaskGroup, now: Callable[[], datetime] = lambda: datetime.now(UTC)
+    ) -> None:
+        self.launch, self.tasks, self.now = launch, tasks, now
+        self.store = Store(launch.home, launch.env)
+        self.keys = Keymap(launch.settings.keys)
+        self.look = look_for(launch.settings.theme, colour=not launch.env.get("NO_COLOR"))
+        self.folder = launch.options.cwd or os.getcwd()
+        self.options = launch.options
+        self.plan = launch.options.plan
+        self.model = launch.options.model or launch.settings.model
+        """What a new root would use, as far as is known."""
+        self.history: list[str] = []
+        self.warnings = list(self.keys.warnings)
+
+        self.root = launch.session
+        self.inline: str | None = None
+        """The child that the root's terminal shows in place of the root."""
+        self.projection: Projection | None = None
+        self.link = "starting"
+        """Why the projection may be behind. Empty when it is current."""
+        self.panes: Panes | None = None
+        self.parting: Parting | None = None
+        self.quitting = False
+        self.editing = False
+        self.last_key = -60.0
+
+        self.changed = Signal()
+        self.revision = 0
+        """Rises with every change."""
+        self.pulse = 0
+        """Rises with every change but streamed text, which only one terminal shows."""
+        self.in_order = anyio.Lock()
+        """Held to send, so that messages arrive as they were typed."""
+        self._creating = anyio.Lock()
+        self._client: Client | None = None
+        self._flags_apply = launch.session is not None
+        self._scope = anyio.CancelScope()
+
+    def touch(self, *, pulse: bool = True) -> None:
+        self.revision += 1
+        self.pulse += pulse
+        self.changed.notify()
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+            self.touch()
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            await self.changed.wait()
+
+    async def client(self) -> Client:
+        while self._client is None:
+            await self.changed.wait()
+        return self._client
+
+    def granted(self, capability: str) -> bool:
+        return self._client is None or capability in self._client.capabilities
+
+    def options_for(self, session: str) -> Options:
+        """The flags that configure a session are for the one that the command line named."""
+        keep = self._flags_apply and session == self.root
+        unset = {} if keep else {"model": None, "cwd": None, "access": None}
+        return self.options.model_copy(update={"plan": self.plan, **unset})
+
+    def prefer(self, model: str) -> None:
+        self.model, self.options = model, self.options.model_copy(update={"model": model})
+        self.touch()
+
+    async def need_root(self, *, ready: bool = False) -> str:
+        client = await self.client()
+        async with self._creating:
+            if self.root is None:
+                self.open((await client.create(self.options, ready=ready)).id)
+        await self.until(lambda: self.projection or self.root is None)
+        if self.root is None:
+            raise AxlError("The session was closed before this could be done. Try again.")
+        return self.root
+
+    def open(self, root: str | None) -> None:
+        """Show another root, or (None) a new one. The present one goes on working."""
+        if root != self.root:
+            self.root, self.projection, self._flags_apply = root, None, False
+        self.inline = None
+        self.touch()
+
+    def leave(self, parting: Parting) -> None:
+        if self.parting is None:
+            self.parting = parting
+            self._scope.deadline = anyio.current_time() + (_TIDYING_SECONDS if self._client else 0)
+            self.touch()
+
+    def way_back(self) -> str:
+        return f"`axl attach {self.root}` opens this session again." if self.root else ""
+
+    async def run(self, open_panes: OpenPanes | None) -> None:
+        """Until someone leaves, or the daemon does. The panes are closed by then."""
+        try:
+            with self._scope:
+                async with self.launch.connect() as client, background() as tasks:
+                    self._client, self.link = client, ""
+                    self.touch()
+                    tasks.start_soon(self._notice_end, client)
+                    while self.parting is None:
+                        if self.root:
+                            await self._follow(client, self.root, open_panes)
+                        await self.until(lambda: self.root or self.parting)
+        except AxlError as error:
+            await self._lost(error)
+
+    async def _notice_end(self, client: Client) -> None:
+        await self._lost(await client.ended())
+
+    async def _lost(self, error: AxlError) -> None:
+        # A `/quit` in progress knows better how the shutdown went.
+        await self.until(lambda: not self.quitting or self.parting)
+        stopped = isinstance(error, DaemonStopping)
+        cause = "The daemon was stopped." if stopped else str(error)
+        way_back = self.way_back() if self.projection else ""
+        self.leave(Parting(0 if stopped else error.exit_status, f"{cause} {way_back}".strip()))
+
+    async def _follow(self, client: Client, root: str, open_panes: OpenPanes | None) -> None:
+        try:
+            async with client.subscribe(root) as watch:
+                top = watch.projection.top.state
+                if self.root != root:
+                    return
+                self.root = top.spec.root
+                if top.spec.id != top.spec.root:
+                    self.inline, self._flags_apply = top.spec.id, False
+                    return
+                self.plan = self.plan or bool(top.prompt and top.prompt.mode.plan)
+                self.projection = watch.projection
+                async with background() as tasks:
+                    tasks.start_soon(self._mirror, client, watch)
+                    try:
+                        async with open_panes(watch) if open_panes else nullcontext() as self.panes:
+                            await self.until(lambda: self.projection is None or self.parting)
+                    finally:
+                        self.panes = None
+        except AxlError as error:
+            if isinstance(error, Disconnected) or root == self.launch.session:
+                raise
+            self.warn(str(error))
+            self.open(None)
+
+    async def _mirror(self, client: Client, watch: Subscription) -> None:
+        instance, working, seen = client.instance, False, None
+        try:
+            async for projection in watch:
+                if self.root != projection.top.id or self.projection is None:
+                    return
+                self.projection, self.link = projection, "" if watch.current else "reconnecting"
+                news = (projection, len(projection.events), projection.halted, watch.current)
+                self.touch(pulse=news != seen)
+                seen = news
+                if watch.current:
+                    pause = projection.top.state.pause
+                    if working and client.instance != instance and not projection.settled:
+                        self.attempt(self._resume_after_crash, client, projection)
+                    instance = client.instance
+                    working = not projection.settled and not (pause and pause.reason in ("crash", "shutdown"))
+        except Disconnected as error:
+            await self._lost(error)
+
+    async def _resume_after_crash(self, client: Client, projection: Projection) -> None:
+        if any(view.state.pause and view.state.pause.reason == "crash" for view in projection.walk()):
+            await client.resume(projection.top.id)
+
+    def attempt(self, work: Callable[..., Awaitable[object]], *arguments: object) -> None:
+        async def guarded() -> None:
+            try:
+                await work(*arguments)
+            except AxlError as error:
+                self.warn(str(error))
+
+        self.tasks.start_soon(guarded)

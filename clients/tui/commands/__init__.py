@@ -1,0 +1,1 @@
+"""What people can ask of the TUI. `table` lists every slash command."""

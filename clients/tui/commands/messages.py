@@ -1,0 +1,130 @@
+"""Writing to the session that is shown."""
+
+from textual.app import SuspendNotSupported
+
+from ....protocol import content
+from ....protocol.errors import NeedsLogin
+from ....sdk import AxlError
+from .. import desktop
+from ..dialogs import Picker
+from ..seat import Seat
+from . import models
+
+
+async def deliver(seat: Seat, text: str, interrupt: bool = False) -> None:
+    """A message that is not accepted goes back to the prompt."""
+    cockpit, shown, accepted = seat.cockpit, seat.view, False
+
+    async def send() -> None:
+        session = shown.id if shown else await seat.session(ready=True)
+        client = await cockpit.client()
+        await client.send(session, text, interrupt=interrupt, options=cockpit.options_for(session))
+
+    seat.outbox.append(text)
+    seat.touch()
+    try:
+        async with cockpit.in_order:
+            try:
+                await send()
+            except NeedsLogin as error:
+                seat.tell(str(error), "warning")
+                if not await models.set_up(seat):
+                    return
+                await send()
+            accepted = True
+    finally:
+        seat.outbox.remove(text)
+        if not accepted:
+            _give_back(seat, text)
+
+
+def _give_back(seat: Seat, text: str) -> None:
+    if seat.app.is_running and seat.prompt.is_attached:
+        seat.prompt.put("\n".join(filter(None, (text, seat.prompt.message))))
+
+
+def queued(seat: Seat) -> list[content.Message]:
+    return (
+        [each for each in seat.view.state.messages.values() if each.sender == "person"] if seat.view else []
+    )
+
+
+async def _take_back(seat: Seat) -> str:
+    if not (waiting := queued(seat)):
+        raise AxlError("No message is queued.")
+    await (await seat.cockpit.client()).withdraw(seat.need_view().id, waiting[-1].id)
+    return waiting[-1].text
+
+
+async def withdraw(seat: Seat, _: str) -> None:
+    _give_back(seat, await _take_back(seat))
+
+
+async def hurry(seat: Seat) -> None:
+    """Have what is queued read now."""
+    await deliver(seat, await _take_back(seat), interrupt=True)
+
+
+async def shell(seat: Seat, command: str) -> None:
+    with seat.busy(f"! {command}"):
+        await (await seat.cockpit.client()).shell(await seat.session(), command)
+
+
+async def plan(seat: Seat, task: str) -> None:
+    cockpit = seat.cockpit
+    cockpit.plan = bool(task) or not cockpit.plan
+    cockpit.touch()
+    if cockpit.projection and not cockpit.projection.settled:
+        seat.tell(
+            "The tree is at work in its present mode. The change applies to your next prompt.", "warning"
+        )
+    elif cockpit.plan and not task:
+        seat.tell("Plan mode: the tree only reads until you accept its plan.")
+    if task:
+        await deliver(seat, task)
+
+
+async def compact(seat: Seat, _: str) -> None:
+    view = seat.need_view()
+    with seat.busy("Summarising the older context"):
+        await (await seat.cockpit.client()).compact(view.id)
+    if view.state.live:
+        seat.tell("The context will be summarised before the next step.")
+
+
+async def reuse(seat: Seat, picker: Picker) -> None:
+    await picker.closed.wait()
+    if picker.answer:
+        seat.prompt.put(picker.answer)
+
+
+async def copy(seat: Seat, _: str) -> None:
+    answers = (each.text for each in reversed(seat.need_view().entries) if isinstance(each, content.Text))
+    if not (text := next(answers, "")):
+        raise AxlError("There is no answer to copy yet.")
+    seat.copy(text)
+
+
+async def edit(seat: Seat, _: str) -> None:
+    cockpit = seat.cockpit
+    if seat.pane:
+        raise AxlError(
+            "An editor needs the root's terminal. There, open this child with "
+            f"/subagents open {seat.need_view().name} and press {cockpit.keys.label('editor')}."
+        )
+    text, failure = seat.prompt.message, None
+    cockpit.editing = True
+    try:
+        with seat.app.batch_update(), seat.app.suspend():
+            # Textual restores the screen only when this block ends without an exception.
+            try:
+                text = await desktop.edit(text, cockpit.launch.env)
+            except AxlError as error:
+                failure = error
+    except SuspendNotSupported as error:
+        raise AxlError("This terminal cannot be lent to an editor.") from error
+    finally:
+        cockpit.editing = False
+    if failure:
+        raise failure
+    seat.prompt.put(text)

@@ -1,0 +1,121 @@
+"""Choosing a model, and setting one up on the first run."""
+
+from ....protocol.reports import ModelOffer, ProviderOffer
+from ....sdk import AxlError
+from ...display import model_label, tokens
+from ..dialogs import Choice, Field, Menu, Picker, words
+from ..launch import Parting
+from ..seat import Seat
+
+
+async def greet(seat: Seat) -> None:
+    """Find out what a new session would use, and offer the set-up when that is nothing."""
+    cockpit = seat.cockpit
+    if cockpit.model:
+        return
+    client = await cockpit.client()
+    if not cockpit.granted("models"):
+        return
+    current = (await client.models()).current
+    cockpit.model = cockpit.model or current
+    if cockpit.model or seat.outbox or seat.dialog or seat.doing:
+        return
+    if seat.prompt.text:
+        seat.tell("No model is set up yet. Sending will ask for one.")
+    else:
+        await set_up(seat)
+
+
+async def login(seat: Seat, _: str) -> None:
+    await set_up(seat)
+
+
+async def set_up(seat: Seat) -> bool:
+    """Whether a model is ready at the end."""
+    client = await seat.cockpit.client()
+    with seat.busy("Looking for providers"):
+        offers = await client.models()
+    providers = sorted(offers.providers, key=lambda each: not each.ready)
+    choices: list[Choice[ProviderOffer | str]] = [
+        Choice(each.label, each, _state(each)) for each in providers
+    ]
+    choices.append(Choice("Another server", "server", "any chat-completions URL"))
+    if not (seat.pane or seat.cockpit.projection):
+        choices.append(Choice("See the demo first", "demo", "a scripted model; needs no key"))
+    about = words("Choose who runs your model. A key is tested, then stored for your user only.")
+    while chosen := await seat.ask(Menu("Set up a model", about, choices)):
+        if chosen == "demo":
+            seat.cockpit.leave(Parting(demo=True))
+            return False
+        try:
+            if await _log_in(seat, None if isinstance(chosen, str) else chosen):
+                return True
+        except AxlError as error:
+            seat.tell(str(error), "error")
+    if offers.current is None:
+        seat.tell("No model is set up. /login comes back here.")
+    return False
+
+
+def _state(provider: ProviderOffer) -> str:
+    if provider.key_variable:
+        return f"key found ({provider.key_variable})" if provider.ready else "paste a key"
+    return "running on this machine" if provider.ready else "not found on this machine"
+
+
+async def _log_in(seat: Seat, provider: ProviderOffer | None) -> bool:
+    cockpit, base_url, model, key = seat.cockpit, None, None, ""
+    if provider is None:
+        base_url = await seat.ask(Field("The server's URL", "For example http://localhost:8000/v1"))
+        model = base_url and await seat.ask(Field("The model's name", "As that server knows it."))
+        if not model:
+            return False
+        model = model if model.startswith("openai/") else f"openai/{model}"
+        key = await seat.ask(Field("Its key", "Leave it empty if the server needs none.", secret=True))
+    elif provider.key_variable:
+        about = "Paste it here." + (
+            " Leave it empty to keep the one that was found." if provider.ready else ""
+        )
+        key = await seat.ask(Field(f"Your {provider.label} key", about, secret=True))
+        key = key if key or provider.ready else None
+    if key is None:
+        return False
+    client = await cockpit.client()
+    with seat.busy("Testing it with one small request"):
+        name = provider.name if provider else "openai"
+        done = await client.login(name, key=key or None, base_url=base_url, model=model)
+    await _use(seat, done.model)
+    return True
+
+
+async def model(seat: Seat, name: str) -> None:
+    if not name:
+        with seat.busy("Listing models"):
+            offers = await (await seat.cockpit.client()).models()
+        spec = seat.view.state.spec if seat.view else None
+        current = spec.model.name if spec and spec.model else seat.cockpit.model
+        ordered = sorted(offers.models, key=lambda each: (each.name != current, not each.ready))
+        choices = [Choice(each.name, each.name, _facts(each, current)) for each in ordered]
+        name = await seat.ask(Picker("Model", choices, free=True)) or ""
+    if name:
+        with seat.busy("Changing the model"):
+            await _use(seat, name)
+
+
+async def _use(seat: Seat, name: str) -> None:
+    view = seat.view
+    if view:
+        name = (await (await seat.cockpit.client()).set_model(view.id, name)).model or name
+    if not (view and view.state.spec.parent):
+        seat.cockpit.prefer(name)
+    seat.tell(f"The model is now {model_label(name)}.")
+
+
+def _facts(offer: ModelOffer, current: str | None) -> str:
+    prices = (offer.input_usd_per_million, offer.output_usd_per_million)
+    facts = (
+        "current" if offer.name == current else "" if offer.ready else "needs /login",
+        tokens(offer.context_tokens) if offer.context_tokens else "",
+        "" if None in prices else "${:g} in, ${:g} out per 1M".format(*prices),
+    )
+    return " · ".join(filter(None, facts))

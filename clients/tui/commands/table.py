@@ -1,0 +1,148 @@
+"""Every slash command, with the capabilities that it uses. A new command is one more row."""
+
+import difflib
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from types import MappingProxyType
+
+from rich.text import Text
+
+from ..cockpit import Cockpit
+from ..dialogs import Pager
+from ..drawing.look import Look
+from ..drawing.rows import hang, prose, row, spread
+from ..keys import DEFAULTS
+from ..seat import Seat
+from . import changes, messages, models, sessions, subagents, workplace
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    usage: str
+    summary: str
+    run: Callable[[Seat, str], Awaitable[None]]
+    uses: tuple[str, ...] = ()
+    """It is offered when at least one of these is granted."""
+    complete: Callable[[Seat, Sequence[str]], Iterable[str]] | None = None
+    """The words that may follow those given."""
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, *self.aliases)
+
+    @property
+    def synopsis(self) -> str:
+        return f"/{self.name} {self.usage}".strip()
+
+
+async def show_help(seat: Seat, _: str) -> None:
+    keys = seat.cockpit.keys
+    sections = {
+        "Keys": [(keys.label(action), about, action) for action, (_, about) in DEFAULTS.items()],
+        "In the prompt": [
+            ("@", "Complete a file's name", ""),
+            ("!COMMAND", "Run it yourself; the model sees the output", ""),
+            ("↑ ↓", "Take back a queued message; earlier prompts", ""),
+            ("Mouse", "Scroll; click to unfold; drag to copy", ""),
+        ],
+        "Commands": [(each.synopsis, each.summary, "") for each in offered(seat.cockpit)],
+    }
+
+    def body(look: Look, width: int) -> list[Text]:
+        rows: list[Text] = []
+        for title, lines in sections.items():
+            column = min(max(len(name) for name, _, _ in lines) + 2, width // 3)
+            names = row(("name in [keys]" if title == "Keys" and width >= 76 else "", look.dim))
+            rows += [Text(), spread(row((title, look.bold)), names, min(width, 80))]
+            for name, about, action in lines:
+                label = row((name.ljust(column), look.accent))
+                if len(name) >= column:
+                    rows, label = [*rows, label], row(" " * column)
+                first, *rest = hang(label, prose(about, width - column))
+                rows += [spread(first, row((action if names else "", look.dim)), min(width, 80)), *rest]
+        return rows[1:]
+
+    seat.open(Pager("Help", body))
+
+
+COMMANDS: tuple[Command, ...] = (
+    Command("help", "", "Keys and commands", show_help),
+    Command(
+        "subagents",
+        "[VERB] [NAME]",
+        "The tree; or focus, open, close, send, interrupt, resume, dispose",
+        workplace.tree,
+        ("subscribe", "send", "interrupt", "dispose", "resume"),
+        subagents.complete,
+        ("tree",),
+    ),
+    Command("plan", "[TASK]", "Only read, until you accept a plan", messages.plan, ("send",)),
+    Command("model", "[NAME]", "Change this agent's model", models.model, ("models", "set_model")),
+    Command("clear", "", "Start a new session", sessions.clear, ("create",), aliases=("new",)),
+    Command(
+        "resume",
+        "[SESSION]",
+        "Continue stopped work, or open a session",
+        sessions.resume,
+        ("resume", "sessions"),
+    ),
+    Command("sessions", "[SESSION]", "Open another session", sessions.pick, ("sessions", "tree")),
+    Command("compact", "", "Summarise the older context", messages.compact, ("compact",)),
+    Command("undo", "", "Revert the files that the last prompt changed", changes.undo, ("undo",)),
+    Command("redo", "", "Put those changes back", changes.redo, ("undo",)),
+    Command(
+        "diff", "[NAME]", "A worktree child's unmerged changes", changes.diff, ("diff",), subagents.names
+    ),
+    Command(
+        "merge", "[NAME]", "Merge them into its parent's files", changes.merge, ("merge",), subagents.names
+    ),
+    Command("spawn", "NAME TASK", "Start a child yourself", subagents.spawn, ("spawn",)),
+    Command("timeline", "", "Who ran when, and what it cost", workplace.timeline, aliases=("cost",)),
+    Command("approvals", "", "What waits for you, in every tree", workplace.approvals, ("approvals",)),
+    Command("withdraw", "", "Take back the last queued message", messages.withdraw, ("withdraw",)),
+    Command("copy", "", "Copy the last answer", messages.copy),
+    Command("login", "", "Set up a provider", models.login, ("login",)),
+    Command("trust", "", "Trust this project's configuration", workplace.trust, ("trust",)),
+    Command("doctor", "", "Check the installation", workplace.doctor, ("doctor",)),
+    Command(
+        "theme",
+        "[NAME]",
+        "Dark or light",
+        workplace.theme,
+        (),
+        lambda _, before: () if before else workplace.THEMES,
+    ),
+    Command("detach", "", "Leave; the tree goes on working", sessions.detach),
+    Command("quit", "", "Stop the work and the daemon, and leave", sessions.quit_all, aliases=("exit",)),
+)
+
+GESTURES: Mapping[str, str] = MappingProxyType(
+    {
+        "shell": "!COMMAND",
+        "files": "@",
+        "approve": "the approval card",
+        "deny": "the approval card",
+        "answer": "the question card",
+    }
+)
+"""The capabilities that are offered without a slash command."""
+
+
+def offered(cockpit: Cockpit) -> list[Command]:
+    return [each for each in COMMANDS if not each.uses or any(map(cockpit.granted, each.uses))]
+
+
+def find(seat: Seat, name: str) -> Command | None:
+    """None after telling the person why not."""
+    command = next((each for each in COMMANDS if name.lower() in each.names), None)
+    if command is None:
+        close = difflib.get_close_matches(name, [each.name for each in offered(seat.cockpit)], n=1)
+        advice = f"Did you mean /{close[0]}?" if close else "/help lists them."
+        seat.tell(f"There is no command /{name}. {advice} A space before it sends it as text.", "error")
+    elif command not in offered(seat.cockpit):
+        seat.tell(f"/{name} is unavailable: this connection was not granted `{command.uses[0]}`.", "error")
+    else:
+        return command
+    return None

@@ -1,0 +1,90 @@
+"""The list that opens under `/` and `@`."""
+
+import re
+from contextlib import suppress
+
+import anyio
+
+from ...sdk import AxlError
+from .commands.table import offered
+from .dialogs import Choice, Press
+from .seat import Seat
+
+_MENTION = re.compile(r"(?:^|\s)(@\S*)\Z")
+_PAUSE_SECONDS = 0.03
+
+
+class Completion:
+    def __init__(self, seat: Seat) -> None:
+        self._seat = seat
+        self.choices: list[Choice[str]] = []
+        self.selected = 0
+        self._before = ""
+        self._word = ""
+        """The end of the text, which a choice replaces."""
+        self._fresh = self._moved = False
+
+    def refresh(self, *, quiet: bool = False) -> None:
+        """`quiet`: this text was recalled, not typed."""
+        before = self._seat.prompt.before_cursor
+        if before == self._before:
+            return
+        self._before, self.selected, self._moved, self._fresh = before, 0, False, True
+        if quiet:
+            self.choices = []
+        elif (mention := _MENTION.search(before[-400:])) and self._seat.cockpit.granted("files"):
+            self._word, self._fresh = mention[1], False
+            self.choices = [each for each in self.choices if each.value.startswith("@")]
+            self._seat.start(self._find_files, before)
+        else:
+            self.choices = self._commands(before) if before.startswith("/") and "\n" not in before else []
+
+    def press(self, press: Press) -> bool:
+        """Whether the list used the key up. Enter on a command completes it and goes on to run it."""
+        if not self.choices:
+            return False
+        if press.key in ("up", "down"):
+            self.selected = (self.selected + (1 if press.key == "down" else -1)) % len(self.choices)
+            self._moved = True
+        elif press.key == "escape":
+            self.choices = []
+        elif press.key == "tab":
+            self._accept()
+        elif press.key == "enter":
+            whole = any(each.value == self._word for each in self.choices)
+            if not self._moved and (whole or not self._word or not self._fresh):
+                return False
+            chosen = self._accept()
+            return not chosen.value.startswith("/") or chosen.label.removeprefix(chosen.value)[1:2].isalpha()
+        else:
+            return False
+        return True
+
+    def _accept(self) -> Choice[str]:
+        chosen, self.choices = self.choices[self.selected], []
+        self._seat.prompt.type(
+            chosen.value + ("" if chosen.value.endswith("/") else " "), over=len(self._word)
+        )
+        return chosen
+
+    def _commands(self, before: str) -> list[Choice[str]]:
+        name, *arguments = before.split(" ")
+        commands = offered(self._seat.cockpit)
+        if not arguments:
+            self._word, typed = name, name[1:].lower()
+            fitting = [each for each in commands if any(word.startswith(typed) for word in each.names)]
+            fitting.sort(key=lambda each: typed not in each.names)
+            return [Choice(each.synopsis, f"/{each.name}", each.summary) for each in fitting]
+        self._word = arguments[-1]
+        command = next((each for each in commands if name[1:] in each.names), None)
+        found = command.complete(self._seat, arguments[:-1]) if command and command.complete else ()
+        return [Choice(word, word) for word in found if word.startswith(self._word)]
+
+    async def _find_files(self, seat: Seat, before: str) -> None:
+        await anyio.sleep(_PAUSE_SECONDS)
+        with suppress(AxlError):
+            if before == self._before:
+                paths = await (await seat.cockpit.client()).files(await seat.session(), self._word[1:])
+                if before == self._before:
+                    self.choices = [Choice(path, f"@{path}") for path in paths if path.isprintable()]
+                    self.selected, self._fresh = 0, True

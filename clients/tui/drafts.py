@@ -1,0 +1,64 @@
+"""Each session's unsent text outlives a change of view, a closed pane and a closed terminal."""
+
+import anyio
+import anyio.to_thread
+
+from .seat import Seat
+
+_PAUSE_SECONDS = 0.5
+
+
+class Drafts:
+    def __init__(self, seat: Seat) -> None:
+        self._seat = seat
+        self._owner = ""
+        self._text = ""
+        self._unsaved: dict[str, str] = {}
+        self._disk = anyio.Lock()
+
+    def follow(self) -> None:
+        """Note what is typed, and swap drafts when another session is shown."""
+        seat, cockpit = self._seat, self._seat.cockpit
+        unborn = f"new:{cockpit.folder}"
+        owner = seat.pane or (seat.view.id if seat.view else self._owner if cockpit.root else unborn)
+        self._note()
+        if owner == self._owner:
+            return
+        # What was typed before the session existed, or had loaded, is meant for it.
+        if self._owner in ("", unborn):
+            if self._owner and self._text:
+                self._unsaved[self._owner] = ""
+        else:
+            seat.prompt.take()
+        self._owner, self._text = owner, ""
+        self._note()
+        seat.start(self._restore, owner)
+
+    async def flush(self) -> None:
+        with anyio.CancelScope(shield=True):
+            self._note(save=False)
+            if self._seat.outbox and self._owner:
+                self._unsaved[self._owner] = "\n\n".join((*self._seat.outbox, self._text)).strip()
+            await self._save()
+
+    def _note(self, *, save: bool = True) -> None:
+        text = self._seat.prompt.message
+        if text != self._text and self._owner:
+            if save and self._owner not in self._unsaved:
+                self._seat.cockpit.attempt(self._save_soon)
+            self._text = self._unsaved[self._owner] = text
+
+    async def _save_soon(self) -> None:
+        await anyio.sleep(_PAUSE_SECONDS)
+        await self._save()
+
+    async def _save(self) -> None:
+        async with self._disk:
+            while self._unsaved:
+                await anyio.to_thread.run_sync(self._seat.cockpit.store.keep_draft, *self._unsaved.popitem())
+
+    async def _restore(self, seat: Seat, owner: str) -> None:
+        await self._save()
+        text = await anyio.to_thread.run_sync(seat.cockpit.store.draft, owner)
+        if text and owner == self._owner and not seat.prompt.text and seat.prompt.is_attached:
+            seat.prompt.put(text)

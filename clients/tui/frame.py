@@ -1,0 +1,124 @@
+"""One seat's whole screen as rows, with a gap where the prompt goes."""
+
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from .dialogs import Finder, choice_rows
+from .drawing import chrome
+from .drawing.entries import Sheet
+from .drawing.rows import cut, hang, prose, row, rule
+from .drawing.transcript import Transcript
+from .keyboard import Keyboard
+from .seat import Seat
+
+_ROOMY_HEIGHT = 20
+
+
+@dataclass(frozen=True)
+class Frame:
+    rows: list[Text]
+    transcript: range
+    prompt: range
+    """Empty while a dialog has the keyboard."""
+    hint: str
+
+
+def compose(seat: Seat, keyboard: Keyboard, width: int, height: int, *, animate: bool) -> Frame:
+    cockpit, view, dialog = seat.cockpit, seat.view, seat.dialog
+    look, compact = cockpit.look, height < _ROOMY_HEIGHT
+    scene = chrome.Scene(look, cockpit.keys, cockpit.now(), width, cockpit.projection, view, animate)
+    header = [chrome.header(scene)] if view and (view.state.spec.parent or compact or cockpit.panes) else []
+    remarks = _remarks(seat, width)[: max(height // 3, 1)]
+
+    if dialog:
+        lines, below = 0, []
+        dock = remarks + dialog.rows(look, width, height - len(remarks))
+        header = header if len(dock) < height - 2 else []
+    else:
+        lines = max(1, min(seat.prompt.rows, height // 3))
+        edge = look.keyword if cockpit.plan else look.warn if seat.prompt.text.startswith("!") else look.faint
+        status = chrome.status(scene, cockpit.model, cockpit.plan, cockpit.link)
+        below = [] if compact else [rule(width, edge), status]
+        room = height - len(header) - lines - len(below) - 1 - len(remarks)
+        doing = chrome.doing(scene, seat.doing, cockpit.link if seat.outbox or view else "")
+        dock = _dock(seat, keyboard, scene, room, None if compact else doing) + remarks
+        scrolled = seat.transcript and seat.transcript.top
+        note = (
+            f"↓ {cockpit.keys.label('bottom')}"
+            if scrolled
+            else "plan mode"
+            if cockpit.plan and compact
+            else ""
+        )
+        dock.append(chrome.edge(width, edge, doing if compact else Text(), row((note, look.accent))))
+
+    room = max(height - len(header) - len(dock) - lines - len(below), 0)
+    body = _transcript(seat, width, max(room - (not compact), 0), compact)
+    if not body and not seat.pane:
+        body = chrome.welcome(scene, cockpit.folder, cockpit.launch.env, bool(cockpit.options.delegate))[
+            :room
+        ]
+        body = [] if cockpit.root and not view else body
+    rows = header + body + [Text()] * (room - len(body)) + dock
+    rows = rows[max(len(rows) + lines + len(below) - height, 0) :]
+    prompt = range(len(rows), len(rows) + lines)
+    rows += hang(("❯ ", look.accent + look.bold), [Text()] * lines) + below
+    return Frame(rows, range(len(header), len(header) + len(body)), prompt, _hint(seat, keyboard, width))
+
+
+def _transcript(seat: Seat, width: int, height: int, compact: bool) -> list[Text]:
+    view = seat.view
+    if view is None:
+        seat.transcript = None
+        return []
+    key = "" if compact else seat.cockpit.keys.label("unfold")
+    sheet = Sheet(seat.cockpit.look, max(width, 8), compact, seat.unfolded, key)
+    if seat.transcript is None or seat.transcript.view.id != view.id:
+        seat.transcript = Transcript(view, sheet)
+    if not isinstance(seat.dialog, Finder):
+        seat.transcript.sought = ""
+    return seat.transcript.window(view, sheet, height) if height else []
+
+
+def _dock(seat: Seat, keyboard: Keyboard, scene: chrome.Scene, room: int, doing: Text | None) -> list[Text]:
+    look, width, completion = scene.look, scene.width, keyboard.completion
+    if completion.choices:
+        return choice_rows(completion.choices, completion.selected, look, width, max(min(room - 1, 8), 1))
+    rows = chrome.queue(scene, seat.outbox, 1 if doing is None else 4)
+    if menu := keyboard.cards.menu:
+        return rows + menu.rows(look, width, max(min(room - len(rows), max(room * 3 // 4, 10)), 3))
+    if doing is None:
+        return chrome.plan(scene, 1) + ([] if seat.pane else chrome.children(scene, 1)) + rows
+    spare = room - len(rows) - 1
+    plan = chrome.plan(scene, max(spare // 5, 1))
+    return ([cut(doing, width)] if doing else []) + chrome.children(scene, spare * 2 // 5) + plan + rows
+
+
+def _remarks(seat: Seat, width: int) -> list[Text]:
+    look, rows = seat.cockpit.look, list[Text]()
+    if remark := seat.remark:
+        mark, style = {"info": ("·", look.accent), "warning": ("▲", look.warn), "error": ("✗", look.bad)}[
+            remark.level
+        ]
+        rows += hang((f"{mark} ", style), prose(remark.text[:2000], width - 2, style))
+    for warning in () if seat.pane else seat.cockpit.warnings:
+        rows += hang(("▲ ", look.warn), prose(warning[:2000], width - 2, look.warn))
+    return rows
+
+
+def _hint(seat: Seat, keyboard: Keyboard, width: int) -> str:
+    view = seat.view
+    if keyboard.cards.question:
+        text = "Type your answer"
+    elif keyboard.cards.menu:
+        text = "Choose with a number, or ↑↓ and Enter"
+    elif view and view.state.disposed:
+        text = "Disposed: it takes no more messages"
+    elif view and view.state.spec.parent:
+        text = f"Message {chrome.name_of(view)}"
+    elif view and view.state.live:
+        text = "Type to steer"
+    else:
+        text = "What should be planned?" if seat.cockpit.plan else "Ask anything"
+    return cut(row(text), width - 4).plain

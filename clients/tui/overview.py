@@ -1,0 +1,116 @@
+"""The whole tree on one screen, to look at and to act on."""
+
+from rich.text import Text
+
+from ...protocol.content import Usage
+from ...sdk.text import one_line
+from ..display import TIMELINE_LEGEND, count, model_label, money, tokens, tree_rows
+from .commands import changes, subagents
+from .dialogs import Dialog, Press, hint
+from .drawing.look import Look
+from .drawing.rows import banded, cut, hang, joined, prose, row, rule
+from .drawing.tree import census, subtree, timeline_table, tree_table
+from .seat import Seat
+
+
+class Overview(Dialog[None]):
+    def __init__(self, seat: Seat, *, timeline: bool = False) -> None:
+        super().__init__()
+        self._seat, self._timeline = seat, timeline
+        self._selected = seat.view.id if seat.view else ""
+
+    def rows(self, look: Look, width: int, height: int) -> list[Text]:
+        projection, now = self._seat.cockpit.projection, self._seat.cockpit.now()
+        title = row(("Timeline" if self._timeline else "Tree", look.accent + look.bold))
+        if projection is None:
+            return [rule(width, look.accent, title), hint("No session yet · Esc closes", look, width)]
+        nodes = tree_rows(projection, now)
+        at = next((index for index, node in enumerate(nodes) if node.view.id == self._selected), 0)
+        total: Usage = nodes[0].subtree_usage
+        totals = (
+            f"{tokens(total.tokens)} tokens",
+            money(total.cost_usd),
+            count(nodes[0].subtree_files, "file"),
+        )
+        title = joined((title, *((each, look.dim) for each in totals)), look.dim)
+
+        footer = self._keys(look, width)
+        if height >= 18:
+            node = nodes[at]
+            spec = node.view.state.spec
+            facts = (
+                model_label(spec.model.name if spec.model else None),
+                spec.authority.access,
+                spec.isolation,
+            )
+            below = f" · with children {subtree(node)}" if subtree(node) else ""
+            about = (
+                TIMELINE_LEGEND
+                if self._timeline
+                else " · ".join(facts[:2] if not spec.parent else facts) + below
+            )
+            task = cut(
+                row(
+                    "  ",
+                    (one_line(node.view.name, 40), look.bold),
+                    " ",
+                    one_line(node.view.state.title, width),
+                ),
+                width,
+            )
+            footer = [Text(), task, hint(about, look, width), Text(), *footer]
+        room = max(height - 2 - len(footer), 1)
+        first = max(0, min(at - room // 2, len(nodes) - room))
+        if self._timeline:
+            head, *table = timeline_table(projection, look, width - 3, now)
+            table = table[first : first + room]
+        else:
+            head, *table = tree_table(nodes[first : first + room], look, width - 3, titled=True)
+            spare = len(head.plain) - len(head.plain.lstrip())
+            counts = cut(census(nodes[1:], look), spare - 2)
+            head = row(counts, head[counts.cell_len :])
+        rows = [
+            banded(row(("❯ ", look.accent + look.bold), each), width, look.band)
+            if index == at
+            else row("  ", each)
+            for index, each in enumerate(table, first)
+        ]
+        return [rule(width, look.accent, title), row("  ", head), *rows, *footer]
+
+    def _keys(self, look: Look, width: int) -> list[Text]:
+        other = "tree" if self._timeline else "timeline"
+        if width < 76:
+            keys = f"⏎\u00a0focus s\u00a0send i\u00a0interrupt d\u00a0dispose x\u00a0close t\u00a0{other}"
+            return hang("  ", prose(keys.replace(" ", "  ").replace("\u00a0", ":"), width - 2, look.dim))
+        more = " · o open here · r resume · v diff" if width >= 112 else ""
+        return [
+            hint(f"Enter focus · s send · i interrupt · d dispose · x close{more} · t {other}", look, width)
+        ]
+
+    def press(self, press: Press) -> None:
+        seat, projection = self._seat, self._seat.cockpit.projection
+        if projection is None or press.action == "tree" or press.key == "q":
+            self.close()
+            return
+        views = list(projection.walk())
+        at = next((index for index, view in enumerate(views) if view.id == self._selected), 0)
+        steps = {"up": -1, "k": -1, "down": 1, "j": 1, "pageup": -10, "pagedown": 10}
+        steps |= {"home": -len(views), "end": len(views)}
+        view = views[max(0, min(at + steps.get(press.key, 0), len(views) - 1))]
+        self._selected = view.id
+        deeds = {
+            "enter": subagents.focus,
+            "o": subagents.open_here,
+            "x": subagents.close,
+            "i": subagents.interrupt,
+            "d": subagents.dispose,
+            "s": subagents.send,
+            "r": subagents.resume,
+            "v": changes.show_diff,
+        }
+        if press.key in ("t", "tab"):
+            self._timeline = not self._timeline
+        elif deed := deeds.get(press.key):
+            if press.key in ("enter", "o"):
+                self.close()
+            seat.start(deed, view)

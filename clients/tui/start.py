@@ -1,0 +1,86 @@
+"""Puts the parts together: the root's app first, then the daemon and the panes behind it."""
+
+import signal
+import sys
+from collections.abc import AsyncGenerator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, redirect_stderr, redirect_stdout
+from functools import partial
+
+import anyio
+import anyio.to_thread
+from textual.driver import Driver
+
+from ...protocol.tasks import background
+from ...sdk import Subscription
+from .alerts import keep_alerting
+from .app import AxlApp
+from .cockpit import Cockpit, Panes
+from .commands import messages, models, sessions
+from .launch import Launch, Parting
+from .terminal import OwnTerminal
+
+
+async def run(launch: Launch) -> Parting:
+    # Each app swaps the streams while it runs, and they do not end in the order that they began.
+    with redirect_stdout(sys.stdout), redirect_stderr(sys.stderr):
+        async with assembled(launch, OwnTerminal) as app:
+            app.cockpit.tasks.start_soon(_leave_on_signal, app.cockpit)
+            await app.run_async()
+    return app.cockpit.parting or Parting()
+
+
+@asynccontextmanager
+async def assembled(launch: Launch, driver_class: type[Driver] | None = None) -> AsyncGenerator[AxlApp]:
+    """The root's app, for the block to run. It exits when the cockpit is left."""
+    async with background() as tasks:
+        cockpit = Cockpit(launch, tasks)
+        app = AxlApp(cockpit, None, driver_class)
+        tidy = anyio.Event()
+        tasks.start_soon(_serve, app, tidy)
+        yield app
+        cockpit.leave(sessions.detached(cockpit))
+        app.mounted.set()
+        await tidy.wait()
+
+
+async def _serve(app: AxlApp, tidy: anyio.Event) -> None:
+    cockpit, launch = app.cockpit, app.cockpit.launch
+    await app.mounted.wait()
+    if cockpit.parting is None:
+        with app.entered():
+            app.seat.start(keep_alerting)
+            if launch.first_message:
+                app.seat.start(messages.deliver, launch.first_message)
+            elif launch.session is None:
+                app.seat.start(models.greet)
+        cockpit.attempt(_load_history, cockpit)
+        await cockpit.run(partial(_open_panes, cockpit) if launch.panes else None)
+        app.exit()
+    tidy.set()
+
+
+async def _load_history(cockpit: Cockpit) -> None:
+    earlier = await anyio.to_thread.run_sync(cockpit.store.history)
+    cockpit.history[:0] = [text for text in earlier if text not in cockpit.history]
+
+
+def _open_panes(cockpit: Cockpit, watch: Subscription) -> AbstractAsyncContextManager[Panes | None]:
+    from ...panes.host import host_panes
+
+    launch = cockpit.launch
+    return host_panes(
+        launch.home,
+        watch,
+        env=launch.env,
+        make_app=lambda session, _, driver_class: AxlApp(cockpit, session, driver_class),
+        layout=launch.settings.layout,
+        warn=cockpit.warn,
+    )
+
+
+async def _leave_on_signal(cockpit: Cockpit) -> None:
+    with anyio.open_signal_receiver(signal.SIGHUP, signal.SIGTERM, signal.SIGINT) as signals:
+        async for number in signals:
+            # While an editor has the terminal, Ctrl+C is meant for the editor.
+            if number != signal.SIGINT or not cockpit.editing:
+                cockpit.leave(sessions.detached(cockpit))

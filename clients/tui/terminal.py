@@ -1,0 +1,59 @@
+"""The driver of the root's own terminal. Textual's spins on the end of input and hangs on a failed write."""
+
+import os
+import select
+import sys
+from codecs import getincrementaldecoder
+from contextlib import suppress
+from typing import Any
+
+from textual._xterm_parser import XTermParser
+from textual.app import App
+from textual.drivers.linux_driver import LinuxDriver
+
+
+class _Output:
+    def write(self, text: str) -> None:
+        data = text.encode(errors="replace")
+        with suppress(OSError):
+            while data:
+                try:
+                    data = data[os.write(self.fileno(), data) :]
+                except BlockingIOError:
+                    select.select([], [self.fileno()], [])
+
+    def flush(self) -> None:
+        pass
+
+    def fileno(self) -> int:
+        return sys.__stdout__.fileno() if sys.__stdout__ else 1
+
+
+class OwnTerminal(LinuxDriver):
+    def __init__(self, app: App[Any], **options: Any) -> None:
+        super().__init__(app, **options)
+        self._file: Any = _Output()
+
+    def run_input_thread(self) -> None:
+        parser, decoder = XTermParser(), getincrementaldecoder("utf-8")(errors="replace")
+        recent = 0
+        while not self.exit_event.is_set():
+            # A lone Esc is known only by the silence after it.
+            if select.select([self.fileno], [], [], 0.01 if recent > 0 else 0.2)[0]:
+                try:
+                    data = os.read(self.fileno, 65536)
+                except BlockingIOError:
+                    continue
+                except OSError:
+                    data = b""
+                if not data:
+                    self._loop.call_soon_threadsafe(self._app.exit)
+                    return
+                recent = 20
+                # Terminals that are set up for Shift+Enter send it as Alt+Enter, which Textual reads as Enter.
+                if text := decoder.decode(b"\n" if data == b"\x1b\r" else data):
+                    for event in parser.feed(text):
+                        self.process_message(event)
+            recent -= 1
+            for event in parser.tick():
+                self.process_message(event)
