@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from .tmux import Command, Tmux, literal
+from .tmux import Command, Tmux
 
 _LABEL, _ALERT = "@axl_label", "@axl_alert"
 _OPTIONS = {
@@ -46,7 +46,7 @@ class Borders:
         # With -q, a pane or window that has just gone does not fail the batch.
         for pane, label in labels.items():
             if self._labels.get(pane) != label:
-                commands.append(("set-option", "-pq", "-t", pane, _LABEL, literal(label.text)))
+                commands.append(("set-option", "-pq", "-t", pane, _LABEL, label.text.replace("#", "##")))
                 commands.append(("set-option", "-pq", "-t", pane, _ALERT, str(int(label.alert))))
         for pane in self._labels.keys() - labels.keys():
             commands += [("set-option", "-pqu", "-t", pane, name) for name in (_LABEL, _ALERT)]

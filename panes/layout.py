@@ -22,7 +22,7 @@ def capacity(window: Size, layout: Layout) -> int:
 
 
 def describe(window: Size, count: int, layout: Layout) -> str:
-    """An argument for `select-layout`. Panes fill one column after another, and the first has the most room."""
+    """An argument for `select-layout`. Panes fill column after column, and the first has the most room."""
     if layout == "main" and 1 < count <= capacity(window, layout):
         rest = window.width - _main_width(window) - 1
         stacks = _stacks(Size(rest, window.height), count - 1)

@@ -19,7 +19,7 @@ _PARTING_BYTES = 6000
 
 def _relay(path: str, tmux: str) -> None:
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):
-        signal.signal(number, lambda *_: None)
+        signal.signal(number, lambda _number, _frame: None)
     with socket.socket(socket.AF_UNIX) as link:
         link.connect(path)
         order = json.loads(link.makefile("rb").readline())

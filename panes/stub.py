@@ -15,11 +15,11 @@ RESIZED, RAN = b"r", b"d"
 def _serve(path: str, token: str) -> None:
     # Handlers, since a program that is run here would inherit an ignored signal.
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):
-        signal.signal(number, lambda *_: None)
+        signal.signal(number, lambda _number, _frame: None)
     link = _socket.socket(_socket.AF_UNIX)
     link.connect(path)
     link.sendmsg([token.encode()], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, bytes(4))])
-    signal.signal(signal.SIGWINCH, lambda *_: link.send(RESIZED))
+    signal.signal(signal.SIGWINCH, lambda _number, _frame: link.send(RESIZED))
     with open(link.fileno(), "rb", closefd=False) as orders:
         while True:
             folder, argv, env = marshal.load(orders)

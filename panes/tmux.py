@@ -46,8 +46,8 @@ def find_binary(env: Mapping[str, str]) -> str | None:
 
 
 def literal(text: str) -> str:
-    """For where tmux would expand a format or read a style."""
-    return text.replace("#", "##")
+    """For where tmux would expand a format. It leaves alone any run of `#` that ends in `[`."""
+    return re.sub(r"#+(?![#\[])", r"\g<0>\g<0>", text)
 
 
 def join(commands: Iterable[Command]) -> list[str]:

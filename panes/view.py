@@ -7,6 +7,7 @@ import sys
 import types
 from collections.abc import Callable, Coroutine, Generator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, cast
 
@@ -133,16 +134,16 @@ def _keeping_streams(running: Coroutine[Any, Any, object]) -> Generator[Any, Any
     Each app redirects them and later restores what it found, which goes wrong unless apps end in the reverse
     order of their starting.
     """
-    step, value = cast(Callable[[Any], Any], running.send), None
+    step: Callable[[], object] = partial(running.send, None)
     while True:
         streams = sys.stdout, sys.stderr
         try:
-            awaited = step(value)
+            awaited = step()
         except StopIteration:
             return
         finally:
             sys.stdout, sys.stderr = streams
         try:
-            step, value = running.send, (yield awaited)
+            step = partial(running.send, (yield awaited))
         except BaseException as error:
-            step, value = running.throw, error
+            step = partial(running.throw, error)
