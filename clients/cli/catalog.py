@@ -1,0 +1,96 @@
+"""Every command. A new one is a function in `commands/` and a line here; only the one that runs is imported."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    name: str
+    target: "str | tuple[Entry, ...]"
+    """`module:function` in `commands/`, or its subcommands."""
+    summary: str
+
+
+_DAEMON = (
+    Entry("status", "daemon:status", "Show the daemon's state, without starting one."),
+    Entry("start", "daemon:start", "Start the daemon now. Other commands start it when they need it."),
+    Entry("stop", "daemon:stop", "Stop the daemon. Interrupted work is paused, not lost."),
+    Entry("restart", "daemon:restart", "Stop the daemon and start a new one."),
+)
+
+SECTIONS = (
+    (
+        "Work",
+        (
+            Entry("run", "run:run", "Run one prompt with no UI, and print the answer."),
+            Entry("wait", "run:wait", "Wait for a tree to settle, and print its answer."),
+            Entry("attach", "interactive:attach", "Open a session in the terminal UI."),
+            Entry("demo", "demo:demo", "Watch a scripted tree review a scratch project. No key."),
+        ),
+    ),
+    (
+        "Watch",
+        (
+            Entry("ls", "watch:ls", "List the root sessions, the latest first."),
+            Entry("tree", "watch:tree", "Show a tree: who does what, at what cost."),
+            Entry("timeline", "watch:timeline", "Show who ran when, and where time and money went."),
+            Entry("log", "watch:log", "Print a session's transcript."),
+        ),
+    ),
+    (
+        "Steer",
+        (
+            Entry("send", "steer:send", "Send a message to any session of a tree."),
+            Entry("withdraw", "steer:withdraw", "Take back a message that is still queued."),
+            Entry("spawn", "steer:spawn", "Start a child."),
+            Entry("interrupt", "steer:interrupt", "Stop a subtree. It can be resumed."),
+            Entry("resume", "steer:resume", "Continue a paused or interrupted subtree."),
+            Entry("dispose", "steer:dispose", "End a subtree for good. Its transcripts stay."),
+            Entry("model", "session:model", "Show or change a session's model."),
+            Entry("compact", "session:compact", "Summarise a session's older context."),
+            Entry("shell", "session:shell", "Run a command in a session, for its model to see."),
+            Entry("files", "session:files", "Find files in a session's folder."),
+        ),
+    ),
+    (
+        "Inbox",
+        (
+            Entry("approvals", "inbox:approvals", "List the requests and questions of every tree."),
+            Entry("approve", "inbox:approve", "Allow a request."),
+            Entry("deny", "inbox:deny", "Refuse a request."),
+            Entry("answer", "inbox:answer", "Answer a question."),
+        ),
+    ),
+    (
+        "Changes",
+        (
+            Entry("diff", "changes:diff", "Show a worktree child's unmerged changes."),
+            Entry("merge", "changes:merge", "Merge them into its parent's files."),
+            Entry("undo", "changes:undo", "Revert what a tree's last prompt changed."),
+        ),
+    ),
+    (
+        "Panes",
+        (
+            Entry("focus", "panes:focus", "Go to a session's pane, reopening a closed one."),
+            Entry("close", "panes:close", "Close a child's pane. The child goes on."),
+            Entry("pane", "panes:pane", "Do what a pane key does, for tmux bindings."),
+        ),
+    ),
+    (
+        "Set-up",
+        (
+            Entry("login", "setup:login", "Set up a provider."),
+            Entry("models", "setup:models", "List the models on offer."),
+            Entry("doctor", "setup:doctor", "Check the installation. It prints no secret."),
+            Entry("trust", "setup:trust", "Trust this project's configuration."),
+            Entry("completion", "completion:completion", "Print a shell's completion script."),
+            Entry("daemon", _DAEMON, "Inspect, start or stop the daemon."),
+        ),
+    ),
+)
+
+
+def entries() -> Iterator[Entry]:
+    for _, section in SECTIONS:
+        yield from section

@@ -1,0 +1,97 @@
+"""What agents did to files."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from ....protocol.errors import Conflict, InvalidRequest
+from ....protocol.reports import Undone
+from ....sdk.text import one_line
+from ... import display
+from ..flags import Json, Session
+from ..host import Host
+from ..output import Style, ask, emit, exact, note, say, show
+
+
+async def diff(
+    host: Host,
+    session: Session,
+    stat: Annotated[bool, typer.Option("--stat", help="Only the diffstat.")] = False,
+    as_json: Json = False,
+) -> None:
+    async with host.connect() as client:
+        changes = await client.diff(session)
+    if as_json:
+        emit(changes)
+    elif not changes.patch:
+        note("No unmerged changes.")
+    elif stat or not sys.stdout.isatty():
+        exact(changes.diffstat if stat else changes.patch)
+    else:
+        styles: dict[str, Style] = {"+": "32", "-": "31", "@": "36", "d": "1"}
+        show([(line, styles.get(line[:1], ""))] for line in changes.patch.rstrip("\n").split("\n"))
+
+
+async def merge(host: Host, session: Session, as_json: Json = False) -> None:
+    """On a conflict nothing is changed, and the status is 1."""
+    async with host.connect() as client:
+        merged = await client.merge(session)
+    if as_json:
+        emit(merged)
+    if merged.conflicts:
+        raise Conflict(
+            f"Nothing was merged, for conflicts in {', '.join(merged.conflicts)}. See `axl diff {session}`, "
+            f"or ask the child to resolve them with `axl send {session} TEXT`."
+        )
+    if not as_json:
+        for path in merged.files:
+            say(one_line(path, 4096))
+        note(f"Merged {display.count(len(merged.files), 'file')}." if merged.files else "Nothing to merge.")
+
+
+def undo(
+    host: Host,
+    session: Session,
+    redo: Annotated[bool, typer.Option("--redo", help="Put back what was undone.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    listing: Annotated[bool, typer.Option("--list", help="Only list what would change.")] = False,
+    as_json: Json = False,
+) -> int:
+    """It lists the files and asks first. A file that somebody else has changed too is left alone."""
+    verb = "redo" if redo else "undo"
+    found = host.call(lambda client: client.undo(session, apply=yes and not listing, redo=redo))
+    unconfirmed = bool(found.files) and not (yes or listing)
+    asking = unconfirmed and sys.stdin.isatty()
+    if asking or not as_json:
+        _list(found, verb, aside=as_json)
+    if asking:
+        if ask(f"{verb.title()} {display.count(len(found.files), 'file')}? [y/N]").lower() not in (
+            "y",
+            "yes",
+        ):
+            note("Nothing was changed.")
+            return 1
+        found = host.call(lambda client: client.undo(session, apply=True, redo=redo))
+    if as_json:
+        emit(found)
+    if unconfirmed and not asking:
+        raise InvalidRequest(
+            f"Nothing was changed, since there is no terminal to ask on. Add --yes to {verb} it."
+        )
+    if not found.files:
+        note(f"Nothing to {verb}.")
+    elif found.applied:
+        back = f"axl undo {session}" + ("" if redo else " --redo")
+        note(
+            f"{'Redid' if redo else 'Undid'} {display.count(len(found.files), 'file')}. `{back}` reverses that."
+        )
+    return 0
+
+
+def _list(found: Undone, verb: str, *, aside: bool) -> None:
+    write = note if aside else say
+    for path in found.files:
+        write(f"{verb}  {one_line(path, 4096)}")
+    for path in found.kept:
+        write(f"keep  {one_line(path, 4096)}  (somebody else changed it too)")

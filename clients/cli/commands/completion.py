@@ -1,0 +1,59 @@
+"""Shell completion. Pressing Tab never starts a daemon."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Annotated, Literal
+
+import anyio
+import typer
+from typer._completion_shared import get_completion_script
+
+from ....protocol.errors import AxlError
+from ....sdk import Client, connect
+from ..host import Host
+from ..output import exact
+
+Candidates = list[tuple[str, str]]
+_PATIENCE_SECONDS = 3
+_TREES = 5
+
+
+def completion(
+    host: Host, shell: Annotated[Literal["bash", "zsh", "fish"], typer.Argument(metavar="SHELL")]
+) -> None:
+    """Put `eval "$(axl completion bash)"` in ~/.bashrc, the like for zsh, or `axl completion fish | source`
+    in config.fish. It completes commands, options, sessions, children's names and approvals."""
+    exact(get_completion_script(prog_name="axl", complete_var="_AXL_COMPLETE", shell=shell))
+
+
+def sessions(incomplete: str) -> Candidates:
+    async def find(client: Client) -> Candidates:
+        roots = (await client.sessions()).sessions
+        found: Candidates = [(root.id, root.status) for root in roots]
+        for root in roots[:_TREES]:
+            found += [(node.name, node.status) for node in (await client.tree(root.id)).walk() if node.depth]
+        return found
+
+    return _candidates(find, incomplete)
+
+
+def approvals(incomplete: str) -> Candidates:
+    async def find(client: Client) -> Candidates:
+        return [(each.id, "question" if each.is_question else "request") for each in await client.approvals()]
+
+    return _candidates(find, incomplete)
+
+
+def _candidates(find: Callable[[Client], Awaitable[Candidates]], incomplete: str) -> Candidates:
+    async def ask() -> Candidates:
+        with suppress(AxlError), anyio.move_on_after(_PATIENCE_SECONDS):
+            async with connect(caller=Host.here().caller, name="cli", reconnect_seconds=0) as client:
+                return await find(client)
+        return []
+
+    # zsh evaluates what it is given, and a model chooses names: only plain words are offered.
+    return [
+        (word, about)
+        for word, about in dict(anyio.run(ask)).items()
+        if word.startswith(incomplete) and word.replace("-", "").replace("_", "").isalnum()
+    ]

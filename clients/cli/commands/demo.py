@@ -1,0 +1,60 @@
+"""`axl demo`: a real tree with real tools on a scratch project, driven by a scripted model."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ....sdk import Client, Options
+from ..demo import PROMPT, lay_out
+from ..flags import Flags, Json
+from ..follow import report
+from ..host import Host, own_command
+from ..output import note
+from .run import run_prompt
+
+
+def demo(
+    host: Host,
+    headless: Annotated[bool, typer.Option("--headless", help="No UI: print the answer.")] = False,
+    as_json: Json = False,
+) -> int:
+    """Seven agents read, test and fix a small project. Only the model's replies are scripted. It uses tmux
+    panes where tmux is installed, and runs headless where there is no terminal."""
+    if headless or as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
+        return _headless(host, as_json)
+    from ....panes.launch import check, enter_tmux, inside_tmux
+    from .interactive import present
+
+    panes = inside_tmux(host.env)
+    if not panes and check({**host.env, "TMUX": ""}).status == "ok":
+        return enter_tmux(own_command("demo"), host.env, host.cwd)
+    scratch, options = _prepare(host, paced=True)
+    settings = scratch.settings(Flags(subagent_panes="tmux" if panes else "headless"))
+    status = present(scratch, settings, options, panes=panes, first_message=PROMPT)
+    note(f"That was a scripted model, at work in {scratch.cwd}. `axl login` sets up a real one.")
+    return status
+
+
+def _headless(host: Host, as_json: bool) -> int:
+    scratch, options = _prepare(host, paced=False)
+    note(f"A scripted model drives real agents and tools in {scratch.cwd}.")
+
+    async def work(client: Client) -> int:
+        root = await client.create(options, ready=True)
+        outcome = await run_prompt(client, root.id, PROMPT, options.model_copy(update={"attended": False}))
+        status = report(outcome, as_json=as_json)
+        note(f"\nLook closer: `axl tree {root.id}`, `axl timeline {root.id}`, `axl undo {root.id}`.")
+        return status
+
+    return scratch.call(work)
+
+
+def _prepare(host: Host, *, paced: bool) -> tuple[Host, Options]:
+    project, script = lay_out(host.env, paced=paced)
+    # The project's tests need a `python3`, and Axl's own may be the only one.
+    env = {**host.env, "PATH": f"{Path(sys.executable).parent}:{host.env.get('PATH', '/usr/bin:/bin')}"}
+    options = Options(model=f"script:{script}", access="write", approval="yes", attended=True, delegate=True)
+    return replace(host, cwd=project, env=env), options

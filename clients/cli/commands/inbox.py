@@ -1,0 +1,78 @@
+"""The one inbox of every tree."""
+
+import json
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from ....protocol.content import Approval
+from ....sdk import text
+from ..flags import Json, complete_approval
+from ..host import Host
+from ..output import Line, emit, note, show, text_argument
+
+Id = Annotated[
+    str, typer.Argument(metavar="ID", help="From `axl approvals`.", autocompletion=complete_approval)
+]
+
+
+async def approvals(host: Host, as_json: Json = False) -> None:
+    async with host.connect() as client:
+        waiting = await client.approvals()
+    if as_json:
+        emit(waiting)
+    elif not waiting:
+        note("Nothing waits for you.")
+    else:
+        show(line for approval in waiting for line in _lines(approval))
+
+
+def _lines(approval: Approval) -> Iterator[Line]:
+    wants = "asks" if approval.is_question else f"wants to use {approval.tool}"
+    why = f" ({text.one_line(approval.why, 300)})" if approval.why else ""
+    yield [(approval.id, "1"), (f"  {approval.name} {wants}{why}", "1;33"), (f"  in {approval.session}", "2")]
+    # Whole, and with nothing dropped: a person must see exactly what they allow.
+    detail = (approval.detail or json.dumps(approval.arguments)).rstrip("\n")
+    for line in detail.split("\n"):
+        visible = "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line)
+        yield [(f"    {visible}", "")]
+    for option in approval.options:
+        yield [(f"    - {text.one_line(option, 300)}", "36")]
+    how = (
+        "axl answer {0} TEXT"
+        if approval.is_question
+        else "axl approve {0} [--tree]  or  axl deny {0} [REASON]"
+    )
+    yield [(f"  {how.format(approval.id)}", "2")]
+
+
+async def approve(
+    host: Host,
+    approval: Id,
+    for_tree: Annotated[bool, typer.Option("--tree", help="Also allow the like of it in this tree.")] = False,
+) -> None:
+    async with host.connect() as client:
+        await client.approve(approval, for_tree=for_tree)
+    note("Allowed for the whole tree." if for_tree else "Allowed.")
+
+
+async def deny(
+    host: Host,
+    approval: Id,
+    reason: Annotated[str | None, typer.Argument(metavar="[REASON]", help="The model is told it.")] = None,
+    flagged: Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="The same.")] = None,
+) -> None:
+    async with host.connect() as client:
+        await client.deny(approval, reason or flagged or "")
+    note("Denied.")
+
+
+def answer(
+    host: Host,
+    approval: Id,
+    reply: Annotated[str, typer.Argument(metavar="TEXT", help="The answer. `-` reads stdin.")],
+) -> None:
+    words = text_argument(reply, "answer")
+    host.call(lambda client: client.answer(approval, words))
+    note("Answered.")

@@ -1,0 +1,95 @@
+"""Opening the terminal UI, inside tmux where panes are wanted."""
+
+import os
+import sys
+from functools import partial
+
+import anyio
+
+from ....panes.launch import enter_tmux, inside_tmux
+from ....protocol.errors import InvalidRequest, NotFound
+from ....protocol.settings import Settings
+from ....sdk import Options
+from ...tui.launch import Launch, run_tui
+from ..flags import Flags, Session
+from ..host import Host, delegation, own_command
+from ..output import note, say
+
+
+def start(host: Host, flags: Flags, latest: bool, version: bool) -> int:
+    if version:
+        from importlib import metadata
+
+        say(f"axl {metadata.version('axl-agents')}")
+        return 0
+    settings = host.settings(flags)
+    _need_terminal("axl run PROMPT")
+    return _open(host, flags, settings, _latest(host, flags) if latest else None)
+
+
+def attach(host: Host, flags: Flags, session: Session) -> int:
+    """Inside tmux, the panes of its children come back."""
+    settings = host.settings(flags)
+    found = host.call(lambda client: client.tree(session))
+    _need_terminal(f"axl run --session {found.id} PROMPT")
+    return _open(host, flags, settings, found.id, child=found.depth > 0)
+
+
+def has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def _need_terminal(instead: str) -> None:
+    if not has_terminal():
+        raise InvalidRequest(f"The terminal UI needs a terminal. Without one, use `{instead}`.")
+
+
+def _latest(host: Host, flags: Flags) -> str:
+    folder = host.folder(flags)
+    for root in host.call(lambda client: client.sessions()).sessions:
+        if root.status not in ("idle", "disposed") and os.path.realpath(root.cwd) == str(folder):
+            return root.id
+    raise NotFound(f"There is no session to continue in {folder}. `axl ls` lists all, and `axl` starts one.")
+
+
+def _open(host: Host, flags: Flags, settings: Settings, session: str | None, *, child: bool = False) -> int:
+    delegate, mode = delegation(settings, continuing=session is not None), settings.subagent_panes
+    # A tree that keeps its last prompt's mode shows whatever children it has.
+    wanted = not child and (delegate is None or mode in ("tmux", "auto"))
+    panes = wanted and inside_tmux(host.env)
+    if wanted and mode == "tmux" and not panes:
+        return enter_tmux(own_command(*sys.argv[1:]), host.env, host.cwd)
+    options = host.options(flags).model_copy(
+        update={"approval": "yes" if flags.yes else "sandboxed", "attended": True, "delegate": delegate}
+    )
+    return present(host, settings, options, session=session, panes=panes)
+
+
+def present(
+    host: Host,
+    settings: Settings,
+    options: Options,
+    *,
+    session: str | None = None,
+    panes: bool = False,
+    first_message: str | None = None,
+) -> int:
+    launch = Launch(
+        connect=partial(host.connect, "tui"),
+        host=host.control,
+        home=host.home,
+        env=host.env,
+        settings=settings,
+        options=options,
+        session=session,
+        panes=panes,
+        first_message=first_message,
+    )
+    parting = anyio.run(run_tui, launch)
+    if parting.message:
+        note(parting.message)
+    if parting.demo:
+        from .demo import demo
+
+        return demo(host)
+    return parting.status

@@ -1,0 +1,94 @@
+"""`run` and `wait`: a tree from the outside, to its end."""
+
+from typing import Annotated
+
+import anyio
+import typer
+
+from ....protocol.errors import InvalidRequest
+from ....protocol.reports import Outcome
+from ....sdk import Client, Options
+from ..flags import Flags, Json, Session, complete_session
+from ..follow import TIMED_OUT, Follower, report
+from ..host import Host, delegation
+from ..output import emit, note, say, text_argument
+
+Events = Annotated[
+    bool, typer.Option("--events", help="Print the tree's events, one a line, not the answer.")
+]
+
+
+def run(
+    host: Host,
+    flags: Flags,
+    prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="What to do. `-` reads stdin.")],
+    session: Annotated[
+        str | None,
+        typer.Option(
+            "--session", metavar="SESSION", help="Continue this one.", autocompletion=complete_session
+        ),
+    ] = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Print the session's id and return.")] = False,
+    events: Events = False,
+    as_json: Json = False,
+) -> int:
+    """It returns when the whole tree has ended, and Ctrl+C interrupts the tree. Without --yes, whatever
+    needs approval is refused; with --detach, it waits in `axl approvals`."""
+    if detach and events:
+        raise InvalidRequest(
+            "--detach returns at once, so it has no --events. Use `axl wait SESSION --events`."
+        )
+    settings, text = host.settings(flags), text_argument(prompt, "prompt")
+    options = host.options(flags).model_copy(
+        update={
+            "approval": "yes" if flags.yes else "ask",
+            "attended": detach,
+            "delegate": delegation(settings, continuing=session is not None),
+        }
+    )
+
+    async def work(client: Client) -> int:
+        target = (await client.create(options, ready=True)).id if session is None else session
+        if not detach:
+            outcome = await run_prompt(client, target, text, options, events=events, fresh=session is None)
+            return report(outcome, as_json=as_json, events=events)
+        sent = await client.send(target, text, options=options)
+        if as_json:
+            emit(Outcome.of(await client.tree(sent.session)))
+        else:
+            say(sent.session)
+        return 0
+
+    return host.call(work)
+
+
+async def run_prompt(
+    client: Client, session: str, text: str, options: Options, *, events: bool = False, fresh: bool = True
+) -> Outcome:
+    async with client.subscribe(session) as watch:
+
+        async def send() -> int:
+            return (await client.send(watch.projection.top.id, text, options=options)).run
+
+        return await Follower(client, watch, events=events, fresh=fresh).prompt(send)
+
+
+async def wait(
+    host: Host,
+    session: Session,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", min=0, help="Then exit with status 124.")
+    ] = None,
+    events: Events = False,
+    as_json: Json = False,
+) -> int:
+    """Ctrl+C and a timeout end only the waiting: the tree goes on."""
+    async with host.connect() as client, client.subscribe(session) as watch:
+        follower = Follower(client, watch, events=events)
+        with anyio.move_on_after(None if watch.projection.settled else timeout):
+            return report(await follower.to_the_end(), as_json=as_json, events=events)
+        outcome = follower.outcome()
+    if as_json and not events:
+        emit(outcome)
+    note(f"axl: Still {outcome.status} after {timeout:g} s. `axl wait {outcome.session}` waits on.")
+    return TIMED_OUT

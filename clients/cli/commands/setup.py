@@ -1,0 +1,143 @@
+"""Providers, models, health and trust."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from ....protocol.errors import AxlError, InvalidRequest
+from ....protocol.reports import Check, Health, ModelOffer, ProviderOffer
+from ....protocol.settings import decode_text
+from ....sdk.text import one_line
+from ... import display
+from ..flags import Json, Model
+from ..host import Host
+from ..output import Line, Style, ask, emit, note, say, show
+from ..tables import heading, table
+
+_KEY_BYTES = 16_384
+
+
+def login(
+    host: Host,
+    provider: Annotated[
+        str | None, typer.Argument(metavar="[PROVIDER]", help="Such as anthropic, openai or ollama.")
+    ] = None,
+    model: Model = None,
+    base_url: Annotated[str | None, typer.Option(metavar="URL", help="A server of your own.")] = None,
+    verify: Annotated[bool, typer.Option(help="Try the key with one small request.")] = True,
+    as_json: Json = False,
+) -> None:
+    """The key is typed unseen, or piped in: `axl login openai < key.txt`. It is stored for you alone to
+    read, and the provider's model becomes the default."""
+    asking, key = sys.stdin.isatty(), None
+    if asking or provider is None:
+        offers = host.call(lambda client: client.models()).providers
+        if provider is None and not asking:
+            raise InvalidRequest(f"Name a provider: {', '.join(offer.name for offer in offers)}.")
+        provider = provider or _choose(offers)
+        offer = next((offer for offer in offers if offer.name == provider.lower()), None)
+        if offer and offer.default_model is None and offer.key_variable and model is None:
+            base_url = base_url or ask("The server's URL (Enter for the provider's own):") or None
+            model = ask("The model's name:") or None
+        if offer is None or offer.key_variable:
+            from getpass import getpass
+
+            present = ", or Enter for the one you have" if offer and offer.ready else ""
+            key = getpass(f"Paste the key (it stays hidden){present}: ")
+    else:
+        key = decode_text(sys.stdin.buffer.read(_KEY_BYTES))
+    name, secret = provider, (key or "").strip() or None
+    done = host.call(
+        lambda client: client.login(name, key=secret, base_url=base_url, model=model, verify=verify)
+    )
+    emit(done) if as_json else say(f"Logged in to {done.provider}. New sessions use {done.model}.")
+
+
+def _choose(offers: Sequence[ProviderOffer]) -> str:
+    choices = {str(number): offer.name for number, offer in enumerate(offers, 1)}
+    for number, offer in zip(choices, offers, strict=True):
+        note(f"{number:>3}  {offer.label}{'  (ready)' if offer.ready else ''}")
+    while True:
+        typed = ask("Provider:").lower()
+        if typed in choices or typed in choices.values():
+            return choices.get(typed, typed)
+        note(f"Type a number from 1 to {len(offers)}.")
+
+
+async def models(
+    host: Host,
+    query: Annotated[str, typer.Argument(metavar="[TEXT]", help="Part of a name.", show_default=False)] = "",
+    everything: Annotated[bool, typer.Option("--all", help="Also of providers with no key.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Prices are in USD for a million tokens. `*` marks the model that a new session would use."""
+    async with host.connect() as client:
+        offers = await client.models()
+    fitting = tuple(offer for offer in offers.models if query.lower() in offer.name.lower())
+    if as_json:
+        emit(offers.model_copy(update={"models": fitting}))
+        return
+    ready = [offer for offer in fitting if offer.ready]
+    if shown := ready if ready and not (everything or query) else fitting:
+        rows = [_offer(offer, offers.current) for offer in shown]
+        show(table([heading("  MODEL", "CONTEXT", "IN", "OUT", ""), *rows], right=(1, 2, 3)))
+    elif query:
+        note(f"No model on offer has {query!r} in its name. --model takes any LiteLLM name.")
+    if offers.current:
+        note(f"New sessions use {display.model_label(offers.current)}.")
+    else:
+        note("No model is set. `axl login` sets one up.")
+
+
+def _offer(offer: ModelOffer, current: str | None) -> Line:
+    prices = (offer.input_usd_per_million, offer.output_usd_per_million)
+    return [
+        (f"{'*' if offer.name == current else ' '} {one_line(offer.name, 70)}", "" if offer.ready else "2"),
+        (display.tokens(offer.context_tokens) if offer.context_tokens else "?", ""),
+        *((display.money(price), "") for price in prices),
+        ("" if offer.ready else f"needs `axl login {offer.provider}`", "2"),
+    ]
+
+
+async def doctor(host: Host, as_json: Json = False) -> int:
+    """The status is 1 if a check fails. Warnings do not count."""
+    from importlib.metadata import version
+
+    from ....panes.launch import check
+
+    about = f"{version('axl-agents')} on Python {sys.version.split()[0]}, {sys.platform}"
+    checks = [Check(name="axl", status="ok", detail=about)]
+    try:
+        async with host.connect() as client:
+            checks += (await client.doctor()).checks
+    except AxlError as error:
+        checks.append(Check(name="daemon", status="failed", detail=str(error)))
+    checks.append(check(host.env))
+    if as_json:
+        emit(Health(checks=tuple(checks)))
+    else:
+        styles: dict[str, Style] = {"ok": "32", "warning": "33", "failed": "31"}
+        rows: list[Line] = [
+            [(each.status, styles[each.status]), (each.name, "1"), (one_line(each.detail, 2000), "")]
+            for each in checks
+        ]
+        show(table(rows))
+    return int(any(each.status == "failed" for each in checks))
+
+
+async def trust(
+    host: Host,
+    revoke: Annotated[bool, typer.Option("--revoke", help="Take the trust back.")] = False,
+    only_show: Annotated[bool, typer.Option("--show", help="Only say whether it is trusted.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Until then its .axl/config.toml cannot set a base URL, widen access or start a program."""
+    async with host.connect() as client:
+        found = await client.trust(None if only_show else not revoke)
+    if as_json:
+        emit(found)
+        return
+    needs = f"Settings that need trust: {', '.join(found.keys)}." if found.keys else "No setting needs trust."
+    say(f"{found.project} is {'trusted' if found.trusted else 'not trusted'}. {needs}")

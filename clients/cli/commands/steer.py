@@ -1,0 +1,101 @@
+"""Acting on a tree while it works."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+import typer
+
+from ....protocol.reports import Affected
+from ....sdk import Budget, ChildRequest
+from ... import display
+from ..flags import Access, Flags, Json, Minutes, Model, Panes, Session, Tokens, Usd, Yes, complete_session
+from ..host import Host
+from ..output import emit, note, say, text_argument
+
+
+def send(
+    host: Host,
+    flags: Flags,
+    session: Session,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The message. `-` reads stdin.")],
+    interrupt: Annotated[
+        bool, typer.Option("--interrupt", help="Replace its current step. Its children go on.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """A busy session reads it at its next step. A tree at rest goes back to work, on the terms of its
+    last prompt unless options change them. It prints the message's id."""
+    message, options = text_argument(text, "message"), host.options(flags)
+    sent = host.call(lambda client: client.send(session, message, interrupt=interrupt, options=options))
+    emit(sent) if as_json else say(sent.message)
+
+
+async def withdraw(
+    host: Host,
+    session: Session,
+    message: Annotated[str, typer.Argument(metavar="MESSAGE", help="The id that `axl send` printed.")],
+) -> None:
+    async with host.connect() as client:
+        await client.withdraw(session, message)
+    note("Withdrawn.")
+
+
+def spawn(
+    host: Host,
+    parent: Annotated[
+        str, typer.Argument(metavar="PARENT", help="A session.", autocompletion=complete_session)
+    ],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The child's name.")],
+    task: Annotated[str, typer.Argument(metavar="TASK", help="All that it is told. `-` reads stdin.")],
+    model: Model = None,
+    access: Access = None,
+    tools: Annotated[str | None, typer.Option(metavar="A,B", help="Only these tools.")] = None,
+    isolation: Annotated[
+        Literal["shared", "worktree"] | None, typer.Option(help="The parent's folder, or its own checkout.")
+    ] = None,
+    check: Annotated[str | None, typer.Option(metavar="COMMAND", help="It must pass at the end.")] = None,
+    budget_usd: Usd = None,
+    budget_tokens: Tokens = None,
+    budget_minutes: Minutes = None,
+    subagent_panes: Panes = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """It passes the same gate as a model's `subagent` call, and prints the child's id. --subagent-panes
+    and --yes count only when the tree is at rest; the other options describe the child."""
+    budget = Budget(usd=budget_usd, tokens=budget_tokens, minutes=budget_minutes)
+    child = ChildRequest(
+        name=name,
+        task=text_argument(task, "task"),
+        model=model,
+        access=access,
+        tools=None if tools is None else tuple(tools.replace(",", " ").split()),
+        isolation=isolation,
+        check=check,
+        budget=None if budget == Budget() else budget,
+    )
+    options = host.options(Flags(subagent_panes=subagent_panes, yes=yes))
+    node = host.call(lambda client: client.spawn(parent, child, options=options))
+    emit(node) if as_json else say(node.id)
+
+
+async def interrupt(host: Host, session: Session, as_json: Json = False) -> None:
+    async with host.connect() as client:
+        _affected(await client.interrupt(session), "Interrupted", "Nothing was running.", as_json)
+
+
+async def resume(host: Host, session: Session, as_json: Json = False) -> None:
+    async with host.connect() as client:
+        _affected(await client.resume(session), "Resumed", "Nothing was paused or interrupted.", as_json)
+
+
+async def dispose(host: Host, session: Session, as_json: Json = False) -> None:
+    async with host.connect() as client:
+        _affected(await client.dispose(session), "Disposed of", "It was disposed of already.", as_json)
+
+
+def _affected(sessions: Sequence[str], verb: str, otherwise: str, as_json: bool) -> None:
+    if as_json:
+        emit(Affected(sessions=tuple(sessions)))
+    else:
+        note(f"{verb} {display.count(len(sessions), 'session')}." if sessions else otherwise)

@@ -1,0 +1,139 @@
+"""Looking at sessions, without changing them."""
+
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ....protocol.reports import Listing
+from ....protocol.tasks import background
+from ....sdk import CallEntry, Subscription
+from ....sdk.text import one_line
+from ... import display
+from ..flags import Json, Session
+from ..host import Host
+from ..live import LiveTree
+from ..output import Line, emit, note, painted, show, size
+from ..tables import heading, status_cell, table, timeline_lines, tree_lines
+from ..transcript import entry_lines
+
+
+async def ls(host: Host, as_json: Json = False) -> None:
+    async with host.connect() as client:
+        found = await client.sessions()
+    for warning in found.warnings:
+        note(f"axl: {warning}")
+    if as_json:
+        emit(found.sessions)
+    elif not found.sessions:
+        note("No sessions yet. Start one with `axl` or `axl run PROMPT`, or try `axl demo`.")
+    else:
+        rows = [heading("ID", "STATUS", "UPDATED", "FOLDER", "PROMPT"), *map(_listing, found.sessions)]
+        screen = size(sys.stdout)
+        for line in table(rows):
+            print(painted(line, sys.stdout, screen and screen[0]))
+
+
+def _listing(root: Listing) -> Line:
+    age = display.duration((datetime.now(UTC) - root.updated).total_seconds()) if root.updated else None
+    scripted = "(scripted) " if (root.model or "").startswith("script:") else ""
+    return [
+        (root.id, "1"),
+        status_cell(root.status),
+        (f"{age} ago" if age else "", "2"),
+        (one_line(Path(root.cwd).name or root.cwd, 24), ""),
+        (scripted + one_line(root.title, 100), ""),
+    ]
+
+
+async def tree(
+    host: Host,
+    session: Session,
+    watching: Annotated[
+        bool, typer.Option("--watch", "-w", help="Keep it current until it settles.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Each row has a session's id, status, working time, tokens, cost, changed files and activity."""
+    async with host.connect() as client:
+        if as_json and not watching:
+            emit(await client.tree(session))
+            return
+        async with client.subscribe(session) as watch:
+            if watching:
+                await _keep_showing(watch, as_json)
+            else:
+                show(tree_lines(watch.projection, ids=True))
+
+
+async def _keep_showing(watch: Subscription, as_json: bool) -> None:
+    live = LiveTree(sys.stdout, enabled=not as_json, ids=True)
+    if live.enabled:
+        async with background() as tasks:
+            tasks.start_soon(live.keep_drawing, watch)
+            await watch.until(lambda projection: projection.settled)
+        live.erase()
+        show(tree_lines(watch.projection, ids=True))
+        return
+    shown = None
+    async for projection in watch:
+        node = projection.node()
+        if node != shown:
+            shown = node
+            emit(node) if as_json else show([*tree_lines(projection, ids=True), []])
+        if watch.current and projection.settled:
+            return
+
+
+async def timeline(host: Host, session: Session, as_json: Json = False) -> None:
+    """Time in which the whole tree rested or was paused is left out of the bars."""
+    async with host.connect() as client, client.subscribe(session) as watch:
+        projection = watch.projection
+    if not as_json:
+        show(timeline_lines(projection, (size(sys.stdout) or (110, 0))[0]))
+        return
+    rows = [
+        {
+            "id": row.view.id,
+            "name": row.view.name,
+            "depth": row.view.state.spec.depth,
+            "usage": row.usage,
+            "seconds": {status: getattr(row, status) for status in display.TIMELINE_MARKS},
+            "spans": [
+                {"status": span.status, "start": span.start, "end": span.end} for span in row.view.spans
+            ],
+        }
+        for row in display.timeline_rows(projection, 1, datetime.now(UTC))
+    ]
+    emit(rows)
+
+
+async def log(
+    host: Host,
+    session: Session,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until its run ends.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Do not shorten tool output.")] = False,
+    as_json: Json = False,
+) -> None:
+    """With --json: its canonical events, one a line."""
+    async with host.connect() as client, client.subscribe(session, lineage=False) as watch:
+        if as_json:
+            async for event in watch.events(until=lambda projection: not follow or projection.settled):
+                emit(event)
+            return
+        model, printed = watch.projection.top.state.spec.model, 0
+        title = f"{watch.projection.top.name} · {display.model_label(model.name if model else None)}"
+        show([[(title, "2")]])
+        async for projection in watch:
+            last = not follow or (watch.current and projection.settled)
+            for entry in projection.top.entries[printed:]:
+                if not last and isinstance(entry, CallEntry) and entry.phase != "done":
+                    break
+                show(entry_lines(entry, full=full))
+                printed += 1
+            if last:
+                queued = projection.top.state.messages.values()
+                show([(f"· queued {each.id}: {one_line(each.text, 100)}", "2")] for each in queued)
+                return

@@ -1,0 +1,162 @@
+"""Seeing a tree to its end: what happens meanwhile goes to stderr, and a crash is bridged."""
+
+import signal
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+
+import anyio
+
+from ...protocol import events as ev
+from ...protocol.content import Approval
+from ...protocol.errors import AxlError, Conflict, DaemonStopping
+from ...protocol.reports import Outcome
+from ...protocol.tasks import background
+from ...sdk import Client, Projection, Subscription
+from ...sdk.text import one_line
+from .. import display
+from .live import LiveTree
+from .output import emit, exact, note
+
+TIMED_OUT = 124
+_CRASHES_WITHOUT_PROGRESS = 10
+
+
+class Follower:
+    """Made before the prompt is sent: what the subscription holds by then is history."""
+
+    def __init__(
+        self, client: Client, watch: Subscription, *, events: bool = False, fresh: bool = False
+    ) -> None:
+        self._client, self._watch, self._events = client, watch, events
+        self.live = LiveTree(sys.stderr, enabled=not (events and sys.stdout.isatty()))
+        self._history = {} if fresh else {view.id: view.state.seq for view in watch.projection.walk()}
+        self._run = watch.projection.top.state.run
+        self._ended: ev.RunFinished | None = None
+        self._saw_live = False
+        self._told: set[str] = set()
+        self._resumed: set[str] = set()
+        self._crashes = 0
+
+    async def prompt(self, send: Callable[[], Awaitable[int]]) -> Outcome:
+        """`send` gives the run to wait for. From then on Ctrl+C interrupts the tree."""
+        with anyio.open_signal_receiver(signal.SIGINT) as signals:
+            self._run, self._saw_live = await send(), True
+            async with background() as tasks:
+                tasks.start_soon(self._interrupt_on, signals)
+                return await self.to_the_end()
+        raise AssertionError
+
+    async def to_the_end(self) -> Outcome:
+        try:
+            async with background() as tasks:
+                tasks.start_soon(self.live.keep_drawing, self._watch)
+                tasks.start_soon(self._attend)
+                async for event in self._watch.events(until=self._over):
+                    if event.seq > self._history.get(event.session, 0):
+                        self._see(event)
+        except DaemonStopping as error:
+            if not self._over(self._watch.projection):
+                return self.outcome().model_copy(update={"error": str(error)})
+        finally:
+            self.live.draw(self._watch)
+        return self.outcome()
+
+    def outcome(self) -> Outcome:
+        tree = self._watch.projection.node()
+        if self._ended and tree.result is None:
+            # Somebody's next message has started another run already.
+            tree = tree.model_copy(update={"result": self._ended.result, "status": self._ended.result.status})
+        return Outcome.of(tree)
+
+    def _over(self, projection: Projection) -> bool:
+        state = projection.top.state
+        return self._ended is not None or (not state.live and (state.run >= self._run or state.disposed))
+
+    def _see(self, event: ev.AnyEvent) -> None:
+        if self._events:
+            emit(event)
+        match event:
+            case ev.Notice():
+                self._tell(event.text, event.text)
+            case ev.ModelReplied():
+                self._crashes = 0
+            case ev.RunFinished() if event.session == self._watch.projection.top.id:
+                self._ended = self._ended or (event if event.result.run >= self._run else None)
+            case _:
+                pass
+
+    async def _attend(self) -> None:
+        with suppress(DaemonStopping):
+            async for projection in self._watch:
+                if self._watch.current and not projection.settled:
+                    await self._look_at(projection)
+
+    async def _look_at(self, projection: Projection) -> None:
+        top = projection.top
+        pauses = [view.state.pause for view in projection.walk() if view.state.pause]
+        crashed = {pause.id for pause in pauses if pause.reason == "crash"}
+        self._saw_live = self._saw_live or not crashed
+        if crashed and self._saw_live:
+            if not crashed & self._resumed:
+                self._resumed |= crashed
+                await self._bridge_crash(top.id)
+            return
+        for pause in pauses:
+            way_out = "It goes on by itself" if pause.until else f"`axl resume {top.id}` continues it"
+            text = f"The tree is {display.describe_pause(pause).rstrip('.')}. {way_out}."
+            self._tell(f"{self._client.instance} {text}", text)
+        if projection.halted:
+            self._tell(projection.halted, f"The tree is paused: {projection.halted}")
+        for approval in projection.approvals():
+            self._tell(approval.id, _waits_for(approval))
+
+    async def _bridge_crash(self, session: str) -> None:
+        self._crashes += 1
+        if self._crashes > _CRASHES_WITHOUT_PROGRESS:
+            raise AxlError(f"The daemon keeps crashing. See `axl doctor`, then `axl resume {session}`.")
+        self.live.remark("axl: The daemon crashed. Resuming the tree on a new one.")
+        # Another client that waits for this tree may have been quicker.
+        with suppress(Conflict):
+            await self._client.resume(session)
+
+    async def _interrupt_on(self, signals: AsyncIterator[signal.Signals]) -> None:
+        await anext(signals)
+        async with background() as tasks:
+            tasks.start_soon(self._interrupt)
+            await anext(signals)
+        raise Abandoned("Left before the interrupt was confirmed. `axl ls` shows whether it took effect.")
+
+    async def _interrupt(self) -> None:
+        with suppress(Conflict, DaemonStopping):
+            await self._client.interrupt(self._watch.projection.top.id)
+
+    def _tell(self, key: str, text: str) -> None:
+        if key not in self._told:
+            self._told.add(key)
+            self.live.remark(f"axl: {one_line(text, 2000)}")
+
+
+class Abandoned(AxlError):
+    code = "abandoned"
+    exit_status = 130
+
+
+def _waits_for(approval: Approval) -> str:
+    detail = one_line(approval.detail, 200)
+    if approval.is_question:
+        return f"{approval.name} asks: {detail} Reply with `axl answer {approval.id} TEXT`."
+    return (
+        f"{approval.name} waits for approval of {approval.tool}: {detail} "
+        f"(`axl approve {approval.id}` or `axl deny {approval.id}`)"
+    )
+
+
+def report(outcome: Outcome, *, as_json: bool, events: bool = False) -> int:
+    if as_json and not events:
+        emit(outcome)
+    elif not events:
+        exact(outcome.answer)
+    if outcome.exit_status:
+        note(f"axl: {one_line(outcome.error or f'The session is {outcome.status}.', 2000)}")
+    return outcome.exit_status

@@ -1,0 +1,142 @@
+"""The command line, built from the catalog as far as one invocation needs it."""
+
+import dataclasses
+import difflib
+import gc
+import importlib
+import inspect
+import os
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+from typer._click import Command, Context, HelpFormatter
+from typer._click.shell_completion import CompletionItem
+from typer.core import TyperGroup
+from typer.main import get_command
+
+from .catalog import SECTIONS, Entry, entries
+from .flags import Flags
+
+_ABOUT = """A coding agent whose subagents you can watch, steer and trust.
+
+With no command it opens the terminal UI on a new session. Try `axl demo`, or `axl --subagent-panes tmux`."""
+
+
+def dispatch(arguments: list[str]) -> int:
+    if os.environ.get("_AXL_COMPLETE"):
+        from typer._completion_classes import completion_init
+
+        completion_init()
+    root = _Root(
+        entries(),
+        name="axl",
+        help=_ABOUT,
+        params=_command("axl", _bare, "").params,
+        invoke_without_command=True,
+        subcommand_metavar="[COMMAND] [ARGS]...",
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    return root.main(arguments, prog_name="axl", standalone_mode=False) or 0
+
+
+async def _bare(
+    flags: Flags,
+    latest: Annotated[
+        bool, typer.Option("--continue", "-c", help="Open this folder's latest session.")
+    ] = False,
+    version: Annotated[bool, typer.Option("--version", help="Print Axl's version.")] = False,
+) -> None:
+    """Declares the options of a bare `axl`, which `interactive.start` takes."""
+
+
+class _Group(TyperGroup):
+    def __init__(self, members: Iterable[Entry], **attributes: Any) -> None:
+        super().__init__(rich_markup_mode=None, suggest_commands=False, **attributes)
+        self._entries = {entry.name: entry for entry in members}
+
+    def list_commands(self, ctx: Context) -> list[str]:
+        return list(self._entries)
+
+    def get_command(self, ctx: Context, cmd_name: str) -> Command | None:
+        entry = self._entries.get(cmd_name)
+        if entry is None:
+            if ctx.resilient_parsing:
+                return None
+            close = difflib.get_close_matches(cmd_name, self._entries, n=1)
+            hint = f" Did you mean {close[0]!r}?" if close else ""
+            hint = " To run a prompt, use `axl run PROMPT`." if " " in cmd_name else hint
+            ctx.fail(f"No such command {cmd_name[:60]!r}.{hint}")
+        if isinstance(entry.target, str):
+            return _command(entry.name, _load(entry.target), entry.summary)
+        return _Group(entry.target, name=entry.name, help=entry.summary)
+
+    def format_commands(self, ctx: Context, formatter: HelpFormatter) -> None:
+        for title, members in self._sections():
+            with formatter.section(title):
+                formatter.write_dl([(entry.name.ljust(10), entry.summary) for entry in members])
+
+    def shell_complete(self, ctx: Context, incomplete: str) -> list[CompletionItem]:
+        fitting = (entry for entry in self._entries.values() if entry.name.startswith(incomplete))
+        names = [CompletionItem(entry.name, help=entry.summary) for entry in fitting]
+        return names + Command.shell_complete(self, ctx, incomplete)
+
+    def _sections(self) -> Iterable[tuple[str, Iterable[Entry]]]:
+        return [("Commands", self._entries.values())]
+
+
+class _Root(_Group):
+    def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
+        given = list(args)
+        rest = super().parse_args(ctx, args)
+        ctx.meta["named"] = bool(ctx._protected_args)  # pyright: ignore[reportPrivateUsage]
+        # Options before the command's name are the command's, so one that it lacks is refused.
+        ctx.args = [*given[: len(given) - len(rest) - 1], *rest] if ctx.meta["named"] else []
+        return ctx.args
+
+    def invoke(self, ctx: Context) -> Any:
+        if ctx.meta["named"]:
+            return super().invoke(ctx)
+        return _call(_load("interactive:start"), **ctx.params)
+
+    def _sections(self) -> Iterable[tuple[str, Iterable[Entry]]]:
+        return SECTIONS
+
+
+def _load(target: str) -> Callable[..., Any]:
+    module, function = target.split(":")
+    return getattr(importlib.import_module(f".commands.{module}", __package__), function)
+
+
+def _command(name: str, function: Callable[..., Any], summary: str) -> Command:
+    """Typer sees `function` without its `host`, and with the fields of `Flags` in place of `flags`."""
+    own = inspect.signature(function).parameters
+    shown = [parameter for key, parameter in own.items() if key not in ("host", "flags")]
+    if "flags" in own:
+        shown += inspect.signature(Flags).parameters.values()
+
+    def callback(**values: Any) -> int:
+        return _call(function, **values)
+
+    callback.__dict__["__signature__"] = inspect.Signature(shown)
+    callback.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app.command(name, help=f"{summary}\n\n{inspect.getdoc(function) or ''}")(callback)
+    return get_command(app)
+
+
+def _call(function: Callable[..., Any], **values: Any) -> int:
+    import anyio
+
+    from .host import Host
+
+    if "flags" in inspect.signature(function).parameters:
+        values["flags"] = Flags(**{field.name: values.pop(field.name) for field in dataclasses.fields(Flags)})
+    work = partial(function, Host.here(), **values)
+    # Looking for pydantic's plugins reads the metadata of every installed package.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
+    gc.freeze()
+    gc.enable()
+    # A plain function runs outside the event loop, where Ctrl+C ends a question to the person at once.
+    return (anyio.run(work) if inspect.iscoroutinefunction(function) else work()) or 0

@@ -1,0 +1,116 @@
+"""What every command starts from: its folder, its environment, and the way to its daemon."""
+
+import os
+import sys
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+import anyio
+
+from ...protocol.errors import BadConfiguration, Disconnected, InvalidRequest
+from ...protocol.settings import Settings, read_layers
+from ...sdk import Caller, Client, Home, HostControl, Options, connect
+from .flags import Flags
+from .launcher import on_demand
+
+T = TypeVar("T")
+_STOPPING_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Host:
+    home: Home
+    cwd: Path
+    env: Mapping[str, str] = field(repr=False)
+
+    @classmethod
+    def here(cls) -> "Host":
+        try:
+            cwd = Path.cwd()
+        except OSError as error:
+            raise BadConfiguration("The current folder no longer exists. Change to one that does.") from error
+        home, env = Home.locate(os.environ), dict(os.environ)
+        if env.get("AXL_HOME"):
+            # A relative one must name the same place in the daemon, in tmux and in another folder.
+            env["AXL_HOME"] = str(home.path)
+        return cls(home, cwd, env)
+
+    @property
+    def control(self) -> HostControl:
+        return HostControl(self.home)
+
+    @property
+    def caller(self) -> Caller:
+        return Caller(cwd=str(self.cwd), env=dict(self.env))
+
+    @asynccontextmanager
+    async def connect(self, name: str = "cli") -> AsyncGenerator[Client]:
+        """Starts a daemon if none runs, and another if that one crashes."""
+        transport, deadline = on_demand(self.home, self.env), anyio.current_time() + _STOPPING_SECONDS
+        async with AsyncExitStack() as stack:
+            while True:
+                try:
+                    client = await stack.enter_async_context(
+                        connect(transport, caller=self.caller, name=name)
+                    )
+                    break
+                except Disconnected:
+                    # The daemon that answered is on its way out. A new command may start the next one.
+                    if anyio.current_time() > deadline:
+                        raise
+                    await anyio.sleep(0.05)
+            yield client
+
+    def call(self, request: Callable[[Client], Awaitable[T]]) -> T:
+        """One request, for a command that asks questions and so runs outside the event loop."""
+
+        async def once() -> T:
+            async with self.connect() as client:
+                return await request(client)
+
+        return anyio.run(once)
+
+    def folder(self, flags: Flags) -> Path:
+        if flags.cwd is None:
+            return self.cwd
+        path = Path(os.path.realpath(self.cwd / os.path.expanduser(flags.cwd)))
+        if not os.path.isdir(path):
+            raise InvalidRequest(f"--cwd {flags.cwd}: there is no such folder.")
+        return path
+
+    def settings(self, flags: Flags) -> Settings:
+        """Only its presentation keys count here. `model_fields_set` says which were chosen."""
+        settings = read_layers(self.home, self.folder(flags), self.env).merged()
+        chosen = {"subagent_panes": flags.subagent_panes} if flags.subagent_panes else {}
+        return settings.model_copy(update=chosen)
+
+    def options(self, flags: Flags) -> Options:
+        """What the flags say, and no more."""
+        return Options(
+            model=flags.model,
+            cwd=None if flags.cwd is None else str(self.folder(flags)),
+            access=flags.access,
+            approval="yes" if flags.yes else None,
+            allow=tuple(flags.allow or ()),
+            delegate=None if flags.subagent_panes is None else flags.subagent_panes != "off",
+            plan=flags.plan,
+            budget_usd=flags.budget_usd,
+            budget_tokens=flags.budget_tokens,
+            budget_minutes=flags.budget_minutes,
+            max_steps=flags.max_steps,
+            max_spawns=flags.max_spawns,
+        )
+
+
+def delegation(settings: Settings, *, continuing: bool) -> bool | None:
+    """None: as the session's last prompt had it."""
+    if continuing and "subagent_panes" not in settings.model_fields_set:
+        return None
+    return settings.subagent_panes != "off"
+
+
+def own_command(*arguments: str) -> list[str]:
+    return [sys.executable, "-I", "-m", "axl.clients.cli", *arguments]

@@ -1,0 +1,60 @@
+"""A few lines at the bottom of a terminal that are drawn again in place."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TextIO
+
+import anyio
+
+from ...sdk import Subscription
+from .output import Line, capable, note, painted, size
+from .tables import tree_lines
+
+_FRAME_SECONDS = 0.1
+
+
+class LiveTree:
+    """It draws nothing unless `stream` is a terminal."""
+
+    def __init__(self, stream: TextIO, *, enabled: bool = True, ids: bool = False) -> None:
+        self.enabled = enabled and capable(stream)
+        self._stream, self._ids = stream, ids
+        self._shown: list[str] = []
+        self._revision = -1
+
+    async def keep_drawing(self, watch: Subscription) -> None:
+        while self.enabled:
+            self.draw(watch)
+            await anyio.sleep(_FRAME_SECONDS)
+            await watch.until(lambda projection: not projection.settled or self._stale(watch))
+
+    def draw(self, watch: Subscription) -> None:
+        if self.enabled:
+            self._revision = watch.revision
+            self._replace(tree_lines(watch.projection, ids=self._ids, height=self._size()[1] - 1))
+
+    def erase(self) -> None:
+        self._replace([])
+
+    def remark(self, text: str) -> None:
+        """A line that stays, above the tree."""
+        self.erase()
+        note(text)
+
+    def _stale(self, watch: Subscription) -> bool:
+        return watch.revision != self._revision
+
+    def _size(self) -> tuple[int, int]:
+        return size(self._stream) or (80, 24)
+
+    def _replace(self, lines: Sequence[Line]) -> None:
+        drawn = [painted(line, self._stream, self._size()[0] - 1) for line in lines]
+        if drawn == self._shown:
+            return
+        back = f"\x1b[{len(self._shown)}A" if self._shown else ""
+        body = "".join(f"{line}\x1b[K\n" for line in drawn)
+        # Wrapping is off meanwhile, so that a character of unexpected width cannot add a row.
+        with suppress(OSError):
+            self._stream.write(f"\r{back}\x1b[?7l{body}\x1b[?7h\x1b[J")
+            self._stream.flush()
+        self._shown = drawn

@@ -1,0 +1,118 @@
+"""Data goes to stdout, and all else to stderr. No outside text reaches a terminal as anything but text."""
+
+import json
+import os
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import Literal, TextIO
+
+from pydantic import BaseModel
+
+from ...protocol.base import scrub
+from ...protocol.errors import InvalidRequest
+from ...protocol.requests import MESSAGE_CHARACTERS
+from ...protocol.settings import decode_text
+from ...sdk.text import plain
+
+Style = Literal["", "1", "2", "31", "32", "33", "36", "1;33"]
+"""A terminal's own code: bold, dim, red, green, yellow, cyan, bold yellow."""
+Line = Sequence[tuple[str, Style]]
+
+
+def exact(text: str) -> None:
+    """An answer or a patch: unchanged in a pipe, but for a final newline."""
+    if text:
+        shown = plain(text) if sys.stdout.isatty() else text
+        sys.stdout.write(shown if shown.endswith("\n") else shown + "\n")
+        sys.stdout.flush()
+
+
+def say(text: str) -> None:
+    print(plain(text), flush=True)
+
+
+def note(text: str) -> None:
+    # Losing the place for remarks must not lose the answer.
+    with suppress(OSError):
+        print(plain(text), file=sys.stderr, flush=True)
+
+
+def emit(data: BaseModel | Sequence[object] | dict[str, object]) -> None:
+    """One line of JSON. It is ASCII, so no locale, terminal or line splitter can misread it."""
+    print(json.dumps(data, default=_jsonable), flush=True)
+
+
+def _jsonable(value: BaseModel | datetime) -> object:
+    return value.isoformat() if isinstance(value, datetime) else value.model_dump(mode="json")
+
+
+def show(lines: Iterable[Line]) -> None:
+    for line in lines:
+        print(painted(line, sys.stdout))
+    sys.stdout.flush()
+
+
+def capable(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def size(stream: TextIO) -> tuple[int, int] | None:
+    """Columns and rows, if it is a terminal."""
+    if not stream.isatty():
+        return None
+    columns, rows = os.get_terminal_size(stream.fileno())
+    return columns or 80, rows or 24
+
+
+def painted(line: Line, stream: TextIO, width: int | None = None) -> str:
+    colour = capable(stream) and not os.environ.get("NO_COLOR")
+    parts: list[str] = []
+    for raw, style in line:
+        text = plain(raw)
+        if width is not None:
+            text = clip(text, width)
+            width -= cells(text)
+        parts.append(f"\x1b[{style}m{text}\x1b[0m" if colour and style and text else text)
+    return "".join(parts).rstrip(" ")
+
+
+def cells(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def clip(text: str, width: int) -> str:
+    if cells(text) <= width:
+        return text
+    text = text[:width]
+    while text and cells(text) >= width:
+        text = text[:-1]
+    return text + "…" if width > 0 else ""
+
+
+def text_argument(given: str, what: str) -> str:
+    """The argument, or stdin for `-`."""
+    if given == "-":
+        if sys.stdin.isatty():
+            note(f"Type the {what}, then Ctrl+D.")
+        data = sys.stdin.buffer.read(4 * MESSAGE_CHARACTERS + 4)
+        given = decode_text(data)
+    if not given.strip():
+        raise InvalidRequest(f"The {what} is empty. Give it as an argument, or `-` to read it from stdin.")
+    if len(given) > MESSAGE_CHARACTERS:
+        raise InvalidRequest(
+            f"The {what} is over the limit of {MESSAGE_CHARACTERS:,} characters. Put it in a file, and name that."
+        )
+    return scrub(given)
+
+
+def ask(question: str) -> str:
+    print(plain(question), end=" ", file=sys.stderr, flush=True)
+    if not (line := sys.stdin.readline()):
+        note("")
+        raise KeyboardInterrupt
+    return line.strip()
