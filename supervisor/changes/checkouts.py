@@ -12,7 +12,7 @@ from .folders import Folders
 from .records import Record, Records
 from .repository import Repository, history_mark
 from .scan import CACHES, Snapshot, within
-from .store import Entry, Files, Store
+from .store import Entry, Files, Store, write_atomically
 from .threeway import differing
 
 _MOST_IGNORED_FILES = 2000
@@ -65,15 +65,19 @@ class Checkouts:
         paths = differing(old, new)
         changes = {f"{record.root}/{path}": Change(old.get(path), new.get(path)) for path in paths}
         # The parent's files win over ignored ones here, which move aside.
+        private = set(record.private)
         for path in paths - old.keys():
             found = disk.read(f"{record.root}/{path}", self._store)
             if found and found not in (OPAQUE, new[path]):
+                private.add(f"{path}.subagent-version")
                 disk.write(f"{record.root}/{path}.subagent-version", found, self._store)
                 changes[f"{record.root}/{path}"] = Change(found, new[path])
         disk.apply(changes, self._store)
         emptied = {folder for path in paths - new.keys() for folder in ancestors(path)} - {record.scope}
         disk.arrange_folders(remove=(f"{record.root}/{folder}" for folder in emptied))
-        return self._records.put(record.but(state="present", files=record.laid))
+        return self._records.put(
+            record.but(state="present", files=record.laid, private=tuple(sorted(private)))
+        )
 
     def build(self, record: Record) -> Record:
         """Write a saved worktree to disk."""
@@ -82,7 +86,7 @@ class Checkouts:
         root.mkdir(parents=True)
         self._folders.scanner(root).fill(self._store.load(record.files))
         repository = Repository(Path(record.repository), record.git_env)
-        self._records.path(record.child, "ignore").write_bytes(repository.ignore_rules())
+        write_atomically(self._records.path(record.child, "ignore"), repository.ignore_rules())
         history, kept = record.history, self._records.path(record.child, "git")
         if kept.is_dir():
             shutil.copytree(kept, root / ".git", symlinks=True)

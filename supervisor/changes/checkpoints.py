@@ -1,4 +1,4 @@
-"""Checkpoints, and the difference between two. Paths here are absolute, so any workspace's can be compared."""
+"""Checkpoints, and the difference between two. Paths here are absolute, whatever the workspace."""
 
 import os
 import re

@@ -112,7 +112,7 @@ def write(path: str, entry: Entry, store: Store) -> None:
 
 
 def blocked(changes: Changes) -> set[str]:
-    """New files with no room: a file stays where they need a folder, or a folder with files in their place."""
+    """New files with no room: a file stays where they need a folder, or a full folder in their place."""
     leaving = {path for path, change in changes.items() if change.new is None}
 
     def in_the_way(path: str) -> bool:
@@ -166,7 +166,8 @@ def arrange_folders(*, remove: Iterable[str] = (), create: Iterable[str] = ()) -
 
 
 def is_folder(path: str) -> bool:
-    return os.path.isdir(path) and not os.path.islink(path)
+    """With no link on the way to it."""
+    return os.path.isdir(path) and os.path.realpath(path) == path
 
 
 def delete_tree(path: Path) -> None:

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import stat
+import time
 from collections import Counter
 from collections.abc import Generator, Iterable, Mapping, Set
 from contextlib import contextmanager, suppress
@@ -79,6 +80,7 @@ class Scanner:
         if store.home.is_relative_to(root):
             self._limits.append(f":(exclude,literal){store.home.relative_to(root)}")
         self._pruned_for: tuple[bytes, Set[str]] | None = None
+        self._recent: dict[str, int] = {}
 
     @contextmanager
     def _git(self) -> Generator[Git]:
@@ -115,7 +117,7 @@ class Scanner:
             raise TooBig(self.root / self._scope)
         prefix = f"{self._scope}/" if self._scope else ""
         stale = new | {path for path in tracked - known if path.startswith(prefix)}
-        stale.update(git.names("diff-files", "--name-only"))
+        stale.update(git.names("diff-files", "--name-only"), self._changed_within_a_second() & known)
         permissions, skipped = self._update(git, stale, first=not known)
         if self._pruned_for != (rules, tracked) or any(path.endswith(".gitignore") for path in stale):
             ignored = set(git.names("ls-files", "-c", "-i", "--exclude-standard")) - tracked
@@ -129,6 +131,18 @@ class Scanner:
             unseen=tuple(sorted(unseen | skipped)),
             folders=tuple(sorted(folders)),
         )
+
+    def _changed_within_a_second(self) -> set[str]:
+        """Git compares whole seconds, and so misses a chmod that closely follows a write."""
+        recent, self._recent = self._recent, {}
+        changed: set[str] = set()
+        for path, moment in recent.items():
+            with suppress(OSError):
+                if os.lstat(os.path.join(self.root, path)).st_ctime_ns != moment:
+                    changed.add(path)
+                elif _just_now(moment):
+                    self._recent[path] = moment
+        return changed
 
     def _list(self, git: Git) -> tuple[set[str], set[str]]:
         entered: set[str] = set()
@@ -168,6 +182,8 @@ class Scanner:
             elif stat.S_ISREG(found.st_mode) and found.st_size <= LARGEST_FILE and os.access(full, os.R_OK):
                 modes[path] = found.st_mode & 0o777
                 size += found.st_size
+                if _just_now(found.st_ctime_ns):
+                    self._recent[path] = found.st_ctime_ns
             else:
                 skipped.add(path)
         if size > MOST_BYTES:
@@ -209,7 +225,7 @@ class Scanner:
             unseen.difference_update(bare)
             for folder in bare:
                 names = _plain_contents(self.root / folder) if len(folders) + len(unseen) < 5000 else None
-                if names is None:
+                if names is None or self.root / folder == self._store.home:
                     unseen.add(folder)
                     continue
                 folders.add(folder)
@@ -249,6 +265,10 @@ def _plain_contents(folder: Path) -> list[str] | None:
     except OSError:
         return None
     return None if ".gitignore" in names or folder.name in {".git", *CACHES} else names
+
+
+def _just_now(moment: int) -> bool:
+    return time.time_ns() - moment < 2_000_000_000
 
 
 def _forget(git: Git, paths: Set[str]) -> None:

@@ -65,7 +65,9 @@ def plan(store: Store, steps: Sequence[tuple[str, str]], *, resumed: bool) -> tu
     return Difference(
         revert,
         created={
-            path for path, was in existed.items() if was and (path in going or not os.path.lexists(path))
+            path
+            for path, was in existed.items()
+            if was and (path in going or not (disk.is_folder(path) or disk.read(path)))
         },
         removed={path for path in going if disk.is_folder(path)} - needed,
     ), kept

@@ -129,7 +129,7 @@ class Workspaces:
             except OSError as error:
                 where = f" ({error.filename})" if error.filename else ""
                 raise StorageFailed(
-                    f"Cannot read or write a file{where}: {error.strerror or error}. Put that right and try again."
+                    f"Cannot use a file{where}: {error.strerror or error}. Fix that and retry."
                 ) from error
 
         async with AsyncExitStack() as held:
