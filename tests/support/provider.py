@@ -78,7 +78,7 @@ class Request:
 
     @property
     def is_summary(self):
-        return bool(re.search(r"\bsummar(y|i[sz]e)\b", self.system[:200], re.IGNORECASE))
+        return not self.tools and self.system.startswith("You write the notes")
 
     @property
     def text(self):
