@@ -1,4 +1,4 @@
-"""Every command. A new one is a function in `commands/` and a line here; only the one that runs is imported."""
+"""Every command. A new one is a function in `commands/` and a line here. Only one is ever imported."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -105,7 +105,7 @@ def text_argument(given: str, what: str) -> str:
         raise InvalidRequest(f"The {what} is empty. Give it as an argument, or `-` to read it from stdin.")
     if len(given) > MESSAGE_CHARACTERS:
         raise InvalidRequest(
-            f"The {what} is over the limit of {MESSAGE_CHARACTERS:,} characters. Put it in a file, and name that."
+            f"The {what} is over the limit of {MESSAGE_CHARACTERS:,} characters. Name a file to read instead."
         )
     return scrub(given)
 

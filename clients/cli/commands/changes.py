@@ -84,7 +84,7 @@ def undo(
     elif found.applied:
         back = f"axl undo {session}" + ("" if redo else " --redo")
         note(
-            f"{'Redid' if redo else 'Undid'} {display.count(len(found.files), 'file')}. `{back}` reverses that."
+            f"{'Redid' if redo else 'Undid'} {display.count(len(found.files), 'file')}. `{back}` reverses it."
         )
     return 0
 

@@ -120,9 +120,7 @@ def _print(host: Host, found: HostStatus | None, as_json: bool) -> None:
         state = ("busy" if found.busy else "idle") if found.phase == "serving" else found.phase
         say(f"The daemon is running (pid {found.pid}): {state}, {display.count(found.clients, 'client')}.")
         for work in found.work:
-            say(
-                f"  {work.session}  {display.count(work.live_sessions, 'live agent')}  {one_line(work.title, 60)}"
-            )
+            say(f"  {work.session}  {display.count(work.live_sessions, 'agent')}  {one_line(work.title, 60)}")
         if found.error:
             say(f"Its shutdown failed: {found.error} `axl daemon stop --force` ends it anyway.")
         if found.wire_version != WIRE_VERSION:
