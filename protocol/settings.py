@@ -92,7 +92,8 @@ class Layers:
 def project_root(cwd: Path, home: Home) -> Path:
     """The nearest folder with `.axl` or `.git` in it, else `cwd`."""
     for folder in (cwd, *cwd.parents):
-        if (folder / ".git").exists() or ((folder / ".axl").is_dir() and folder / ".axl" != home.path):
+        # An empty `.axl` may be only the sandbox's mount point.
+        if (folder / ".git").exists() or (any((folder / ".axl").glob("*")) and folder / ".axl" != home.path):
             return folder
     return cwd
 
