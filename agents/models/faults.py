@@ -117,7 +117,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 def _gist(text: str) -> str:
     """The provider's own sentence, out of the wrappers that LiteLLM puts around it."""
     if found := re.search(r"""["']message["']: ?(["'])((?:\\.|(?!\1).){1,2000})\1""", text[:20_000]):
-        text = found[2]
+        text = re.sub(r"\\+[nrt]", " ", found[2]).replace("\\", "")
     text = re.sub(
         r"^(\s*(litellm\.)?\w*(Error|Exception)\s*[:-])+", "", text.partition("Traceback (")[0][:2000]
     )

@@ -18,7 +18,18 @@ _ENVIRONMENT = {
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "LITELLM_MODE": "PRODUCTION",
 }
-_FIRST_CALL_MODULES = ()
+# What a first request would otherwise import on the event loop. One that has moved costs only that time.
+_FIRST_CALL_MODULES = (
+    "litellm._service_logger",
+    "litellm.caching.llm_caching_handler",
+    "litellm.litellm_core_utils.default_encoding",
+    "litellm.litellm_core_utils.logging_callback_manager",
+    "litellm.llms.fal_ai.chat.transformation",
+    "litellm.llms.github_copilot.per_user_auth",
+    "litellm.proxy.openai_files_endpoints.common_utils",
+    "litellm.proxy.spend_tracking.savings",
+    "openai.resources.chat",
+)
 
 
 def import_litellm() -> Any:

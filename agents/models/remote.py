@@ -51,6 +51,11 @@ class RemoteModel:
 
     async def attempt(self, request: ModelRequest, listener: Listener, accepted: Callable[[], None]) -> Reply:
         litellm = await self._library.load()
+        if self._endpoint.provider is OLLAMA:
+            # LiteLLM asks the default Ollama server about any model that it does not list, blocking the loop.
+            litellm.model_cost.setdefault(
+                self._choice.name, {"litellm_provider": "ollama_chat", "mode": "chat"}
+            )
         listed = look_up(litellm.model_cost, self._choice.name)
         if request.tools and self._trust_table and listed and listed.calls_tools is False:
             raise ToolsRefused(f"{self._choice.name} cannot call tools.")

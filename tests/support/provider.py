@@ -49,6 +49,7 @@ def wire_body(request, wire="openai", **settings):
         model=model, custom_llm_provider=wire, messages=messages, stream=True, drop_params=True, **options
     )
     optional.pop("extra_body", None)
+    messages = [{key: value for key, value in each.items() if value is not None} for each in messages]
     config = litellm.AnthropicConfig() if wire == "anthropic" else litellm.OpenAIGPTConfig()
     return json.loads(json.dumps(config.transform_request(model, messages, optional, {}, {})))
 
@@ -133,6 +134,9 @@ class Provider:
         self.context_tokens = None
         self.local_models = []
         """What it lists when asked as an Ollama server."""
+        self.canned = []
+        """Whole responses, in order, for paths of other formats."""
+        self.other_requests = []
         self.requests = []
         self._released = set()
         self._lock = threading.Lock()
@@ -244,9 +248,15 @@ class _Handler(BaseHTTPRequestHandler):
         if len(data := self.rfile.read(size)) < size:
             raise ConnectionResetError
         wire = {"/v1/messages": "anthropic", "/v1/chat/completions": "openai"}.get(self.path.split("?")[0])
-        if not wire:
-            return self._json(404, {"error": {"message": "Not Found"}})
         headers = {name.lower(): value for name, value in self.headers.items()}
+        if not wire:
+            self.provider.other_requests.append(
+                Request(self.path, json.loads(data), headers, time.monotonic())
+            )
+            if not self.provider.canned:
+                return self._json(404, {"error": {"message": "Not Found"}})
+            self._start_stream()
+            return self._chunk(self.provider.canned.pop(0), last=True)
         request = Request(wire, json.loads(data), headers, time.monotonic())
         self.provider.requests.append(request)
         try:
@@ -275,10 +285,7 @@ class _Handler(BaseHTTPRequestHandler):
         output = len(reply.get("text", "") + str(reply.get("calls", ""))) // 4 + 1
         usage = reply.get("usage", {"input": request.tokens, "output": output})
         head, rest = (anthropic_stream if anthropic else openai_stream)(model, reply, ids, usage)
-        self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
-        self.send_header("Transfer-Encoding", "chunked")
-        self.end_headers()
+        self._start_stream()
         for piece in head if reply.get("pace") else ["".join(head)]:
             self._chunk(piece)
             time.sleep(reply.get("pace", 0))
@@ -301,6 +308,12 @@ class _Handler(BaseHTTPRequestHandler):
             case _:
                 assert fault in (None, "empty"), f"no such fault: {fault}"
         return self._chunk("".join(rest), last=True)
+
+    def _start_stream(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
 
     def _hold(self, reply):
         self._wait(lambda: "hold" not in reply or reply["hold"] in self.provider._released)
