@@ -134,7 +134,8 @@ class Terminal:
             data = b""
         if not data:
             self._stop()
-        elif text := self._decode(data):
+        # Some terminals send Shift+Enter as Alt+Enter, which Textual reads as Enter.
+        elif text := self._decode(b"\n" if data == b"\x1b\r" else data):
             self._deliver(self._parser.feed(text))
             # Only time tells the Escape key from the start of a sequence.
             if self._escape:

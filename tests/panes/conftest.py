@@ -143,7 +143,7 @@ class Scene:
         return self.tmux.show(f"{session or self.tmux.show(self.root, '#{session_id}')}:", "#{pane_id}")
 
 
-@pytest.fixture(params=BINARIES)
+@pytest.fixture(params=BINARIES, ids=[f"tmux{number}" for number in range(len(BINARIES))])
 def binary(request):
     return request.param
 

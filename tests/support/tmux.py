@@ -164,7 +164,12 @@ class Tmux:
         variables = [f"{name}={value}" for name, value in self.outside(env or self._env).items()]
         command = ["/bin/sh", "-c", 'cd "$0" && exec env "$@"', f"{cwd or '/'}/", *variables]
         new = ["new-session", "-d", "-P", "-F", "#{pane_id}", "-x", size[0], "-y", size[1]]
-        return self(*new, *command, *(argv or ["cat"]))
+        pane = self(*new, *command, *(argv or ["cat"]))
+        if self.show(pane, "#{window_width} #{window_height}") != f"{size[0]} {size[1]}":
+            # tmux 3.2 takes the size of the client that made the session.
+            self("resize-window", "-t", pane, "-x", size[0], "-y", size[1])
+            self("set-option", "-wu", "-t", pane, "window-size")
+        return pane
 
     def start(self, axl, *arguments, size=(120, 40), env=None):
         """Run `axl ARGUMENTS` in a new session, and return the pane's id.
