@@ -39,6 +39,8 @@ class Script:
     parts: tuple[Words, ...]
     plain: bool
     """It parsed, and running its parts is all that it does."""
+    inputs: tuple[str, ...]
+    """Its here-documents and here-strings."""
 
 
 def parse(command: str) -> Script:
@@ -46,10 +48,11 @@ def parse(command: str) -> Script:
     import tree_sitter_bash
 
     parser = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
-    root = parser.parse(command.replace("\\\n", "").encode(errors="replace")).root_node
+    root = parser.parse(command.encode(errors="replace")).root_node
     # Where bash and this parser could read the text differently, no rule allows it.
     plain = not root.has_error and not re.search(r"[\x00-\x08\x0b-\x1f`]|\\\s", command)
     parts: list[Words] = []
+    inputs: list[str] = []
     waiting = [root]
     while waiting:
         node = waiting.pop()
@@ -58,18 +61,23 @@ def parse(command: str) -> Script:
         if node.type == "file_redirect":
             plain &= bool(_HARMLESS_REDIRECT.fullmatch(_source(node)))
         elif node.type == "command":
-            words = (*node.children_by_field_name("name"), *node.children_by_field_name("argument"))
-            parts.append(tuple(_unquoted(_source(word)) for word in words))
+            parts.append(tuple(_unquoted(_source(word)) for word in _words(node)))
+        elif node.type == "heredoc_body":
+            inputs.append(_source(node))
+        elif node.type == "herestring_redirect":
+            inputs.append(_unquoted(_source(node).removeprefix("<<<")))
     if root.has_error:
         parts += [tuple(re.findall(r"[^\s'\"\\]+", piece)) for piece in re.split(r"[;&|()`\n]", command)]
-    return Script(tuple(part for part in parts if part), plain)
+    return Script(tuple(part for part in parts if part), plain, tuple(inputs))
 
 
 def denying_rule(command: str, rules: Sequence[str]) -> str | None:
     """The rule that some part of `command` breaks, however that part is wrapped."""
     if not rules:
         return None
-    for program, *rest in _everything_run(command, _DEEPEST):
+    # A backslash joins two lines, except in a comment, so both readings are judged.
+    readings = {command, command.replace("\\\n", "")}
+    for program, *rest in (part for text in readings for part in _everything_run(text, _DEEPEST)):
         for rule in rules:
             wanted = _rule_words(rule)
             named = wanted and any(fnmatchcase(name, wanted[0]) for name in (program, _base(program)))
@@ -101,7 +109,11 @@ def _allowed(part: Words, rules: Sequence[Words]) -> bool:
 
 
 def _everything_run(command: str, depth: int) -> Iterator[Words]:
-    for part in parse(command).parts:
+    script = parse(command)
+    if depth and any(_base(part[0]) in _SHELLS for part in script.parts):
+        for text in script.inputs:
+            yield from _everything_run(text, depth - 1)
+    for part in script.parts:
         yield part
         if (
             _base(part[0]) in _WRAPPERS
@@ -134,6 +146,15 @@ def _rule_words(rule: str) -> Words:
         return tuple(shlex.split(text))
     except ValueError:
         return tuple(text.split())
+
+
+def _words(command: "Node") -> Iterator["Node"]:
+    yield from command.children_by_field_name("name")
+    yield from command.children_by_field_name("argument")
+    if command.parent and command.parent.type == "redirected_statement":
+        # The parser takes arguments that follow a redirection for more of its targets.
+        for redirect in command.parent.children_by_field_name("redirect"):
+            yield from redirect.children_by_field_name("destination")[1:]
 
 
 def _source(node: "Node") -> str:

@@ -37,7 +37,10 @@ class PathRules:
 
     def right(self, path: Path) -> Right:
         """`path` must be real."""
-        return next((self.rights[each] for each in (path, *path.parents) if each in self.rights), "read")
+        for each in (path, *path.parents):
+            if right := self.rights.get(each):
+                return right
+        return "read"
 
     def protects(self, path: Path) -> bool:
         """Changing it would change what git or Axl runs, here or in a nested project."""
@@ -83,7 +86,8 @@ def path_rules(
         for path in dict.fromkeys(map(real, controls))
         if path not in rights and unprotected.right(path) == "write"
     )
-    return PathRules(rights | dict.fromkeys(protected, "read"), protected)
+    rights |= dict.fromkeys(protected, "read")
+    return PathRules(rights, protected)
 
 
 def locate(named: str, cwd: Path, env: Mapping[str, str]) -> Path:

@@ -34,7 +34,8 @@ _TOKEN = re.compile(
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)(?![$<{%\[*])[^\s/@]{8,200}(?=@)")
 _KEY_OPENS = r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 _PRIVATE_KEY = re.compile(
-    rf"({_KEY_OPENS})((?:(?:\s|\\[rn])++(?:[A-Za-z0-9+/=]{{16,}}+|[\w-]+: [\w,-]+|[A-Za-z0-9+/=]++(?=\r?\n|\\n)))+)"
+    rf"({_KEY_OPENS})((?:(?:\s|\\[rn])++"
+    r"(?:[A-Za-z0-9+/=]{16,}+|[\w-]+: [\w,-]+|[A-Za-z0-9+/=]++(?=\r?\n|\\n)))+)"
 )
 _OPEN_KEY = re.compile(rf"{_KEY_OPENS}(?:(?!-----END)[\w\s+/=\\:,-])*+\Z")
 _OPENING_KEY = re.compile(r"-----BEGIN [A-Z -]{0,60}\Z")

@@ -151,12 +151,12 @@ def _refuse_if_stale(around: Surroundings, path: Path, data: bytes | None, *, wh
     if path in around.seen:
         if around.seen[path] != present:
             raise _stale(around, path, data)
-    elif whole and (change := around.ledger.author(path, present)):
-        # Replacing an unread file is allowed, but not one that another agent wrote while this one worked.
-        if change.session != around.desk.place.session and change.at > around.opened:
-            raise Conflict(
-                f"The agent {change.name} has written {around.shown(path)}. Read it before you replace it."
-            )
+        return
+    # Replacing an unread file is allowed, but not one that another agent wrote while this one worked.
+    change = around.ledger.author(path, present)
+    if whole and change and change.session != around.desk.place.session and change.at > around.opened:
+        name = around.shown(path)
+        raise Conflict(f"The agent {change.name} has written {name}. Read it before you replace it.")
 
 
 def _stale(around: Surroundings, path: Path, data: bytes | None) -> Conflict:

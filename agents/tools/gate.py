@@ -16,6 +16,7 @@ from ...protocol.base import scrub
 from ...protocol.content import ToolCall, ToolResult
 from ...protocol.errors import AxlError, InvalidRequest, NotAllowed, NotFound, StorageFailed
 from .port import Action, Tool
+from .shell import CommandAction
 from .surroundings import Surroundings
 
 RESULT_CHARACTERS = 60_000
@@ -96,7 +97,7 @@ class Gate:
                     lambda: approval.judge_write(action.paths, around.rules(), real(workspace), terms)
                 )
             case "command":
-                problem = (await around.programs.sandbox(workspace)).problem if terms.wants_sandbox else None
+                problem = action.no_sandbox if isinstance(action, CommandAction) else f"{tool} has none"
                 judge = partial(approval.judge_command, no_sandbox=problem, escalate=action.escalate)
                 return await anyio.to_thread.run_sync(
                     partial(judge, action.detail, terms, by_person=by_person)

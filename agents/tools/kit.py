@@ -109,7 +109,7 @@ class Toolkit:
                 "Commands run in a sandbox. Credential folders are hidden, and $TMPDIR is this session's own.",
                 "You have read access: you can run commands, but write only in $TMPDIR."
                 if terms.access == "read"
-                else f"You can write in $TMPDIR and {writable}. To go beyond, ask with bash's `escalate`.",
+                else f"You can write in $TMPDIR and {writable}. For more, use bash's `escalate`.",
                 "The network is open."
                 if authority.network
                 else "There is no network, but commands can reach servers that you start with `background`.",

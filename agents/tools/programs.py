@@ -76,6 +76,12 @@ class Programs:
         )
         return shutil.which(name, path=os.pathsep.join(map(str, folders)))
 
+    def has_bubblewrap(self) -> bool:
+        """As far as is known without starting it."""
+        if self._sandbox:
+            return not self._sandbox.problem and not self._sandbox.is_seatbelt
+        return self.find("bwrap") is not None
+
     async def sandbox(self, workspace: Path | None = None) -> Sandbox:
         async with self._lock:
             # A failure is tried again, so that installing bubblewrap needs no restart.

@@ -1,6 +1,7 @@
 """The `bash` and `job` tools."""
 
 import time
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -47,6 +48,12 @@ class JobArguments(Frozen):
     action: Literal["read", "stop"]
 
 
+@dataclass(frozen=True)
+class CommandAction(Action):
+    no_sandbox: str | None = None
+    """Why none could start. The gate judges by this, so a command judged as sandboxed never runs bare."""
+
+
 class Shell:
     def __init__(self, around: Surroundings, tasks: TaskGroup) -> None:
         self._around = around
@@ -69,17 +76,17 @@ class Shell:
         escalate = (arguments.escalate or "").strip()
         if escalate.lower() in ("false", "no", "none", "null"):
             escalate = ""
-        # Settled before the gate judges it, so that a command judged as sandboxed never runs bare.
-        sandbox = None
+        sandbox, problem = None, "this session asked for none"
         if self._around.terms.wants_sandbox and not escalate:
             found = await self._around.programs.sandbox(self._around.desk.place.workspace)
-            sandbox = None if found.problem else found
+            sandbox, problem = None if found.problem else found, found.problem
         run = self._background if arguments.background else self._foreground
-        return Action(
+        return CommandAction(
             "command",
             partial(run, arguments, cwd or self._around.desk.place.cwd, sandbox),
             detail=arguments.command,
             escalate=escalate or None,
+            no_sandbox=problem,
         )
 
     async def job(self, arguments: JobArguments) -> Action:
@@ -157,7 +164,7 @@ class Shell:
                     with anyio.move_on_after(0):
                         await self._watch(command)
                     raise NotAllowed("This session has ended, so it runs no more commands.") from error
-                return command
+            return command
 
     async def _watch(self, command: Command) -> None:
         try:

@@ -74,5 +74,6 @@ def _line_at(text: str, position: int) -> int:
 
 def _near_miss(text: str, old: str) -> str:
     if (words := old.split()) and (loose := re.search(r"\s+".join(map(re.escape, words)), text)):
-        return f"It differs only in whitespace from the text at line {_line_at(text, loose.start())}: copy that exactly."
+        line = _line_at(text, loose.start())
+        return f"It differs only in whitespace from the text at line {line}: copy that exactly."
     return "Read the file again, and copy the text exactly, without line numbers."

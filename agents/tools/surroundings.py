@@ -43,8 +43,8 @@ class Surroundings:
 
     @property
     def own(self) -> Path:
-        """Removed when the session's tools are closed."""
-        return self.desk.place.home.path / "scratch" / self.desk.place.session
+        """Removed when the session's tools are closed, which may overlap with their next opening."""
+        return self.desk.place.home.path / "scratch" / f"{self.desk.place.session}-{self.opened * 1e6:.0f}"
 
     @property
     def temp(self) -> Path:
@@ -95,4 +95,5 @@ class Surroundings:
         return str(path.relative_to(cwd) if path.is_relative_to(cwd) else path)
 
     def _has_own_tmp(self) -> bool:
-        return self.terms.wants_sandbox and self.programs.find("bwrap") is not None
+        sandboxed = self.terms.wants_sandbox and self.programs.has_bubblewrap()
+        return sandboxed and Path("/tmp") not in self.rules().rights

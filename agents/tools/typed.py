@@ -67,7 +67,8 @@ def _compact(schema: _Schema, definitions: Mapping[str, _Schema]) -> _Schema:
     if "anyOf" in schema:
         choices = cast(list[_Schema], schema["anyOf"])
         kept = [_compact(choice, definitions) for choice in choices if choice.get("type") != "null"]
-        return (kept[0] if len(kept) == 1 else {"anyOf": list[JsonValue](kept)}) | result
+        union: _Schema = {"anyOf": [*kept]}
+        return (kept[0] if len(kept) == 1 else union) | result
     if isinstance(items := schema.get("items"), dict):
         result["items"] = _compact(items, definitions)
     if "properties" in schema:

@@ -1,0 +1,136 @@
+import json
+
+import pytest
+
+from axl.agents.tools.kit import BUILT_IN, Toolkits
+from axl.agents.tools.port import Action
+from axl.agents.tools.typed import TypedTool, schema_of
+from axl.protocol.base import Frozen
+from axl.protocol.content import ToolCall, ToolResult
+from axl.protocol.errors import StorageFailed
+from axl.protocol.settings import Settings
+from axl.protocol.spec import ChildRequest
+
+
+async def call_custom(agent, run, risk="read"):
+    async def prepare(_):
+        return Action(risk, run)
+
+    tools = {"custom": TypedTool("custom", "", Frozen, prepare)}
+    return await agent.kit.call(ToolCall(id="c", name="custom", arguments=""), tools)
+
+
+async def test_the_tools_take_the_documented_arguments_and_say_nothing_of_delegation(agent):
+    specs = {name: tool.spec for name, tool in agent.kit.tools.items()}
+    assert [spec.name for spec in specs.values()] == list(BUILT_IN)
+    assert list(specs["bash"].parameters["properties"]) == ["command", "timeout", "background", "escalate"]
+    assert specs["edit"].parameters["required"] == ["path", "old", "new"]
+    everything = (
+        json.dumps([(spec.description, spec.parameters) for spec in specs.values()]) + agent.kit.notes()
+    )
+    for word in ("subagent", "delegat", "$ref", "anyOf", '"title"'):
+        assert word not in everything
+
+
+def test_a_schema_inlines_optional_models():
+    properties = schema_of(ChildRequest)["properties"]
+    assert properties["budget"]["properties"]["usd"] == {"type": "number"}
+    assert properties["access"] == {"type": "string", "enum": ["read", "write", "full"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "said"),
+    [
+        ("teleport", "{}", "Unknown tool 'teleport'. Your tools: read"),
+        ("bash", '{"command": "true"}', "bash is not allowed"),
+        ("read", '{"path": "a', "not valid JSON"),
+        ("read", '{"path": "\\ud800"}', "not valid JSON"),
+        ("read", "[1]", "JSON object"),
+        ("read", '{"file": "a"}', "path: Field required"),
+        ("read", '{"path": "a", "limit": "many"}', "limit:"),
+    ],
+)
+async def test_a_bad_call_is_explained_and_nothing_runs(agent, name, arguments, said):
+    call = ToolCall(id="c", name=name, arguments=arguments)
+    result = await agent.kit.call(call, {"read": agent.kit.tools["read"]})
+    assert result.error
+    assert said in result.text
+    assert agent.desk.performed == []
+
+
+async def test_any_tools_output_is_bounded_and_redacted(agents):
+    async def run():
+        return ToolResult(text="stored-key-123 " * 100_000)
+
+    result = await call_custom(agents(api_key="stored-key-123"), run)
+    assert len(result.text) < 61_000
+    assert "stored" not in result.text
+
+
+async def test_a_tools_bug_is_a_result_but_a_full_disk_is_not(agent):
+    async def buggy():
+        raise KeyError("oops")
+
+    async def full():
+        raise ExceptionGroup("tasks", [KeyError(), StorageFailed("full")])
+
+    assert "oops" in (await call_custom(agent, buggy)).text
+    with pytest.raises(StorageFailed):
+        await call_custom(agent, full)
+
+
+async def test_a_destructive_operation_needs_more_than_yes(agents):
+    async def run():
+        return ToolResult(text="gone")
+
+    assert "--allow custom" in (await call_custom(agents(), run, "destructive")).text
+    assert (await call_custom(agents(allow=("custom",)), run, "destructive")).text == "gone"
+
+
+async def test_with_nobody_to_ask_changes_are_refused_at_once(agents, project):
+    agent = agents(approval="ask")
+    assert "--yes" in await agent.refused("write", path="f", content="x")
+    assert "--yes" in await agent.refused("bash", command="touch f")
+    assert "Nobody" in await agent.refused("ask_user", question="Which?")
+    assert (await agent.kit.command("touch f", by_person=False)).error
+    assert not agent.desk.asked
+    assert not (project / "f").exists()
+    assert not (await agent.kit.command("touch f", by_person=True)).error
+    assert agent.desk.performed == [None]
+
+
+async def test_a_denial_reaches_the_model_with_its_reason(agents, project):
+    agent = agents(approval="ask", attended=True)
+    agent.desk.outcome, agent.desk.reply = "denied", "use the other file"
+    assert "use the other file" in await agent.refused("bash", command="touch f")
+    assert agent.desk.asked[0].detail == "touch f"
+    assert not (project / "f").exists()
+
+
+async def test_allowing_for_the_tree_covers_that_command_or_edits_in_the_workspace(agents):
+    agent = agents(approval="ask", attended=True)
+    agent.desk.outcome = "allowed_for_tree"
+    for command in ("true", "true", "true; echo more"):
+        await agent.ok("bash", command=command)
+    for path in ("a", "b", "../outside"):
+        await agent.ok("write", path=path, content="")
+    asked = [each.arguments.get("path") or each.detail for each in agent.desk.asked]
+    assert asked == ["true", "true; echo more", "a", "../outside"]
+
+
+async def test_with_no_sandbox_yes_warns_and_doctor_says_why(agents, home):
+    agent = agents(bare=True)
+    assert await agent.ok("bash", command="echo ran") == "ran"
+    assert "bubblewrap is not installed" in agent.desk.warnings[0]
+    bare = await Toolkits(home, search_path="").checks(Settings(sandbox="required"))
+    assert [check.status for check in bare] == ["failed", "warning"]
+    assert [check.status for check in await Toolkits(home).checks(Settings())] == ["ok", "ok"]
+
+
+async def test_a_question_and_a_plan_reach_the_person(agents):
+    agent = agents(attended=True)
+    agent.desk.outcome, agent.desk.reply = "answered", "blue"
+    assert await agent.ok("ask_user", question="Colour?", options=["red", "blue"]) == "blue"
+    assert agent.desk.asked[0].options == ("red", "blue")
+    await agent.ok("plan", steps=["look", {"text": "fix", "status": "completed"}])
+    assert [(step.text, step.status) for step in agent.desk.plan] == [("look", "pending"), ("fix", "done")]

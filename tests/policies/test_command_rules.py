@@ -1,0 +1,56 @@
+import pytest
+
+from axl.policies.commands import allowed_by_rules, denying_rule
+
+ALLOW = ("git status", "git diff:*", "ls", "echo", "grep", "npm run test*", "find", "xargs", "env")
+DENY = ("rm", "git push", "npm publish --force")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git status --short",
+        "git diff | grep 'a; b' && ls 2>&1",
+        'echo "$(git status)" > /dev/null',
+        "timeout 5 npm run test:unit",
+        "ls\nls # a comment",
+        "find . -name '*.py'",
+    ],
+)
+def test_a_command_is_allowed_when_every_part_is(command):
+    assert allowed_by_rules(command, ALLOW)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(f"ls {joint} touch f" for joint in (";", "&&", "||", "|", "&", "\n")),
+        *("echo $(touch f)", "echo `touch f`", 'echo "$(touch f)"', "ls <(touch f)", "(touch f)"),
+        *("ls > f", "ls >> f", "PATH=. ls", "./ls", "lsof", "git stash", "$PROGRAM", "ls() { echo; }"),
+        *("env touch f", "ls | xargs touch", "find . -exec touch {} +", "timeout 5 touch f"),
+        *("echo 'unclosed", "ls &&", "", "ls # note \\\ntouch f", "echo \\\\\ntouch f"),
+    ],
+)
+def test_anything_more_or_unclear_is_not_allowed(command):
+    assert not allowed_by_rules(command, ALLOW)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("rm f", "/bin/rm f", "'r'm f", "\\rm f", "ls && rm f", "echo $(rm f)", "echo `rm f`", "A=1 rm f"),
+        *("sudo -u x rm f", "ls | xargs -n1 rm", "find . -exec rm {} +", "bash -c 'ls; rm f'", "eval rm f"),
+        *("for f in *; do rm $f; done", "rm f; echo 'unclosed", "git -C sub push origin", "git \\\n push"),
+        *("npm publish . --force", "ls # note \\\nrm f", "git 2>/dev/null push", "bash <<END\nrm f\nEND"),
+    ],
+)
+def test_a_denied_part_is_found_wherever_it_stands(command):
+    assert denying_rule(command, DENY)
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["echo rm", "rmdir f", "git commit -m push", "git stash push", "npm publish", "cat <<END\nrm\nEND"],
+)
+def test_a_mere_mention_is_not_denied(command):
+    assert denying_rule(command, DENY) is None
