@@ -4,6 +4,7 @@ import os
 import shutil
 import time
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from . import disk
@@ -27,11 +28,15 @@ def file_clock() -> int:
 class Checkouts:
     def __init__(self, store: Store, folders: Folders, records: Records) -> None:
         self._store, self._folders, self._records = store, folders, records
+        self._tracked = lru_cache(maxsize=16)(self._paths_in)
+
+    def _paths_in(self, *listings: str) -> frozenset[str]:
+        return frozenset(path for listing in listings for path in self._store.load(listing))
 
     def scan(self, record: Record) -> Snapshot:
         """The child can write its own git directory, so nothing here comes from it."""
         rules = self._records.path(record.child, "ignore").read_bytes()
-        tracked = self._store.load(record.base).keys() | self._store.load(record.laid).keys()
+        tracked = self._tracked(*{record.base, record.laid})
         return self._folders.scanner(Path(record.root)).scan(rules, tracked)
 
     def look(self, child: str) -> Record:

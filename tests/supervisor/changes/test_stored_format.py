@@ -1,0 +1,48 @@
+from pathlib import Path
+from string import Template
+
+import pytest
+
+from axl.protocol.errors import StorageFailed
+from axl.protocol.events import FilesChanged
+from axl.supervisor.changes.store import Entry, Store
+from support.repository import picture, put
+
+
+@pytest.fixture
+def store(home):
+    store = Store(home.path)
+    store.prepare()
+    return store
+
+
+def stored(name, **values):
+    return Template((Path(__file__).parent / "v1" / f"{name}.json").read_text()).substitute(values).encode()
+
+
+async def undo_to(spaces, project, before, after):
+    step = FilesChanged(workspace=str(project), paths=(), before=f"{before}-1", after=after)
+    await spaces.undo([step], apply=True)
+
+
+async def test_a_worktree_saved_in_format_1_is_merged(spaces, store, home, project):
+    listing = store.put(stored("listing", blob=store.put(b"work")))
+    record = stored("worktree", home=home.path, project=project, listing=listing, nothing=store.put(b"{}"))
+    put(home.path, {"changes/v1/worktrees/kid.json": record})
+    await spaces.merge("kid")
+    assert (project / "new").read_text() == "work"
+
+    put(home.path, {"changes/v1/worktrees/kid.json": record.replace(b'"version":1', b'"version":2')})
+    with pytest.raises(StorageFailed, match="newer Axl"):
+        await spaces.release("kid")
+
+
+async def test_checkpoints_in_format_1_are_restored(spaces, store, project):
+    blob = store.put(b"old")
+    before = store.put(stored("snapshot", project=project, tree=store.tree({"a.txt": Entry(0o100644, blob)})))
+    await undo_to(spaces, project, before, await spaces.checkpoint(project))
+    assert picture(project) == {"a.txt": (0o600, b"old"), "empty": "folder"}
+
+    before = store.put(stored("files", project=project, blob=blob))
+    await undo_to(spaces, project, before, await spaces.checkpoint(project, [project / "new"]))
+    assert (project / "new").read_text() == "old"
