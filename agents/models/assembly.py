@@ -49,7 +49,7 @@ class Assembly:
     def add(self, delta: Any) -> bool:
         """Take one of LiteLLM's deltas. False: it held nothing, so it is no sign of progress."""
         before = self._size
-        fields: dict[str, Any] = vars(delta) | (delta.model_extra or {})
+        fields: dict[str, Any] = dict(delta)
         if thinking := fields.get("reasoning_content"):
             self._size += len(thinking)
             self._thinking.append(thinking)

@@ -15,11 +15,19 @@ from .providers import ANTHROPIC, OLLAMA, OPENROUTER, provider_of
 # Ollama's own default is a few thousand tokens, and it drops what does not fit without a word.
 OLLAMA_CONTEXT_TOKENS = 32_768
 
+# The tokens that LiteLLM allows Claude for each effort.
+_THINKING_BUDGETS = {"minimal": 1024, "low": 1024, "medium": 2048, "high": 4096, "xhigh": 8192, "max": 16384}
+
 Json = dict[str, object]
 
 
-def chat_request(request: ModelRequest, choice: ModelChoice, *, reasoning: bool = True) -> Json:
-    """`reasoning=False` leaves out the earlier reasoning, for a provider that has refused it."""
+def chat_request(
+    request: ModelRequest, choice: ModelChoice, *, reasoning: bool = True, adaptive: bool = False
+) -> Json:
+    """`reasoning=False` leaves out the earlier reasoning, for a provider that has refused it.
+
+    `adaptive`: the model decides at each step whether to think, so a turn with no thinking is in order.
+    """
     provider = provider_of(choice.name)
     claude = provider is ANTHROPIC or (provider is OPENROUTER and "/anthropic/" in choice.name)
     turns = _merged(_portable(request, choice.name if reasoning else None))
@@ -43,8 +51,14 @@ def chat_request(request: ModelRequest, choice: ModelChoice, *, reasoning: bool 
         ]
     if choice.max_output_tokens:
         options["max_tokens"] = choice.max_output_tokens
-    if choice.reasoning_effort and not (claude and _in_unsigned_tool_loop(turns)):
-        options["reasoning_effort"] = choice.reasoning_effort
+    budgeted = claude and not adaptive
+    if (effort := choice.reasoning_effort) and not (budgeted and _in_unsigned_tool_loop(turns)):
+        limit = choice.max_output_tokens
+        if not (budgeted and limit and limit <= _THINKING_BUDGETS.get(effort, 0)):
+            options["reasoning_effort"] = effort
+        elif limit // 2 >= _THINKING_BUDGETS["minimal"]:
+            # The thinking must leave room for an answer.
+            options["thinking"] = {"type": "enabled", "budget_tokens": limit // 2}
     if provider is OLLAMA:
         options["num_ctx"] = choice.context_tokens or OLLAMA_CONTEXT_TOKENS
     return options

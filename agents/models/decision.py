@@ -27,7 +27,7 @@ from .port import (
 )
 
 _FORMS = {
-    "ask_user": '{"type": "ask_user", "question": "...", "options": ["..."]}\n  Ask the user. Options are optional.',
+    "ask_user": '{"type": "ask_user", "question": "...", "options": ["..."]}\n  Ask the user.',
     "plan": '{"type": "plan", "steps": [{"text": "...", "status": "pending"}]}\n  Set or update your plan.',
 }
 

@@ -36,7 +36,6 @@ def import_litellm() -> Any:
     os.environ.update(_ENVIRONMENT)
     litellm: Any = importlib.import_module("litellm")
     litellm.suppress_debug_info = True
-    litellm.aiohttp_trust_env = True
     # Its guard against a looping model trips on a long table or a row of dashes.
     litellm.REPEATED_STREAMING_CHUNK_LIMIT = 2000
     # Its log quotes requests and errors, keys and all.

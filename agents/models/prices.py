@@ -21,6 +21,7 @@ class Listed:
     """In USD for one token, as is `output_price`."""
     output_price: float | None
     calls_tools: bool | None
+    thinks_adaptively: bool
 
     @classmethod
     def of(cls, key: str, row: Mapping[str, Any]) -> "Listed":
@@ -31,6 +32,7 @@ class Listed:
             row.get("input_cost_per_token"),
             row.get("output_cost_per_token"),
             row.get("supports_function_calling"),
+            bool(row.get("supports_adaptive_thinking")),
         )
 
 

@@ -74,11 +74,12 @@ class RemoteModel:
         listener: Listener,
         accepted: Callable[[], None],
     ) -> Reply:
-        options = chat_request(request, self._choice, reasoning=self._replay_reasoning) | self._connection()
+        adaptive = bool(listed and listed.thinks_adaptively)
+        options = chat_request(request, self._choice, reasoning=self._replay_reasoning, adaptive=adaptive)
         assembly, stream, name = Assembly(listener), None, self._choice.name
         try:
             with anyio.move_on_after(self._stall_seconds) as patience:
-                stream = await litellm.acompletion(**options)
+                stream = await litellm.acompletion(**options, **self._connection())
                 end = await self._read(stream, assembly, patience, accepted)
                 if end is None:
                     raise Passing("cut", f"The answer from {name} broke off before its end.")

@@ -75,7 +75,7 @@ class Retrying:
         if shared:
             limiter.refused(sent_in)
             limiter.hold(min(fault.retry_after or 0, LONGEST_WAIT_SECONDS))
-            # The tries that others made while this one waited count too, or an outage would take 12 times as long.
+            # Others' tries while this one waited count too, or an outage would take 12 times as long.
             tries = max(failures, min(limiter.streak, limiter.rounds - first_round))
         # A server that has never answered is more likely mistyped than down.
         hopeless = fault.kind == "stall" or (fault.kind == "unreachable" and not limiter.has_answered)

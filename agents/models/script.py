@@ -217,7 +217,7 @@ class ScriptedModel:
             raise ModelMisconfigured(f'The script {self._path} has no replies for "{name}" or for "*".')
         if position >= len(replies) and replies[-1].calls and not replies[-1].repeat:
             raise ModelFailed(
-                f'The script {self._path} has run out of replies for "{name}". End them with one without calls.'
+                f'The script {self._path} has run out of replies for "{name}". Add a final answer.'
             )
         due = replies[min(position, len(replies) - 1)]
         waiting = waiting_text(due.after, request.turns)

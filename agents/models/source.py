@@ -145,7 +145,7 @@ class ModelSource:
         return model if settings.tool_calling == "native" else Deciding(model, native_first=auto)
 
     async def _verify(self, endpoint: Endpoint) -> None:
-        choice = ModelChoice(name=endpoint.model, max_output_tokens=16)
+        choice = ModelChoice(name=endpoint.model, max_output_tokens=256)
         model = self._remote(endpoint, choice, Settings(max_retries=1, stall_seconds=120))
         try:
             await model.reply(ModelRequest(("login",), 0, "", (UserTurn("Say OK."),)), _Nobody())

@@ -24,6 +24,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from axl.agents.models.port import AssistantTurn, UserTurn
 from axl.agents.models.script import call_id, entry_for, position_in_script, stock_summary, waiting_text
@@ -247,7 +248,7 @@ class _Handler(BaseHTTPRequestHandler):
         size = int(self.headers["Content-Length"])
         if len(data := self.rfile.read(size)) < size:
             raise ConnectionResetError
-        wire = {"/v1/messages": "anthropic", "/v1/chat/completions": "openai"}.get(self.path.split("?")[0])
+        wire = {"/v1/messages": "anthropic", "/v1/chat/completions": "openai"}.get(urlsplit(self.path).path)
         headers = {name.lower(): value for name, value in self.headers.items()}
         if not wire:
             self.provider.other_requests.append(

@@ -132,11 +132,9 @@ def anthropic_faults(body):
     if thinking.get("type") == "enabled":
         if thinking["budget_tokens"] >= body.get("max_tokens", 0):
             faults.append("max_tokens must be greater than thinking.budget_tokens")
-        if turn := _open_tool_turn(messages):
-            if blocks_of(turn)[0]["type"] not in ("thinking", "redacted_thinking"):
-                faults.append(
-                    "with thinking enabled, the final assistant turn must start with a thinking block"
-                )
+        turn = _open_tool_turn(messages)
+        if turn and blocks_of(turn)[0]["type"] not in ("thinking", "redacted_thinking"):
+            faults.append("with thinking enabled, the final assistant turn must start with a thinking block")
     return faults
 
 

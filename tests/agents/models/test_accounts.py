@@ -109,7 +109,7 @@ async def test_a_login_is_verified_stored_privately_and_then_used(source, home, 
 
 
 async def test_a_failed_login_saves_nothing(source, home, provider):
-    with pytest.raises(BadConfiguration, match="refused the key.*Nothing was saved"):
+    with pytest.raises(BadConfiguration, match=r"refused the key.*Nothing was saved"):
         await source.login(Login(provider="anthropic", base_url=provider.url, key="wrong"), Settings(), {})
     with pytest.raises(InvalidRequest, match="Choose anthropic"):
         await source.login(Login(provider="nope"), Settings(), {})

@@ -280,3 +280,19 @@ async def test_facts_come_from_the_table_unless_set(source, provider):
     assert (facts.context_tokens, facts.priced) == (200_000, True)
     facts = await opened(source, settings_for(provider, context_tokens=4000)).facts()
     assert (facts.context_tokens, facts.priced) == (4000, False)
+
+
+async def test_thinking_fits_the_reply_limit_and_an_adaptive_model_keeps_its_effort(ask, provider):
+    provider.script({"root": [{"calls": [call("read")]}, {"text": "Done."}]})
+    turns = answered(await ask("anthropic", reasoning_effort="high", max_output_tokens=3000))
+    assert provider.requests[0].body["thinking"]["budget_tokens"] == 1500
+    await ask("anthropic", *turns, model="anthropic/claude-sonnet-5-5", reasoning_effort="high")
+    assert provider.requests[1].body["thinking"]["type"] == "adaptive"
+
+
+async def test_a_proxy_in_the_daemons_environment_is_used(ask, provider, wire, closed_url, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY", "HTTP_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", provider.url)
+    reply = await ask(wire, base_url=f"{closed_url}/v1")
+    assert reply.parts == (Text(text="Done."),)
