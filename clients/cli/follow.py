@@ -45,7 +45,6 @@ class Follower:
             async with background() as tasks:
                 tasks.start_soon(self._interrupt_on, signals)
                 return await self.to_the_end()
-        raise AssertionError
 
     async def to_the_end(self) -> Outcome:
         try:
@@ -78,7 +77,7 @@ class Follower:
             emit(event)
         match event:
             case ev.Notice():
-                self._tell(event.text, event.text)
+                self.warn(event.text)
             case ev.ModelReplied():
                 self._crashes = 0
             case ev.RunFinished() if event.session == self._watch.projection.top.id:
@@ -130,6 +129,9 @@ class Follower:
     async def _interrupt(self) -> None:
         with suppress(Conflict, DaemonStopping):
             await self._client.interrupt(self._watch.projection.top.id)
+
+    def warn(self, text: str) -> None:
+        self._tell(text, text)
 
     def _tell(self, key: str, text: str) -> None:
         if key not in self._told:

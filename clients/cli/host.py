@@ -5,6 +5,7 @@ import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ import anyio
 from ...protocol.errors import BadConfiguration, Disconnected, InvalidRequest
 from ...protocol.settings import Settings, read_layers
 from ...sdk import Caller, Client, Home, HostControl, Options, connect
+from ..tui.launch import Launch
 from .flags import Flags
 from .launcher import on_demand
 
@@ -72,6 +74,11 @@ class Host:
                 return await request(client)
 
         return anyio.run(once)
+
+    def launch(self, settings: Settings, options: Options, session: str | None = None) -> Launch:
+        return Launch(
+            partial(self.connect, "tui"), self.control, self.home, self.env, settings, options, session
+        )
 
     def folder(self, flags: Flags) -> Path:
         if flags.cwd is None:

@@ -55,6 +55,10 @@ def show(lines: Iterable[Line]) -> None:
     sys.stdout.flush()
 
 
+def has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
 def capable(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 

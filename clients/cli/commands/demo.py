@@ -12,7 +12,7 @@ from ..demo import PROMPT, lay_out
 from ..flags import Flags, Json
 from ..follow import report
 from ..host import Host, own_command
-from ..output import note
+from ..output import has_terminal, note
 from .run import run_prompt
 
 
@@ -23,7 +23,7 @@ def demo(
 ) -> int:
     """Seven agents read, test and fix a small project. Only the model's replies are scripted. It uses tmux
     panes where tmux is installed, and runs headless where there is no terminal."""
-    if headless or as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if headless or as_json or not has_terminal():
         return _headless(host, as_json)
     from ....panes.launch import check, enter_tmux, inside_tmux
     from .interactive import present
@@ -33,7 +33,7 @@ def demo(
         return enter_tmux(own_command("demo"), host.env, host.cwd)
     scratch, options = _prepare(host, paced=True)
     settings = scratch.settings(Flags(subagent_panes="tmux" if panes else "headless"))
-    status = present(scratch, settings, options, panes=panes, first_message=PROMPT)
+    status = present(scratch, replace(scratch.launch(settings, options), panes=panes, first_message=PROMPT))
     note(f"That was a scripted model, at work in {scratch.cwd}. `axl login` sets up a real one.")
     return status
 
@@ -56,5 +56,12 @@ def _prepare(host: Host, *, paced: bool) -> tuple[Host, Options]:
     project, script = lay_out(host.env, paced=paced)
     # The project's tests need a `python3`, and Axl's own may be the only one.
     env = {**host.env, "PATH": f"{Path(sys.executable).parent}:{host.env.get('PATH', '/usr/bin:/bin')}"}
-    options = Options(model=f"script:{script}", access="write", approval="yes", attended=True, delegate=True)
+    options = Options(
+        model=f"script:{script}",
+        cwd=str(project),
+        access="write",
+        approval="yes",
+        attended=True,
+        delegate=True,
+    )
     return replace(host, cwd=project, env=env), options

@@ -2,18 +2,17 @@
 
 import os
 import sys
-from functools import partial
+from dataclasses import replace
 
 import anyio
 
 from ....panes.launch import enter_tmux, inside_tmux
 from ....protocol.errors import InvalidRequest, NotFound
 from ....protocol.settings import Settings
-from ....sdk import Options
 from ...tui.launch import Launch, run_tui
 from ..flags import Flags, Session
 from ..host import Host, delegation, own_command
-from ..output import note, say
+from ..output import has_terminal, note, say
 
 
 def start(host: Host, flags: Flags, latest: bool, version: bool) -> int:
@@ -33,10 +32,6 @@ def attach(host: Host, flags: Flags, session: Session) -> int:
     found = host.call(lambda client: client.tree(session))
     _need_terminal(f"axl run --session {found.id} PROMPT")
     return _open(host, flags, settings, found.id, child=found.depth > 0)
-
-
-def has_terminal() -> bool:
-    return sys.stdin.isatty() and sys.stdout.isatty()
 
 
 def _need_terminal(instead: str) -> None:
@@ -62,29 +57,10 @@ def _open(host: Host, flags: Flags, settings: Settings, session: str | None, *, 
     options = host.options(flags).model_copy(
         update={"approval": "yes" if flags.yes else "sandboxed", "attended": True, "delegate": delegate}
     )
-    return present(host, settings, options, session=session, panes=panes)
+    return present(host, replace(host.launch(settings, options, session), panes=panes))
 
 
-def present(
-    host: Host,
-    settings: Settings,
-    options: Options,
-    *,
-    session: str | None = None,
-    panes: bool = False,
-    first_message: str | None = None,
-) -> int:
-    launch = Launch(
-        connect=partial(host.connect, "tui"),
-        host=host.control,
-        home=host.home,
-        env=host.env,
-        settings=settings,
-        options=options,
-        session=session,
-        panes=panes,
-        first_message=first_message,
-    )
+def present(host: Host, launch: Launch) -> int:
     parting = anyio.run(run_tui, launch)
     if parting.message:
         note(parting.message)

@@ -1,5 +1,7 @@
 """`run` and `wait`: a tree from the outside, to its end."""
 
+import sys
+from contextlib import AsyncExitStack
 from typing import Annotated
 
 import anyio
@@ -8,10 +10,11 @@ import typer
 from ....protocol.errors import InvalidRequest
 from ....protocol.reports import Outcome
 from ....sdk import Client, Options
+from ...tui.launch import Launch
 from ..flags import Flags, Json, Session, complete_session
 from ..follow import TIMED_OUT, Follower, report
-from ..host import Host, delegation
-from ..output import emit, note, say, text_argument
+from ..host import Host, delegation, own_command
+from ..output import emit, has_terminal, note, say, text_argument
 
 Events = Annotated[
     bool, typer.Option("--events", help="Print the tree's events, one a line, not the answer.")
@@ -39,6 +42,15 @@ def run(
             "--detach returns at once, so it has no --events. Use `axl wait SESSION --events`."
         )
     settings, text = host.settings(flags), text_argument(prompt, "prompt")
+    panes = settings.subagent_panes in ("tmux", "auto") and not detach
+    if panes:
+        from ....panes.launch import enter_tmux, inside_tmux
+
+        panes = inside_tmux(host.env)
+        if not panes and settings.subagent_panes == "tmux":
+            if has_terminal() and not (as_json or events or prompt == "-"):
+                return enter_tmux(own_command(*sys.argv[1:]), host.env, host.cwd)
+            note("axl: No panes, since this is not in tmux. It runs as with `--subagent-panes headless`.")
     options = host.options(flags).model_copy(
         update={
             "approval": "yes" if flags.yes else "ask",
@@ -50,7 +62,10 @@ def run(
     async def work(client: Client) -> int:
         target = (await client.create(options, ready=True)).id if session is None else session
         if not detach:
-            outcome = await run_prompt(client, target, text, options, events=events, fresh=session is None)
+            launch = host.launch(settings, options, target) if panes else None
+            outcome = await run_prompt(
+                client, target, text, options, events=events, fresh=session is None, panes=launch
+            )
             return report(outcome, as_json=as_json, events=events)
         sent = await client.send(target, text, options=options)
         if as_json:
@@ -63,14 +78,26 @@ def run(
 
 
 async def run_prompt(
-    client: Client, session: str, text: str, options: Options, *, events: bool = False, fresh: bool = True
+    client: Client,
+    session: str,
+    text: str,
+    options: Options,
+    *,
+    events: bool = False,
+    fresh: bool = True,
+    panes: Launch | None = None,
 ) -> Outcome:
-    async with client.subscribe(session) as watch:
+    async with client.subscribe(session) as watch, AsyncExitStack() as stack:
+        follower = Follower(client, watch, events=events, fresh=fresh)
+        if panes:
+            from ..beside import panes_beside
+
+            await stack.enter_async_context(panes_beside(panes, follower.warn))
 
         async def send() -> int:
             return (await client.send(watch.projection.top.id, text, options=options)).run
 
-        return await Follower(client, watch, events=events, fresh=fresh).prompt(send)
+        return await follower.prompt(send)
 
 
 async def wait(
