@@ -96,7 +96,8 @@ class Checkouts:
         if kept.is_dir():
             shutil.copytree(kept, root / ".git", symlinks=True)
         else:
-            repository.lend(root, f"axl-{record.child}")
+            with self._folders.scanner(root).locked() as lock:
+                repository.lend(root, f"axl-{record.child}", lock)
             history = history_mark(root / ".git")
         copied = self._copy_in(record)
         for path, entry in self._store.load(record.ignored).items():
@@ -175,6 +176,8 @@ class Checkouts:
 
     def _clear(self, record: Record) -> None:
         root = Path(record.root)
-        disk.delete_tree(root.parent)
-        disk.delete_tree(self._folders.scanner(root).state)
+        scanner = self._folders.scanner(root)
+        with scanner.locked():
+            disk.delete_tree(root.parent)
+            disk.delete_tree(scanner.state)
         self._folders.forget(root)

@@ -65,14 +65,14 @@ class Repository:
         inside = f"./{folder.relative_to(self.root)}"
         return self._git.attempt("check-ignore", "-q", inside, ok=(0, 1, 128)).returncode == 0
 
-    def lend(self, checkout: Path, branch: str) -> None:
+    def lend(self, checkout: Path, branch: str, lock: int) -> None:
         """Give a new checkout a git directory, in which its files are committed on top of the user's HEAD.
 
         With a clean start, the child's `git diff` shows its own work, and its `git restore` cannot drop
         what the user had not committed. No agent has seen this directory yet, so git may run in it.
         """
         directory = checkout / ".git"
-        git = isolated(directory, checkout, "core.safecrlf=false")
+        git = isolated(directory, checkout, "core.safecrlf=false", inherit=(lock,))
         hashes = self._git.text("rev-parse", "--show-object-format")
         git.run("init", "-q", "--template=", f"--object-format={hashes}", f"--initial-branch={branch}")
         (directory / "objects/info/alternates").write_bytes(os.fsencode(self._path("objects")) + b"\n")
@@ -96,7 +96,7 @@ class Repository:
             git.run("update-ref", "HEAD", head)
             git.run("read-tree", head)
         git.run("add", "-A", "--ignore-errors", ok=(0, 1))
-        author = isolated(directory, checkout, "user.name=Axl", "user.email=axl@localhost")
+        author = isolated(directory, checkout, "user.name=Axl", "user.email=axl@localhost", inherit=(lock,))
         # Status 1: nothing was uncommitted.
         author.run("commit", "-q", "-m", "Uncommitted work that this worktree started from", ok=(0, 1))
 

@@ -83,18 +83,22 @@ class Scanner:
         self._recent: dict[str, int] = {}
 
     @contextmanager
-    def _git(self) -> Generator[Git]:
+    def locked(self) -> Generator[int]:
+        """Git inherits this lock, so one that outlived a killed daemon is waited for."""
         self.state.mkdir(parents=True, exist_ok=True)
         with (self.state / "lock").open("wb") as lock:
-            # Git inherits this lock, so one that outlived a killed daemon is waited for, and an
-            # index.lock found afterwards is surely stale.
             fcntl.flock(lock, fcntl.LOCK_EX)
+            yield lock.fileno()
+
+    @contextmanager
+    def _git(self) -> Generator[Git]:
+        with self.locked() as lock:
             (self.state / "index.lock").unlink(missing_ok=True)
             yield isolated(
                 self._store.directory,
                 self.root,
                 f"core.excludesFile={self.state / 'ignore'}",
-                inherit=(lock.fileno(),),
+                inherit=(lock,),
                 GIT_INDEX_FILE=str(self.state / "index"),
             )
 
