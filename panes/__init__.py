@@ -1,6 +1,7 @@
 """Children as tmux panes. A pane is only a view: nothing here can lose an agent's work.
 
-`host` follows a tree and is what the TUI talks to; `control` reaches a host from another process, and
-`launch` gets a command into tmux. `wanted`, `placement` and `layout` decide, `tiles` and `borders` act, and
-`tmux` and `survey` are the trusted adapter. `stub` hands a pane's terminal to a `view`, whose `driver` draws.
+`host` is what the TUI talks to, and `control` reaches it from another process. Its `reconciler` follows the
+tree: `wanted`, `placement` and `layout` decide, and `tiles` and `borders` act through the trusted adapter,
+`tmux` and `survey`. A pane's `stub` hands its terminal to a `view`, whose `driver` draws on it. `launch` and
+`relay` get a command into tmux.
 """

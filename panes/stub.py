@@ -12,22 +12,27 @@ import sys
 RESIZED, RAN = b"r", b"d"
 
 
-def _serve(path: str, token: str) -> None:
+def _serve(path: str, token: str) -> bool:
+    """Whether a host took the pane on."""
     # Handlers, since a program that is run here would inherit an ignored signal.
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):
         signal.signal(number, lambda _number, _frame: None)
-    link = _socket.socket(_socket.AF_UNIX)
-    link.connect(path)
-    link.sendmsg([token.encode()], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, bytes(4))])
-    signal.signal(signal.SIGWINCH, lambda _number, _frame: link.send(RESIZED))
-    with open(link.fileno(), "rb", closefd=False) as orders:
-        while True:
-            folder, argv, env = marshal.load(orders)
-            # tmux opens a person's own splits in the folder of the pane that they split.
-            if os.access(folder, os.X_OK):
-                os.chdir(folder)
-            if argv:
-                link.send(RAN + bytes([_run(argv, env)]))
+    link, taken = _socket.socket(_socket.AF_UNIX), False
+    try:
+        link.connect(path)
+        link.sendmsg([token.encode()], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, bytes(4))])
+        signal.signal(signal.SIGWINCH, lambda _number, _frame: link.send(RESIZED))
+        with open(link.fileno(), "rb", closefd=False) as orders:
+            while True:
+                (folder, argv, env), taken = marshal.load(orders), True
+                # tmux opens a person's own splits in the folder of the pane that they split.
+                if os.access(folder, os.X_OK):
+                    os.chdir(folder)
+                if argv:
+                    link.send(RAN + bytes([_run(argv, env)]))
+    except (EOFError, OSError):
+        signal.signal(signal.SIGWINCH, signal.SIG_DFL)
+        return taken
 
 
 def _run(argv: list[str], env: dict[str, str]) -> int:
@@ -40,8 +45,6 @@ def _run(argv: list[str], env: dict[str, str]) -> int:
         return 127
 
 
-if __name__ == "__main__":
-    try:
-        _serve(*sys.argv[1:])
-    except (EOFError, OSError):
-        sys.exit(0)
+if __name__ == "__main__" and not _serve(*sys.argv[1:]):
+    # A pane that was only half made may still have `remain-on-exit`, and would stay for ever.
+    _run(["tmux", "kill-pane", "-t", os.environ["TMUX_PANE"]], dict(os.environ))

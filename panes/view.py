@@ -34,7 +34,8 @@ class PaneApp(Protocol):
 
 
 class View:
-    def __init__(self, folder: str, socket: Path) -> None:
+    def __init__(self, name: str, folder: str, socket: Path) -> None:
+        self.name = name
         self.token = secrets.token_hex(TOKEN_BYTES // 2)
         self.argv = (sys.executable, "-I", "-S", stub.__file__, str(socket), self.token)
         self.ended = False
@@ -113,8 +114,10 @@ class View:
             app.exit()
 
     async def _listen(self, link: SocketStream, terminal: Terminal, changed: Callable[[], None]) -> None:
+        await self._until(lambda: self._shown)
         with suppress(*_LOST):
-            await link.send(marshal.dumps((self._folder, None, None)))
+            if self._shown:
+                await link.send(marshal.dumps((self._folder, None, None)))
             while True:
                 if await link.receive(1) == stub.RAN:
                     self._status = (await link.receive(1))[0]

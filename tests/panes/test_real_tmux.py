@@ -252,3 +252,16 @@ async def test_a_tmux_that_refuses_to_split_is_reported_once(scene, tmp_path):
             await host.focus(scene.tree["a"])
         assert not host.has_pane(scene.tree["a"])
     assert len(scene.warnings) == 1 and scene.tmux.options(scene.root) == before
+
+
+async def test_a_pane_that_was_only_half_made_removes_itself(stage, binary, tmp_path):
+    scene = stage(binary=binary, config="set -g remain-on-exit on")
+    wrapper, once = tmp_path / "tmux", tmp_path / "failed"
+    fail = f'case "$*" in *remain-on-exit*) mkdir "{once}" && exit 1;; esac'
+    wrapper.write_text(f'#!/bin/sh\n{fail}\nexec "{scene.tmux.binary}" "$@"\n')
+    wrapper.chmod(0o755)
+    scene.tree.spawn("a")
+    async with scene.hosted(env=scene.env | {"PATH": str(tmp_path)}):
+        await scene.panes("a")
+        await scene.until(lambda: [pane.window for pane in scene.tmux.panes()] == ["@0", "@0"])
+    assert once.exists() and not scene.warnings
