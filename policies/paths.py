@@ -75,7 +75,7 @@ def path_rules(
         rights.setdefault(repository.top, "read")
         rights |= dict.fromkeys((repository.common, repository.own), granted)
         controls += [repository.top / ".axl", *repository.controls()]
-    rights |= dict.fromkeys(map(real, _hidden(home, env)), "hidden")
+    rights |= dict.fromkeys(_hidden(home, env), "hidden")
     for path in (*map(real, readable), *map(real, _NEEDED_FROM_RUN)):
         if PathRules(rights).right(path) == "hidden" or path.is_relative_to("/tmp"):
             rights.setdefault(path, "read")
@@ -103,12 +103,12 @@ def _user(env: Mapping[str, str]) -> Path:
     return Path(env.get("HOME") or os.path.expanduser("~"))
 
 
-def _hidden(home: Home, env: Mapping[str, str]) -> list[Path | str]:
-    hidden: list[Path | str] = [home.path, home.sockets, *_SYSTEM]
+def _hidden(home: Home, env: Mapping[str, str]) -> list[Path]:
+    hidden = [real(path) for path in (home.path, home.sockets, *_SYSTEM)]
     for user in {_user(env), _user({})}:
-        hidden += [user / name for name in _CREDENTIALS]
+        hidden += _within(user, _CREDENTIALS)
         for configuration in {user / ".config", Path(env.get("XDG_CONFIG_HOME") or user / ".config")}:
-            hidden += [configuration / name for name in _CONFIGURED_CREDENTIALS]
+            hidden += _within(configuration, _CONFIGURED_CREDENTIALS)
     named = (
         env.get("TMUX", "").rsplit(",", 2)[0],
         f"{env.get('TMUX_TMPDIR') or '/tmp'}/tmux-{os.getuid()}",
@@ -116,4 +116,11 @@ def _hidden(home: Home, env: Mapping[str, str]) -> list[Path | str]:
         *(env.get(name, "") for name in ("SSH_AUTH_SOCK", "XDG_RUNTIME_DIR", "GNUPGHOME", "XAUTHORITY")),
         *(env.get(name, "") for name in ("GOOGLE_APPLICATION_CREDENTIALS", "AWS_SHARED_CREDENTIALS_FILE")),
     )
-    return hidden + [path for path in named if path.startswith("/") and path not in ("/tmp", "/dev/null")]
+    return hidden + [
+        real(path) for path in named if path.startswith("/") and path not in ("/tmp", "/dev/null")
+    ]
+
+
+def _within(folder: Path, names: Iterable[str]) -> list[Path]:
+    # This runs for every call, and most of these do not exist. Such a one holds nothing to hide.
+    return [real(path) for name in names if os.path.lexists(path := f"{folder}/{name}")]

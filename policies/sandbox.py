@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from .paths import PathRules, Right
@@ -50,6 +50,15 @@ def bubblewrap_arguments(
     arguments += ["--dev", "/dev", "--proc", "/proc", "--bind", str(temp), "/tmp"]
     mounted: dict[Path, Right] = {_TMP: "hidden", Path("/dev"): "hidden"}
     sealed: list[str] = []
+    if _TMP not in rights:
+        shown = [path for path, right in rights.items() if right != "hidden" and _TMP in path.parent.parents]
+        # The way to a mount must not lie in `temp`, where a command could turn it into a link.
+        ways = {Path(*path.parts[:3]) for path in shown}
+        # A write beside the project should fail, as it would anywhere else, and not vanish.
+        beside = sorted(path.parent for path in shown if cwd.is_relative_to(path))[:1]
+        for folder in sorted(ways.union(beside).difference(rights)):
+            arguments += ["--tmpfs", str(folder)]
+            sealed += ["--remount-ro", str(folder)] if folder in beside and _bare(folder, rights) else []
     for path, right in sorted(rights.items(), key=lambda item: item[0].parts):
         if right != "hidden":
             arguments += ["--bind" if right == "write" else "--ro-bind", str(path), str(path)]
@@ -107,6 +116,11 @@ def stopped_by_sandbox(output: str, rules: PathRules, *, network: bool) -> str |
         if len(named) < 1024 and rules.right(Path(named)) == "hidden":
             return f"access to {named}, which is hidden"
     return None
+
+
+def _bare(folder: Path, rights: Mapping[Path, Right]) -> bool:
+    """No mount of a parent will cover it."""
+    return all(rights.get(parent, "hidden") == "hidden" for parent in folder.parents)
 
 
 def _is_socket(name: str) -> bool:

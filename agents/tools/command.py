@@ -142,7 +142,7 @@ class Command:
         if self._process.returncode is None:
             with suppress(psutil.Error):
                 processes.end_trees([psutil.Process(self._process.pid)])
-        if self.stopped and (sys.platform != "linux" or self._launch.contained):
-            # macOS has no way to adopt orphans, and bubblewrap can be caught half started.
+        if self.stopped and sys.platform != "linux":
+            # macOS has no way to adopt orphans.
             processes.end_marked((self._launch.env[processes.MARK],))
         self._launch.release()

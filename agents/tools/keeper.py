@@ -5,10 +5,11 @@ command's exit status to FD, and lives until its last descendant has ended.
 """
 
 import os
-import signal
 import sys
 
 _PR_SET_CHILD_SUBREAPER = 36
+# Python ignores SIGPIPE and SIGXFSZ. By number, since importing `signal` slows every command.
+_IGNORED = (13, 25)
 
 
 def main(report: int, argv: list[str]) -> None:
@@ -17,9 +18,7 @@ def main(report: int, argv: list[str]) -> None:
 
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     os.set_inheritable(report, False)
-    command = os.posix_spawn(
-        argv[0], argv, os.environ, setpgroup=0, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ)
-    )
+    command = os.posix_spawn(argv[0], argv, os.environ, setpgroup=0, setsigdef=_IGNORED)
     os.close(1)
     os.close(2)
     while True:

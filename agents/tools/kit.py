@@ -101,15 +101,13 @@ class Toolkit:
         if not terms.wants_sandbox:
             limit = " You have read access: change no file." if terms.access == "read" else ""
             return f"Commands run with no sandbox, with all of the user's rights.{limit}"
-        writable = ", ".join(
-            ("the workspace (but not git's hooks and configuration, or .axl)", *authority.paths)
-        )
+        writable = ", ".join(("the workspace (less .axl and git's hooks and config)", *authority.paths))
         return "\n".join(
             (
-                "Commands run in a sandbox. Credential folders are hidden, and $TMPDIR is this session's own.",
+                "Commands run in a sandbox. Credential folders are hidden, and $TMPDIR is your own.",
                 "You have read access: you can run commands, but write only in $TMPDIR."
                 if terms.access == "read"
-                else f"You can write in $TMPDIR and {writable}. For more, use bash's `escalate`.",
+                else f"You can write in $TMPDIR and {writable}. For more, use `escalate`.",
                 "The network is open."
                 if authority.network
                 else "There is no network, but commands can reach servers that you start with `background`.",

@@ -31,7 +31,8 @@ class Launcher:
         if not os.path.isdir(cwd):
             raise Conflict(f"The working folder {cwd} no longer exists. Restore it, or continue with --cwd.")
         env = command_environment(around.desk.place.env, around.secrets)
-        env |= {MARK: self.marks.issue(), "PWD": str(cwd)}
+        contained = sandbox is not None and not sandbox.is_seatbelt
+        env |= {MARK: self.marks.issue(contained=contained), "PWD": str(cwd)}
         shell = shutil.which("bash", path=os.defpath) or around.programs.find("bash") or "/bin/sh"
         # bash reads ~/.bashrc, where keys are often exported, if it thinks that sshd started it.
         argv = [shell, *(["--norc"] if shell.endswith("bash") else []), "-c", command]

@@ -26,17 +26,20 @@ class Marks:
     def __init__(self, home: Home) -> None:
         self._prefix = secrets.token_hex(12)
         self._record = _records(home) / f"{_RECORD}{self._prefix}"
+        self._uncontained = False
         self.used = False
 
-    def issue(self) -> str:
+    def issue(self, *, contained: bool = False) -> str:
         self._record.parent.mkdir(exist_ok=True)
         self._record.touch()
         self.used = True
+        self._uncontained |= not contained
         return f"{self._prefix}.{secrets.token_hex(4)}"
 
     def end_all(self) -> None:
-        self.used = False
-        end_marked((self._prefix,))
+        if self._uncontained:
+            end_marked((self._prefix,))
+        self.used = self._uncontained = False
         with suppress(OSError):
             self._record.unlink()
 
@@ -74,6 +77,9 @@ def end_trees(tops: Iterable[psutil.Process]) -> int:
         return _living(seen)
 
     deadline = time.monotonic() + _GIVE_UP_SECONDS
+    # Stopped first, or one that is just starting could fork after the last look at its children.
+    _send(tops, signal.SIGSTOP)
+    _wait(lambda: not _living(tops, psutil.STATUS_STOPPED), 1)
     _send(below(), signal.SIGTERM)
     _wait(lambda: not _living(seen), _GRACE_SECONDS)
     while (left := below()) and time.monotonic() < deadline:
@@ -94,11 +100,11 @@ def _parent(process: psutil.Process) -> int | None:
     return None
 
 
-def _living(processes: Iterable[psutil.Process]) -> list[psutil.Process]:
+def _living(processes: Iterable[psutil.Process], *unless: str) -> list[psutil.Process]:
     living: list[psutil.Process] = []
     for process in processes:
         with suppress(psutil.Error):
-            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            if process.is_running() and process.status() not in (psutil.STATUS_ZOMBIE, *unless):
                 living.append(process)
     return living
 

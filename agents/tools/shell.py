@@ -1,6 +1,7 @@
 """The `bash` and `job` tools."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -158,13 +159,12 @@ class Shell:
                 launch = await anyio.to_thread.run_sync(self._launcher.prepare, text, cwd, sandbox)
                 command = await Command.start(launch, Capture(self._around.redact, self._around.output))
                 self._live.add(command)
-                try:
+                with suppress(RuntimeError):
                     self._tasks.start_soon(self._watch, command)
-                except RuntimeError as error:
-                    with anyio.move_on_after(0):
-                        await self._watch(command)
-                    raise NotAllowed("This session has ended, so it runs no more commands.") from error
-            return command
+                    return command
+                with anyio.move_on_after(0):
+                    await self._watch(command)
+        raise NotAllowed("This session has ended, so it runs no more commands.")
 
     async def _watch(self, command: Command) -> None:
         try:

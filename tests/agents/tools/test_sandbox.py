@@ -60,6 +60,7 @@ async def test_read_access_changes_nothing_but_its_own_temp_folder(agents, repos
 async def test_write_access_stops_at_the_workspace_links_included(agent, project, user):
     (project / "link").symlink_to(user)
     assert "`escalate`" in await agent.refused("bash", command="touch link/f")
+    assert "`escalate`" in await agent.refused("bash", command="touch ../f")
     for path in ("link/f", f"{user}/f", "~/f", "../f"):
         assert "outside the workspace" in await agent.refused("write", path=path, content="x")
     assert os.listdir(user) == []
