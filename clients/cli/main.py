@@ -22,7 +22,12 @@ def main() -> int:
         sys.stdout.flush()
     except KeyboardInterrupt:
         status = 130
-    except Exception as error:
+    except SystemExit as leaving:
+        # Typer answers a broken pipe with status 1, which would read as a failed run.
+        if not isinstance(leaving.__context__, BrokenPipeError):
+            raise
+        status = BROKEN_PIPE
+    except (Exception, BaseExceptionGroup) as error:
         if os.environ.get("AXL_DEBUG"):
             raise
         status = _report(error)
@@ -58,7 +63,7 @@ def _report(error: BaseException) -> int:
             return _report(first)
         case OSError(errno=errno.EPIPE):
             return BROKEN_PIPE
-        case Abort():
+        case Abort() | KeyboardInterrupt():
             return 130
         case AxlError():
             message, status = str(error), error.exit_status

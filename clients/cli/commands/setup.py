@@ -17,6 +17,7 @@ from ..output import Line, Style, ask, emit, note, say, show
 from ..tables import heading, table
 
 _KEY_BYTES = 16_384
+_OWN_SERVER = "compatible"
 
 
 def login(
@@ -38,14 +39,14 @@ def login(
             raise InvalidRequest(f"Name a provider: {', '.join(offer.name for offer in offers)}.")
         provider = provider or _choose(offers)
         offer = next((offer for offer in offers if offer.name == provider.lower()), None)
-        if offer and offer.default_model is None and offer.key_variable and model is None:
-            base_url = base_url or ask("The server's URL (Enter for the provider's own):") or None
-            model = ask("The model's name:") or None
-        if offer is None or offer.key_variable:
+        if offer and offer.name == _OWN_SERVER:
+            base_url = base_url or ask("The server's URL, such as http://localhost:8000/v1:") or None
+            model = model or ask("The model's name:") or None
+        if offer is None or offer.key_variable or offer.name == _OWN_SERVER:
             from getpass import getpass
 
-            present = ", or Enter for the one you have" if offer and offer.ready else ""
-            key = getpass(f"Paste the key (it stays hidden){present}: ")
+            optional = offer and (offer.ready or not offer.key_variable)
+            key = getpass(f"Paste the key (it stays hidden){', or Enter to skip' if optional else ''}: ")
     else:
         key = decode_text(sys.stdin.buffer.read(_KEY_BYTES))
     name, secret = provider, (key or "").strip() or None
