@@ -38,5 +38,6 @@ def _news(projection: Projection) -> dict[str, str]:
 
 async def _alert(seat: Seat, text: str) -> None:
     launch = seat.cockpit.launch
-    if launch.settings.notify != "desktop" or not await desktop.notify(text, launch.env):
+    shown = launch.settings.notify == "desktop" and await desktop.notify(text, launch.env)
+    if not (shown or seat.editing):
         seat.app.bell()

@@ -1,7 +1,6 @@
 """A seat on a Textual screen: two widgets, and a painter that sleeps until something changes."""
 
 import time
-import traceback
 from contextlib import AbstractContextManager
 from typing import ClassVar
 
@@ -35,7 +34,7 @@ class AxlApp(App[None], inherit_bindings=False):
         background: ansi_default; color: ansi_default;
     }
     Prompt .text-area--placeholder { color: ansi_default; text-style: dim; }
-    Prompt:ansi .text-area--cursor { color: ansi_default; background: ansi_default; text-style: reverse; }
+    Prompt:ansi .text-area--cursor { color: ansi_default; background: ansi_default; text-style: none; }
     """
 
     def __init__(
@@ -48,7 +47,7 @@ class AxlApp(App[None], inherit_bindings=False):
         self.seat = Seat(cockpit, self, pane)
         self.keyboard = Keyboard(self.seat)
         self.drafts = Drafts(self.seat)
-        self.canvas = Canvas(self._clicked, self.seat.copy)
+        self.canvas = Canvas(self.console, self._clicked, self.seat.copy)
         self._transcript_rows = range(0)
         self._prompt_place: tuple[range, int] | None = None
         self._paint_due = False
@@ -58,7 +57,9 @@ class AxlApp(App[None], inherit_bindings=False):
 
     @property
     def has_draft(self) -> bool:
-        return bool(self.seat.prompt.text.strip() or self.seat.dialog or self.seat.outbox)
+        return bool(
+            self.seat.prompt.text.strip() or self.seat.dialog or self.seat.outbox or self.seat.editing
+        )
 
     def entered(self) -> AbstractContextManager[None]:
         """Tasks that start in this block may touch the app's widgets."""
@@ -108,7 +109,7 @@ class AxlApp(App[None], inherit_bindings=False):
     def paint(self) -> None:
         self._paint_due = False
         prompt, (width, height) = self.seat.prompt, self.size
-        if not (width and height and prompt.is_attached) or (self.cockpit.editing and not self.seat.pane):
+        if not (width and height and prompt.is_attached) or self.seat.editing:
             return
         self.drafts.follow()
         self.keyboard.cards.refresh()
@@ -122,6 +123,13 @@ class AxlApp(App[None], inherit_bindings=False):
             prompt.styles.offset = (0, frame.prompt.start if frame.prompt else height + 1)
             prompt.styles.height, prompt.styles.width = max(len(frame.prompt), 1), max(width - 3, 2)
             self.call_after_refresh(self._settle_prompt)
+
+    def post_display_hook(self) -> None:
+        # The terminal's own cursor and not a drawn one: tmux then shows it in the active pane only.
+        prompt = self.seat.prompt
+        if self._driver and self.is_running and prompt.is_attached and not self.seat.editing:
+            x, y = prompt.cursor_screen_offset
+            self._driver.write("\x1b[?25l" if self.seat.dialog else f"\x1b[{y + 1};{x + 1}H\x1b[?25h")
 
     def _settle_prompt(self) -> None:
         self.seat.prompt.scroll_cursor_visible()
@@ -180,9 +188,7 @@ class AxlApp(App[None], inherit_bindings=False):
             self._paint_soon()
 
     def _handle_exception(self, error: Exception) -> None:
-        # Textual's own report prints local variables, and one of them may be a key.
-        path = self.cockpit.store.report("".join(traceback.format_exception(error)))
-        fault = f"failed ({type(error).__name__}; details in {path}). The work goes on."
+        fault = self.cockpit.fault(error)
         self._painter.cancel()
         if self.seat.pane:
             self.cockpit.warn(f"A pane {fault}")

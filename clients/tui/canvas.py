@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from rich.console import Console
 from rich.style import Style
 from rich.text import Text
 from textual import events
@@ -16,10 +17,12 @@ _Cell = tuple[int, int]
 class Canvas(Widget):
     ALLOW_SELECT = False
 
-    def __init__(self, clicked: Callable[[int], None], copied: Callable[[str], None]) -> None:
+    def __init__(
+        self, console: Console, clicked: Callable[[int], None], copied: Callable[[str], None]
+    ) -> None:
         super().__init__()
         self.auto_links = False
-        self._clicked, self._copied = clicked, copied
+        self._console_for_rows, self._clicked, self._copied = console, clicked, copied
         self._rows: list[Text] = []
         self._strips: dict[int, Strip] = {}
         self._pressed: _Cell | None = None
@@ -67,7 +70,7 @@ class Canvas(Widget):
     def _strip(self, y: int) -> Strip:
         if y not in self._strips:
             text = self._rows[y] if y < len(self._rows) else Text()
-            self._strips[y] = Strip(text.render(self.app.console)).apply_style(Style.null())
+            self._strips[y] = Strip(text.render(self._console_for_rows)).apply_style(Style.null())
         return self._strips[y]
 
     def _span(self, y: int) -> tuple[int, int] | None:

@@ -48,6 +48,10 @@ class Cards:
         """The question that the prompt's text would answer."""
         return self._card.question if self._card and not self._card.had_draft else None
 
+    @property
+    def listening(self) -> bool:
+        return self._card is not None and anyio.current_time() - self._card.since >= _GRACE_SECONDS
+
     def refresh(self) -> None:
         seat = self._seat
         waiting = [each for each in self._approvals() if each.id not in self._answering]
@@ -82,7 +86,7 @@ class Cards:
         digit = len(press.key) == 1 and "1" <= press.key <= str(len(card.menu.choices)) and not card.question
         if self._seat.prompt.text or not (digit or press.key in ("up", "down", "enter")):
             return False
-        if press.key in ("up", "down") or anyio.current_time() - card.since >= _GRACE_SECONDS:
+        if press.key in ("up", "down") or self.listening:
             card.menu.press(press)
         if deed := card.menu.answer:
             self.settle(deed)

@@ -1,7 +1,8 @@
 """What all terminals of one tree share: the client, the one subscription, the panes and the way out."""
 
 import os
-from collections.abc import Awaitable, Callable
+import traceback
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from datetime import UTC, datetime
 from typing import Protocol
@@ -25,6 +26,7 @@ class Panes(Protocol):
     async def focus_next(self, session: str, step: int) -> None: ...
     async def close(self, session: str) -> None: ...
     async def zoom(self, session: str) -> None: ...
+    async def run_program(self, session: str, argv: Sequence[str], env: Mapping[str, str]) -> int: ...
     def has_pane(self, session: str) -> bool: ...
     def focused(self, session: str) -> bool: ...
 
@@ -57,7 +59,6 @@ class Cockpit:
         self.panes: Panes | None = None
         self.parting: Parting | None = None
         self.quitting = False
-        self.editing = False
         self.last_key = -60.0
 
         self.changed = Signal()
@@ -81,6 +82,11 @@ class Cockpit:
         if text not in self.warnings:
             self.warnings.append(text)
             self.touch()
+
+    def fault(self, error: Exception) -> str:
+        """Keep the traceback of a bug, without its variables: one of them may be a key."""
+        path = self.store.report("".join(traceback.format_exception(error)))
+        return f"failed ({type(error).__name__}; details in {path}). The work goes on."
 
     async def until(self, condition: Callable[[], object]) -> None:
         while not condition():

@@ -36,6 +36,9 @@ def words(text: str) -> Body:
 
 
 def hint(text: str, look: Look, width: int) -> Text:
+    """Where room is short, the first parts go: the last one is the way out."""
+    while len(text) + 2 > width and text.endswith(("closes", "back")) and " · " in text:
+        text = text.partition(" · ")[2]
     return cut(row(("  " + text, look.dim)), width)
 
 
@@ -80,10 +83,13 @@ class Scroll:
         self._drawn: tuple[object, list[Text]] = (None, [])
         self.top = self.page = self.total = 0
 
-    def rows(self, look: Look, width: int, height: int) -> list[Text]:
+    def measure(self, look: Look, width: int) -> int:
         if self._drawn[0] != (look, width):
             self._drawn = ((look, width), hang("  ", self._body(look, width - 3)))
-        self.total, self.page = len(self._drawn[1]), max(height, 1)
+        return len(self._drawn[1])
+
+    def rows(self, look: Look, width: int, height: int) -> list[Text]:
+        self.total, self.page = self.measure(look, width), max(height, 1)
         self.top = max(0, min(self.top, self.total - self.page))
         return self._drawn[1][self.top : self.top + self.page]
 
@@ -108,9 +114,8 @@ class Menu(Dialog[T]):
         numbered = [Choice(f"{at}. {each.label}", at, each.note) for at, each in enumerate(self.choices, 1)]
         choices = choice_rows(numbered, self.selected, look, width, max(height - 3, 1))
         room = height - 1 - len(choices)
-        body = self.scroll.rows(look, width, room)
+        body = self.scroll.rows(look, width, room - (self.scroll.measure(look, width) > room))
         if self.scroll.overflows:
-            body = self.scroll.rows(look, width, room - 1)
             body.append(cut(row((f"  … lines {self.scroll.position} · PgDn, PgUp", look.warn)), width))
         elif 0 < len(body) < room:
             body.append(Text())

@@ -112,7 +112,9 @@ def _hint(seat: Seat, keyboard: Keyboard, width: int) -> str:
     if keyboard.cards.question:
         text = "Type your answer"
     elif keyboard.cards.menu:
-        text = "Choose with a number, or ↑↓ and Enter"
+        text = "A number, or ↑↓ and Enter"
+        if view and view.state.live and not view.state.approvals and width >= 59:
+            text += f" · {seat.cockpit.keys.label('attention')} goes to who asks"
     elif view and view.state.disposed:
         text = "Disposed: it takes no more messages"
     elif view and view.state.spec.parent:

@@ -29,6 +29,8 @@ class Keyboard:
         seat.cockpit.last_key = anyio.current_time()
         if seat.remark and (seat.remark.level == "info" or press.key in ("enter", "escape")):
             seat.remark = None
+        if press.key in ("enter", "escape") and not (seat.pane or seat.dialog):
+            seat.cockpit.warnings.clear()
         if press.action not in ("interrupt", "cancel") and press.key != "ctrl+d":
             seat.disarm()
         if (dialog := seat.dialog) and press.action not in _EVERYWHERE:
@@ -149,8 +151,6 @@ class Keyboard:
         seat.prompt.take()
         self.cards.hold()
         self._remember(text)
-        if not seat.pane:
-            seat.cockpit.warnings.clear()
         if seat.transcript:
             seat.transcript.top = None
 

@@ -33,8 +33,15 @@ DEFAULTS: Mapping[str, tuple[str, str]] = MappingProxyType(
     }
 )
 
-_ALIASES = {"esc": "escape", "return": "enter", "pgup": "pageup", "pgdn": "pagedown", "control": "ctrl"}
-_ALIASES |= {"meta": "alt", "option": "alt"}
+_ALIASES = {
+    "esc": "escape",
+    "return": "enter",
+    "pgup": "pageup",
+    "pgdn": "pagedown",
+    "control": "ctrl",
+    "meta": "alt",
+    "option": "alt",
+}
 _KEY = re.compile(
     r"((alt|ctrl|shift|super)\+)*"
     r"([^\x00-\x20\x7f]|f\d\d?|enter|escape|tab|space|backspace|delete|insert|home|end"

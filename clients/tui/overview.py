@@ -2,14 +2,13 @@
 
 from rich.text import Text
 
-from ...protocol.content import Usage
 from ...sdk.text import one_line
-from ..display import TIMELINE_LEGEND, count, model_label, money, tokens, tree_rows
+from ..display import TIMELINE_LEGEND, TreeRow, count, model_label, money, tokens, tree_rows
 from .commands import changes, subagents
 from .dialogs import Dialog, Press, hint
 from .drawing.look import Look
 from .drawing.rows import banded, cut, hang, joined, prose, row, rule
-from .drawing.tree import census, subtree, timeline_table, tree_table
+from .drawing.tree import BAR, census, subtree, timeline_table, tree_table
 from .seat import Seat
 
 
@@ -26,7 +25,7 @@ class Overview(Dialog[None]):
             return [rule(width, look.accent, title), hint("No session yet · Esc closes", look, width)]
         nodes = tree_rows(projection, now)
         at = next((index for index, node in enumerate(nodes) if node.view.id == self._selected), 0)
-        total: Usage = nodes[0].subtree_usage
+        total = nodes[0].subtree_usage
         totals = (
             f"{tokens(total.tokens)} tokens",
             money(total.cost_usd),
@@ -36,29 +35,7 @@ class Overview(Dialog[None]):
 
         footer = self._keys(look, width)
         if height >= 18:
-            node = nodes[at]
-            spec = node.view.state.spec
-            facts = (
-                model_label(spec.model.name if spec.model else None),
-                spec.authority.access,
-                spec.isolation,
-            )
-            below = f" · with children {subtree(node)}" if subtree(node) else ""
-            about = (
-                TIMELINE_LEGEND
-                if self._timeline
-                else " · ".join(facts[:2] if not spec.parent else facts) + below
-            )
-            task = cut(
-                row(
-                    "  ",
-                    (one_line(node.view.name, 40), look.bold),
-                    " ",
-                    one_line(node.view.state.title, width),
-                ),
-                width,
-            )
-            footer = [Text(), task, hint(about, look, width), Text(), *footer]
+            footer = [Text(), *self._about(nodes[at], look, width), Text(), *footer]
         room = max(height - 2 - len(footer), 1)
         first = max(0, min(at - room // 2, len(nodes) - room))
         if self._timeline:
@@ -67,7 +44,7 @@ class Overview(Dialog[None]):
         else:
             head, *table = tree_table(nodes[first : first + room], look, width - 3, titled=True)
             spare = len(head.plain) - len(head.plain.lstrip())
-            counts = cut(census(nodes[1:], look), spare - 2)
+            counts = census(nodes[1:], look, spare - 2)
             head = row(counts, head[counts.cell_len :])
         rows = [
             banded(row(("❯ ", look.accent + look.bold), each), width, look.band)
@@ -77,11 +54,25 @@ class Overview(Dialog[None]):
         ]
         return [rule(width, look.accent, title), row("  ", head), *rows, *footer]
 
+    def _about(self, node: TreeRow, look: Look, width: int) -> list[Text]:
+        spec, title = node.view.state.spec, one_line(node.view.state.title, width)
+        facts = (
+            f"with children {subtree(node)}" if subtree(node) else "",
+            model_label(spec.model.name if spec.model else None),
+            f"{spec.authority.access} access",
+            "own worktree" if spec.isolation == "worktree" else "",
+        )
+        about = TIMELINE_LEGEND.replace("█", BAR) if self._timeline else " · ".join(filter(None, facts))
+        return [
+            cut(row("  ", (one_line(spec.name, 40), look.bold), " ", title), width),
+            hint(about, look, width),
+        ]
+
     def _keys(self, look: Look, width: int) -> list[Text]:
         other = "tree" if self._timeline else "timeline"
         if width < 76:
-            keys = f"⏎\u00a0focus s\u00a0send i\u00a0interrupt d\u00a0dispose x\u00a0close t\u00a0{other}"
-            return hang("  ", prose(keys.replace(" ", "  ").replace("\u00a0", ":"), width - 2, look.dim))
+            keys = f"Enter:focus  s:send  i:interrupt  d:dispose  x:close  t:{other}"
+            return hang("  ", prose(keys, width - 2, look.dim))
         more = " · o open here · r resume · v diff" if width >= 112 else ""
         return [
             hint(f"Enter focus · s send · i interrupt · d dispose · x close{more} · t {other}", look, width)

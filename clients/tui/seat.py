@@ -32,6 +32,8 @@ class Seat:
         self.prompt = Prompt()
         self.transcript: Transcript | None = None
         self.unfolded = False
+        self.editing = False
+        """An editor has the terminal, so nothing may be written to it."""
         self.remark: Remark | None = None
         self.doing: list[str] = []
         """Requests that the daemon has not answered yet."""
@@ -83,6 +85,8 @@ class Seat:
                 await work(self, *arguments)
             except AxlError as error:
                 self.tell(str(error), "error")
+            except Exception as error:
+                self.tell(f"That {self.cockpit.fault(error)}", "error")
             self.touch()
 
         self.cockpit.tasks.start_soon(guarded)

@@ -17,6 +17,7 @@ from .app import AxlApp
 from .cockpit import Cockpit, Panes
 from .commands import messages, models, sessions
 from .launch import Launch, Parting
+from .seat import Seat
 from .terminal import OwnTerminal
 
 
@@ -24,7 +25,7 @@ async def run(launch: Launch) -> Parting:
     # Each app swaps the streams while it runs, and they do not end in the order that they began.
     with redirect_stdout(sys.stdout), redirect_stderr(sys.stderr):
         async with assembled(launch, OwnTerminal) as app:
-            app.cockpit.tasks.start_soon(_leave_on_signal, app.cockpit)
+            app.cockpit.tasks.start_soon(_leave_on_signal, app.seat)
             await app.run_async()
     return app.cockpit.parting or Parting()
 
@@ -78,9 +79,9 @@ def _open_panes(cockpit: Cockpit, watch: Subscription) -> AbstractAsyncContextMa
     )
 
 
-async def _leave_on_signal(cockpit: Cockpit) -> None:
+async def _leave_on_signal(seat: Seat) -> None:
     with anyio.open_signal_receiver(signal.SIGHUP, signal.SIGTERM, signal.SIGINT) as signals:
         async for number in signals:
             # While an editor has the terminal, Ctrl+C is meant for the editor.
-            if number != signal.SIGINT or not cockpit.editing:
-                cockpit.leave(sessions.detached(cockpit))
+            if number != signal.SIGINT or not seat.editing:
+                seat.cockpit.leave(sessions.detached(seat.cockpit))

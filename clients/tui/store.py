@@ -44,7 +44,8 @@ class Store:
         """Oldest first, each text once."""
         path = self._folder / "history.jsonl"
         lines = _read(path).split(b"\n")
-        texts = list(dict.fromkeys(filter(None, map(_text, reversed(lines)))))[:_HISTORY_ENTRIES][::-1]
+        texts = list(dict.fromkeys(text for line in reversed(lines) if (text := _text(line))))
+        texts = texts[:_HISTORY_ENTRIES][::-1]
         if len(lines) > 2 * _HISTORY_ENTRIES:
             self._replace(path, b"".join(map(self._line, texts)))
         return texts

@@ -31,7 +31,7 @@ class _Output:
 
 class OwnTerminal(LinuxDriver):
     def __init__(self, app: App[Any], **options: Any) -> None:
-        super().__init__(app, **options)
+        super().__init__(app, **options)  # pyright: ignore[reportUnknownMemberType]
         self._file: Any = _Output()
 
     def run_input_thread(self) -> None:
@@ -50,7 +50,7 @@ class OwnTerminal(LinuxDriver):
                     self._loop.call_soon_threadsafe(self._app.exit)
                     return
                 recent = 20
-                # Terminals that are set up for Shift+Enter send it as Alt+Enter, which Textual reads as Enter.
+                # Some terminals send Shift+Enter as Alt+Enter, which Textual reads as Enter.
                 if text := decoder.decode(b"\n" if data == b"\x1b\r" else data):
                     for event in parser.feed(text):
                         self.process_message(event)

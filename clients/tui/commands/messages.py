@@ -1,5 +1,10 @@
 """Writing to the session that is shown."""
 
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
+import anyio
 from textual.app import SuspendNotSupported
 
 from ....protocol import content
@@ -16,7 +21,8 @@ async def deliver(seat: Seat, text: str, interrupt: bool = False) -> None:
     cockpit, shown, accepted = seat.cockpit, seat.view, False
 
     async def send() -> None:
-        session = shown.id if shown else await seat.session(ready=True)
+        # The root is looked up only now, since a `/clear` may have been ahead of this message.
+        session = shown.id if shown and shown.state.spec.parent else await cockpit.need_root(ready=True)
         client = await cockpit.client()
         await client.send(session, text, interrupt=interrupt, options=cockpit.options_for(session))
 
@@ -106,25 +112,24 @@ async def copy(seat: Seat, _: str) -> None:
 
 
 async def edit(seat: Seat, _: str) -> None:
-    cockpit = seat.cockpit
-    if seat.pane:
-        raise AxlError(
-            "An editor needs the root's terminal. There, open this child with "
-            f"/subagents open {seat.need_view().name} and press {cockpit.keys.label('editor')}."
-        )
-    text, failure = seat.prompt.message, None
-    cockpit.editing = True
+    panes, env = seat.cockpit.panes, seat.cockpit.launch.env
+    run = partial(panes.run_program, seat.pane) if panes and seat.pane else partial(_run_here, seat)
+    if not seat.editing:
+        seat.editing = True
+        try:
+            seat.prompt.put(await desktop.edit(seat.prompt.message, env, run))
+        finally:
+            seat.editing = False
+            seat.app.refresh()
+
+
+async def _run_here(seat: Seat, command: Sequence[str], env: Mapping[str, str]) -> int:
     try:
-        with seat.app.batch_update(), seat.app.suspend():
-            # Textual restores the screen only when this block ends without an exception.
-            try:
-                text = await desktop.edit(text, cockpit.launch.env)
-            except AxlError as error:
-                failure = error
+        # Textual restores the screen only when its block ends without an exception.
+        with seat.app.batch_update(), seat.app.suspend(), suppress(OSError):
+            return (
+                await anyio.run_process(command, env=env, stdout=None, stderr=None, check=False)
+            ).returncode
     except SuspendNotSupported as error:
         raise AxlError("This terminal cannot be lent to an editor.") from error
-    finally:
-        cockpit.editing = False
-    if failure:
-        raise failure
-    seat.prompt.put(text)
+    return 127

@@ -7,6 +7,8 @@ from ..dialogs import Choice, Field, Menu, Picker, words
 from ..launch import Parting
 from ..seat import Seat
 
+_OWN_SERVER = "compatible"
+
 
 async def greet(seat: Seat) -> None:
     """Find out what a new session would use, and offer the set-up when that is nothing."""
@@ -39,16 +41,15 @@ async def set_up(seat: Seat) -> bool:
     choices: list[Choice[ProviderOffer | str]] = [
         Choice(each.label, each, _state(each)) for each in providers
     ]
-    choices.append(Choice("Another server", "server", "any chat-completions URL"))
     if not (seat.pane or seat.cockpit.projection):
         choices.append(Choice("See the demo first", "demo", "a scripted model; needs no key"))
     about = words("Choose who runs your model. A key is tested, then stored for your user only.")
     while chosen := await seat.ask(Menu("Set up a model", about, choices)):
-        if chosen == "demo":
+        if isinstance(chosen, str):
             seat.cockpit.leave(Parting(demo=True))
             return False
         try:
-            if await _log_in(seat, None if isinstance(chosen, str) else chosen):
+            if await _log_in(seat, chosen):
                 return True
         except AxlError as error:
             seat.tell(str(error), "error")
@@ -58,19 +59,20 @@ async def set_up(seat: Seat) -> bool:
 
 
 def _state(provider: ProviderOffer) -> str:
+    if provider.name == _OWN_SERVER:
+        return "by its URL"
     if provider.key_variable:
-        return f"key found ({provider.key_variable})" if provider.ready else "paste a key"
+        return "key found" if provider.ready else "paste a key"
     return "running on this machine" if provider.ready else "not found on this machine"
 
 
-async def _log_in(seat: Seat, provider: ProviderOffer | None) -> bool:
+async def _log_in(seat: Seat, provider: ProviderOffer) -> bool:
     cockpit, base_url, model, key = seat.cockpit, None, None, ""
-    if provider is None:
+    if provider.name == _OWN_SERVER:
         base_url = await seat.ask(Field("The server's URL", "For example http://localhost:8000/v1"))
         model = base_url and await seat.ask(Field("The model's name", "As that server knows it."))
         if not model:
             return False
-        model = model if model.startswith("openai/") else f"openai/{model}"
         key = await seat.ask(Field("Its key", "Leave it empty if the server needs none.", secret=True))
     elif provider.key_variable:
         about = "Paste it here." + (
@@ -82,8 +84,7 @@ async def _log_in(seat: Seat, provider: ProviderOffer | None) -> bool:
         return False
     client = await cockpit.client()
     with seat.busy("Testing it with one small request"):
-        name = provider.name if provider else "openai"
-        done = await client.login(name, key=key or None, base_url=base_url, model=model)
+        done = await client.login(provider.name, key=key or None, base_url=base_url, model=model)
     await _use(seat, done.model)
     return True
 

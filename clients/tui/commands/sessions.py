@@ -1,5 +1,7 @@
 """Changing to another session, and the two ways to leave."""
 
+import anyio
+
 from ....protocol.errors import Conflict, Unsupported
 from ....protocol.host import HostStatus
 from ....protocol.reports import Listing
@@ -11,6 +13,8 @@ from ..dialogs import Choice, Menu, Picker, words
 from ..launch import Parting
 from ..seat import Seat
 from . import subagents
+
+_SENDING_SECONDS = 5
 
 
 def _switch(cockpit: Cockpit, root: str | None) -> None:
@@ -76,9 +80,11 @@ def detached(cockpit: Cockpit) -> Parting:
 
 
 async def detach(seat: Seat, _: str) -> None:
-    # A message that was typed before this is sent first.
-    async with seat.cockpit.in_order:
-        seat.cockpit.leave(detached(seat.cockpit))
+    # A message that was typed before this is sent first. If it cannot be, it is kept as the draft.
+    with anyio.move_on_after(_SENDING_SECONDS):
+        async with seat.cockpit.in_order:
+            pass
+    seat.cockpit.leave(detached(seat.cockpit))
 
 
 async def quit_all(seat: Seat, _: str) -> None:

@@ -72,7 +72,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "subagents",
         "[VERB] [NAME]",
-        "The tree; or focus, open, close, send, interrupt, resume, dispose",
+        "The tree, or act on one child",
         workplace.tree,
         ("subscribe", "send", "interrupt", "dispose", "resume"),
         subagents.complete,

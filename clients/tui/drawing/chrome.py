@@ -8,6 +8,7 @@ from rich.style import Style
 from rich.text import Text
 
 from ....protocol.content import Usage
+from ....protocol.spec import Budget
 from ....sdk import Projection, SessionView
 from ....sdk.text import one_line
 from ...display import STATUS_MARKS, activity, duration, model_label, money, tokens, tree_rows
@@ -36,7 +37,7 @@ def name_of(view: SessionView) -> str:
 
 
 def header(scene: Scene) -> Text:
-    """The session's place in the tree, and how it is doing. The nearest ancestors are the last to give way."""
+    """The session's place in the tree, and how it is doing. Its nearest ancestor gives way last."""
     look, view, projection = scene.look, scene.view, scene.projection
     assert view and projection
     status = projection.status(view)
@@ -55,7 +56,13 @@ def header(scene: Scene) -> Text:
         )
         return row(" ", (place, look.dim), name), row(state, " ")
 
-    tries = [(above, facts), (above, facts[:1]), (above[-1:], facts[:1]), (above[-1:], []), ([], [])]
+    tries = [
+        (above, facts),
+        (above, facts[:1]),
+        (above[-1:], facts[:1]),
+        (above[-1:], facts[:0]),
+        (above[:0], facts[:0]),
+    ]
     options = [sides(*each) for each in tries]
     left, right = next(
         (pair for pair in options if pair[0].cell_len + pair[1].cell_len < scene.width), options[-1]
@@ -109,7 +116,10 @@ def children(scene: Scene, most: int) -> list[Text]:
     if not below:
         return []
     nodes = [node for node in tree_rows(projection, scene.now) if node.view.id in below]
-    summary = cut(row("  ", census(nodes, look), (f" · {scene.keys.label('tree')}", look.dim)), scene.width)
+    summary = cut(
+        row("  ", census(nodes, look, scene.width - 12), (f" · {scene.keys.label('tree')}", look.dim)),
+        scene.width,
+    )
     if most <= 1:
         return [summary]
     if len(nodes) <= most:
@@ -186,7 +196,7 @@ def status(scene: Scene, model: str | None, planning: bool, link: str) -> Text:
 
 def _budgets(scene: Scene, projection: Projection) -> list[tuple[str, Style]]:
     root = projection.top.state
-    if root.prompt is None:
+    if root.prompt is None or root.prompt.limits.budget == Budget():
         return []
     budget = root.prompt.limits.budget
     states = (each.state for each in projection.walk())

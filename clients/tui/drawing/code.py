@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from pygments.lexer import Lexer
-from pygments.lexers import get_lexer_by_name
+from pygments.lexers import get_lexer_by_name  # pyright: ignore[reportUnknownVariableType]
 from pygments.util import ClassNotFound
 from rich.style import Style
 from rich.text import Text
@@ -76,6 +76,7 @@ def diff_rows(
     lines = [line for line in _diff_lines(safe(patch)) if names or line[0] != "file"]
     if lines and lines[0][0] == "gap":
         del lines[0]
+    most = most and (len(lines) if len(lines) == most + 1 else most)
     digits = len(str(max((number for _, number, _ in lines), default=0)))
     room = max(width - digits - 3, 2)
     rows: list[Text] = []
@@ -93,7 +94,7 @@ def diff_rows(
 
 
 def _diff_lines(patch: str) -> list[tuple[str, int, str]]:
-    """Sign, line number and text. Hunks are counted out, so content that looks like a header stays content."""
+    """Sign, line number and text. Hunks are counted out, since content can look like a header."""
     lines: list[tuple[str, int, str]] = []
     old = new = old_left = new_left = 0
     for line in patch.removesuffix("\n").split("\n"):

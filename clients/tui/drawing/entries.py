@@ -125,7 +125,7 @@ class Sheet:
         if message.sender == "parent":
             return hang(("» ", look.keyword), self._head(rows, 2 if self.compact else 12))
         rows = hang(("❯ ", look.accent + look.bold), self._head(rows, 6 if self.compact else 20))
-        return [banded(each, self.width, look.band) for each in rows]
+        return rows if self.compact else [banded(each, self.width, look.band) for each in rows]
 
     def _call(self, entry: CallEntry) -> list[Text]:
         look, result, tool = self.look, entry.result, entry.call.name

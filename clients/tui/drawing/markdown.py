@@ -1,5 +1,6 @@
 """Markdown as rows. HTML stays as it was written, and a link shows where it leads."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 
@@ -14,6 +15,8 @@ from .rows import LONG, hang, padded, prose, row, safe, wrap
 
 _TOO_LONG = 10 * LONG
 _GROWING_TAIL = 6000
+_DEEPEST = 18
+_CELL_BORDER = re.compile(r"(?<!\\)\|")
 
 
 @cache
@@ -22,7 +25,10 @@ def _parser() -> MarkdownIt:
 
 
 def _parse(source: str) -> list[Node]:
-    return Node(_parser().parse(source)).children
+    tokens = _parser().parse(source)
+    if any(token.level >= _DEEPEST for token in tokens):
+        raise RecursionError("The parser drops what is nested this deep.")
+    return Node(tokens).children
 
 
 def markdown_rows(text: str, look: Look, width: int) -> list[Text]:
@@ -30,7 +36,7 @@ def markdown_rows(text: str, look: Look, width: int) -> list[Text]:
         return prose(text, width)
     source = safe(text)
     try:
-        return _Page(look).blocks(_parse(source), width)
+        return _Page(look, source).blocks(_parse(source), width)
     except RecursionError:
         return prose(source, width)
 
@@ -38,8 +44,8 @@ def markdown_rows(text: str, look: Look, width: int) -> list[Text]:
 class MarkdownStream:
     """A reply that grows. Blocks that are complete are drawn once; only the last is drawn again."""
 
-    def __init__(self, look: Look, width: int) -> None:
-        self._look, self._width = look, width
+    def __init__(self, look: Look, width: int, indent: str = "") -> None:
+        self._look, self._width, self._indent = look, width - len(indent), indent
         self._settled = ""
         self._rows: list[Text] = []
         self._last: tuple[str, list[Text]] = ("", [])
@@ -47,34 +53,40 @@ class MarkdownStream:
     def rows(self, text: str) -> list[Text]:
         if text != self._last[0]:
             try:
-                self._last = (text, self._draw(text))
+                tail = self._advance(text)
             except RecursionError:
-                self._last = (text, prose(text[-_GROWING_TAIL:], self._width))
+                tail = self._only_the_end(text)
+            self._last = (text, self._rows + hang(self._indent, tail))
         return self._last[1]
 
-    def _draw(self, text: str) -> list[Text]:
+    def _only_the_end(self, text: str) -> list[Text]:
+        """The whole joins the transcript when the reply ends."""
+        return prose("…" * (len(text) > _GROWING_TAIL) + text[-_GROWING_TAIL:], self._width)
+
+    def _advance(self, text: str) -> list[Text]:
+        """Settle what is complete, and draw the rest."""
         if len(text) > _TOO_LONG:
-            return prose("…" + text[-_GROWING_TAIL:], self._width)
+            return self._only_the_end(text)
         source = safe(text)
         if not source.startswith(self._settled):
             self._settled, self._rows = "", []
         tail = source[len(self._settled) :]
         lines = tail.split("\n")
         if max(map(len, lines)) > _GROWING_TAIL:
-            return self._rows + prose("…" + tail[-_GROWING_TAIL:], self._width)
+            return self._only_the_end(tail)
         nodes = _parse(tail)
         # The line being written may yet turn out to continue the block before it.
         starts = [node.map[0] for node in nodes if node.map and node.map[0] < len(lines) - 1]
         if len(starts) > 1:
-            self._rows += [*_Page(self._look).blocks(nodes[: len(starts) - 1], self._width), Text()]
+            complete, nodes = nodes[: len(starts) - 1], nodes[len(starts) - 1 :]
+            self._rows += hang(self._indent, [*_Page(self._look, tail).blocks(complete, self._width), Text()])
             self._settled += "\n".join(lines[: starts[-1]]) + "\n"
-            nodes = nodes[len(starts) - 1 :]
-        return self._rows + _Page(self._look, growing=True).blocks(nodes, self._width)
+        return _Page(self._look, tail, growing=True).blocks(nodes, self._width)
 
 
 class _Page:
-    def __init__(self, look: Look, *, growing: bool = False) -> None:
-        self._look, self._growing = look, growing
+    def __init__(self, look: Look, source: str, *, growing: bool = False) -> None:
+        self._look, self._source, self._growing = look, source, growing
 
     def blocks(self, nodes: Sequence[Node], width: int, *, tight: bool = False) -> list[Text]:
         rows: list[Text] = []
@@ -132,6 +144,10 @@ class _Page:
     def _table(self, node: Node, width: int) -> list[Text]:
         look = self._look
         lines = [line for part in node.children for line in part.children]
+        written = self._source.split("\n")[slice(*node.map or (0, 0))]
+        # The parser drops cells beyond the header's, as when a cell holds `a | b`.
+        if any(len(_CELL_BORDER.findall(line.strip(" >|"))) >= len(lines[0].children) for line in written):
+            return prose("\n".join(written), width)
         cells = [
             [self._inline(cell, Style.null() if index else look.bold) for cell in line.children]
             for index, line in enumerate(lines)

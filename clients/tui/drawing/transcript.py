@@ -29,7 +29,7 @@ class Transcript:
         self._sheet, self.height = sheet, 1
         self._blocks: OrderedDict[int, tuple[object, list[Text]]] = OrderedDict()
         self._toggled: set[int] = set()
-        self._stream = MarkdownStream(sheet.look, sheet.width - 2)
+        self._stream = MarkdownStream(sheet.look, sheet.width, "  ")
         self._owners: list[int] = []
         self._found: Place | None = None
 
@@ -38,7 +38,7 @@ class Transcript:
             if sheet.unfolded != self._sheet.unfolded:
                 self._toggled.clear()
             self.view, self._sheet = view, sheet
-            self._stream = MarkdownStream(sheet.look, sheet.width - 2)
+            self._stream = MarkdownStream(sheet.look, sheet.width, "  ")
             self._blocks.clear()
         self.height = height
         rows = self._from(self.top or self._last_page())
@@ -156,6 +156,5 @@ class Transcript:
                 thought = hang(row(("∴ ", style)), latest if sheet.unfolded else latest[-3:])
             rows += gap + thought
         if view.text.strip():
-            # No window is this tall, and the whole answer joins the entries when it ends.
-            rows += gap + hang("  ", self._stream.rows(view.text)[-2000 if self.top else -3 * self.height :])
+            rows += gap + self._stream.rows(view.text)
         return rows

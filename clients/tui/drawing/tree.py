@@ -1,16 +1,21 @@
 """The tree as a table, and as a timeline."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
 from rich.text import Text
 
+from ....protocol.state import Status
 from ....sdk import Projection
 from ....sdk.text import one_line
 from ... import display
 from ...display import STATUS_MARKS, TreeRow, count, duration, money, tokens
 from .look import Look
 from .rows import cut, joined, padded, row
+
+BAR = "▆"
+"""Lower than a full block, so that the bars of neighbours do not merge."""
 
 
 def tree_table(nodes: Sequence[TreeRow], look: Look, width: int, *, titled: bool = False) -> list[Text]:
@@ -78,26 +83,26 @@ def timeline_table(projection: Projection, look: Look, width: int, now: datetime
     axis = "0s" + duration(display.timeline_seconds(projection, now)).rjust(room - 2)
     rows = [row((" " * (name_width + 2) + axis + "".join(f"{title:>9}" for title in titles), look.dim))]
     for name, line in zip(names, display.timeline_rows(projection, room, now), strict=True):
-        bar = row(line.bar)
+        bar = row(line.bar.replace("█", BAR))
         for status, mark in display.TIMELINE_MARKS.items():
-            bar.highlight_regex(f"{mark}+", look.status(status))
+            bar.highlight_regex(f"{mark.replace('█', BAR)}+", look.status(status))
         figures = (duration(line.running), duration(line.waiting + line.blocked), money(line.usage.cost_usd))
         shown = "".join(f"{figure:>9}" for figure in figures[-len(titles) :])
         rows.append(cut(row(padded(name, name_width), "  ", bar, (shown, look.dim)), width))
     return rows
 
 
-def census(nodes: Sequence[TreeRow], look: Look) -> Text:
-    """How many are in each status, those who need a person first."""
-    statuses = [node.status for node in nodes]
-    order = sorted(STATUS_MARKS, key=lambda status: status != "blocked")
-    return joined(
-        (
-            row(
-                (STATUS_MARKS[status], look.status(status)), (f" {statuses.count(status)} {status}", look.dim)
-            )
-            for status in order
-            if status in statuses
-        ),
-        look.dim,
+def census(nodes: Sequence[TreeRow], look: Look, width: int) -> Text:
+    """How many are in each status, those who need a person first. The words go when room is short."""
+    numbers = Counter[Status](node.status for node in nodes)
+    order: list[Status] = sorted(
+        (status for status in STATUS_MARKS if numbers[status]), key=lambda status: status != "blocked"
     )
+    marks = [
+        row((STATUS_MARKS[status], look.status(status)), (f" {numbers[status]}", look.dim))
+        for status in order
+    ]
+    worded = joined(
+        (row(mark, (f" {status}", look.dim)) for mark, status in zip(marks, order, strict=True)), look.dim
+    )
+    return worded if worded.cell_len <= width else cut(row("  ").join(marks), width)
