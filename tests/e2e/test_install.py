@@ -1,0 +1,68 @@
+"""Axl as people install it: outside the checkout, from a wheel and from a git URL."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[2]
+SHIPPED = ("protocol", "policies", "agents", "supervisor", "sdk", "panes", "clients")
+
+
+def run(*command, cwd):
+    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A copy, so that building leaves nothing in the checkout."""
+    copy = tmp_path / "source"
+    for folder in SHIPPED:
+        shutil.copytree(CHECKOUT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "uv.lock", "README.md", "LICENSE"):
+        shutil.copy(CHECKOUT / name, copy)
+    return copy
+
+
+def wheel(source):
+    run("uv", "build", "--wheel", cwd=source)
+    return next((source / "dist").glob("*.whl"))
+
+
+def git_url(source):
+    for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Copy"]):
+        run("git", "-c", "user.name=t", "-c", "user.email=t@example.invalid", *step, cwd=source)
+    return f"git+{source.as_uri()}"
+
+
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize("package", [wheel, git_url])
+def test_the_demo_runs_from_an_installation(package, source, own_axl, tmp_path):
+    # The locked versions are in uv's cache already.
+    locked = run("uv", "export", "--frozen", "--no-hashes", "--no-emit-project", "--no-dev", cwd=source)
+    (tmp_path / "locked.txt").write_text(locked)
+    run("uv", "venv", "--python", sys.executable, "venv", cwd=tmp_path)
+    run("uv", "pip", "install", "--python", "venv", "-c", "locked.txt", package(source), cwd=tmp_path)
+    shutil.rmtree(source)
+
+    env = own_axl.env | {"TMPDIR": str(tmp_path)}
+    command = [tmp_path / "venv/bin/axl", "demo", "--headless", "--json"]
+    done = subprocess.run(command, cwd=own_axl.project, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "scripted" in done.stderr
+    outcome = json.loads(done.stdout)
+    assert outcome["tree"]["model"].startswith("script:")
+
+    logs = [own_axl.log(path.stem) for path in own_axl.home.sessions.glob("*.jsonl")]
+    assert [log[-1]["result"]["status"] for log in logs] == ["completed"] * 7
+    results = [event["result"] for log in logs for event in log if event["type"] == "tool_finished"]
+    # The script's claims are true: the new test fails once, and in the end all three pass.
+    assert ["1000 != 900" in result["text"] for result in results if result["error"]] == [True]
+    assert any("Ran 3 tests" in result["text"] and "OK" in result["text"] for result in results)
+    assert "quantity >= BULK" in next(tmp_path.glob("axl-demo-*/shop/shop/orders.py")).read_text()
+    assert not any(own_axl.project.iterdir())
