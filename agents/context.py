@@ -52,7 +52,7 @@ def request_tokens(request: ModelRequest, reported: int) -> int:
 
 
 def result_share(texts: Sequence[str], free_tokens: int) -> int | None:
-    """The characters that each result may have, or None if all fit whole. Short ones leave theirs to the rest."""
+    """Characters for each result, or None if all fit whole. Short ones leave their share to the rest."""
     size = sum(len(text.encode()) for text in texts)
     # Some room stays free for the work that the results lead to, and for their frames.
     room = (0.7 * free_tokens - 80 * len(texts)) * BYTES_PER_TOKEN
@@ -78,7 +78,9 @@ async def compact(
         cut -= 1
     if not any(exchanges[:cut]):
         return None
-    room = min(window.usable, _UNKNOWN_WINDOW if window.tokens is None else window.usable) * BYTES_PER_TOKEN // 2
+    room = (
+        min(window.usable, _UNKNOWN_WINDOW if window.tokens is None else window.usable) * BYTES_PER_TOKEN // 2
+    )
     summary, usage = talk.compacted.summary if talk.compacted else "", Usage()
     system = template("summary").format(words=max(100, min(1500, room // 40)))
     pending = list(_pages((turn for turns in exchanges[:cut] for turn in turns), room))
@@ -104,7 +106,8 @@ def _pages(turns: Iterable[Turn], room: int) -> Iterator[str]:
     size = 0
     for turn in turns:
         speaker = {UserTurn: "To the agent", AssistantTurn: "Agent", ToolTurn: "Tool"}[type(turn)]
-        item = f"## {speaker}\n{clip(_text(turn), min(room // 2, 4000) if isinstance(turn, ToolTurn) else room // 2)}"
+        longest = min(room // 2, 4000) if isinstance(turn, ToolTurn) else room // 2
+        item = f"## {speaker}\n{clip(_text(turn), longest)}"
         if page and size + len(item.encode()) > room:
             yield "\n\n".join(page)
             page, size = [], 0

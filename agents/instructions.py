@@ -13,7 +13,10 @@ def instructions(cwd: Path, home: Home) -> list[str]:
     """The user's own first, then the project's from the repository's root down to `cwd`."""
     chain = (cwd, *cwd.parents)
     top = next((folder for folder in chain if (folder / ".git").exists()), cwd)
-    found = [_read(home.path, None), *(_read(folder, top) for folder in reversed(chain[: chain.index(top) + 1]))]
+    found = [
+        _read(home.path, None),
+        *(_read(folder, top) for folder in reversed(chain[: chain.index(top) + 1])),
+    ]
     return [text for text in found if text]
 
 

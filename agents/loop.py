@@ -46,7 +46,9 @@ async def work(seat: Seat, speaker: Speaker) -> None:
         if calls := list(seat.state.open_calls.values()):
             repeats.see(await _run_calls(seat, calls))
         if repeats.count >= STOP_AT_REPEAT:
-            raise RunEnded("repeated_failure", f"The same call failed the same way {repeats.count} times in a row.")
+            raise RunEnded(
+                "repeated_failure", f"The same call failed the same way {repeats.count} times in a row."
+            )
         if seat.state.steps >= seat.max_steps:
             raise RunEnded("max_steps", f"The run took {seat.max_steps} steps, which is `max_steps`.")
         if seat.state.has_mail:

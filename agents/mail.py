@@ -31,7 +31,9 @@ def command_text(event: CommandRan) -> str:
 def result_text(received: ResultReceived, merge: ChildMerged | None, characters: int | None) -> str:
     result, name = received.result, received.name.replace("[", "(").replace("]", ")")
     text = result.text[:characters]
-    facts = [f"Status: {result.status}" + (f" ({result.reason}). {result.error or ''}" if result.reason else "")]
+    facts = [
+        f"Status: {result.status}" + (f" ({result.reason}). {result.error or ''}" if result.reason else "")
+    ]
     if result.check:
         facts.append(f"Check: {result.check}")
     if result.diffstat:

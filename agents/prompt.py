@@ -20,7 +20,10 @@ def system_prompt(
 ) -> str:
     """`delegation`: the tree's limits, if this agent may start children."""
     # What siblings share comes first, so that they share a cached prefix too.
-    parts = [template("base"), f"# Environment\nFolder: {spec.cwd}\nSystem: {platform.system()}\nDate: {today}"]
+    parts = [
+        template("base"),
+        f"# Environment\nFolder: {spec.cwd}\nSystem: {platform.system()}\nDate: {today}",
+    ]
     parts += sections
     if delegation:
         parts.append(template("delegation").format(**delegation.model_dump()))

@@ -106,7 +106,9 @@ def build_turns(talk: Conversation, longest: int | None = None) -> tuple[Turn, .
 def exchange_turns(exchange: Exchange, used: set[str], longest: int | None = None) -> list[Turn]:
     if exchange.reply is None:
         # A result was already fitted to the window when it was handed over.
-        said = (clip(text, longest and 2 * longest) if text in exchange.asked else text for text in exchange.said)
+        said = (
+            clip(text, longest and 2 * longest) if text in exchange.asked else text for text in exchange.said
+        )
         return [UserTurn(scrub(text)) for text in said if text.strip()]
     parts: list[Text | Reasoning | ToolCall] = []
     answers: list[Turn] = []
@@ -127,7 +129,7 @@ def clip(text: str, longest: int | None) -> str:
     if longest is None or len(text) <= longest:
         return text
     half = longest // 2
-    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out to fit the context …]\n{text[-half:]}"
+    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out to fit …]\n{text[-half:]}"
 
 
 def _needs_prompt(turns: Sequence[Turn]) -> bool:

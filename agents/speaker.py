@@ -99,7 +99,9 @@ class Speaker:
         return replace(window, tokens=self._learned) if self._learned else window
 
     def _request(self, window: Window) -> ModelRequest:
-        return replace(self._line.frame(), turns=build_turns(conversation(self._line.history), window.longest))
+        return replace(
+            self._line.frame(), turns=build_turns(conversation(self._line.history), window.longest)
+        )
 
     def _tokens(self, request: ModelRequest) -> int:
         return context.request_tokens(request, self._line.state.context_used)

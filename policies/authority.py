@@ -10,7 +10,7 @@ _ORDER: tuple[Access, ...] = ("read", "write", "full")
 
 
 def least(first: Access, second: Access) -> Access:
-    return min(first, second, key=_ORDER.index)
+    return first if _ORDER.index(first) <= _ORDER.index(second) else second
 
 
 def covers(patterns: tuple[str, ...] | None, name: str) -> bool:
@@ -21,7 +21,9 @@ def narrow(parent: Authority, request: ChildRequest, known_tools: Collection[str
     """The child's authority. Raises, naming what it asked for, if that is more than `parent` has."""
     access = request.access or parent.access
     if least(access, parent.access) != access:
-        raise NotAllowed(f"Access `{access}` is more than the parent's `{parent.access}`. Ask for that or less.")
+        raise NotAllowed(
+            f"Access `{access}` is more than the parent's `{parent.access}`. Ask for that or less."
+        )
     for tool in request.tools or ():
         if tool not in known_tools:
             available = ", ".join(name for name in known_tools if covers(parent.tools, name))

@@ -27,7 +27,9 @@ def narrow_budget(wanted: Budget, above: Budget) -> None:
     for unit in Budget.model_fields:
         asked, limit = getattr(wanted, unit), getattr(above, unit)
         if asked is not None and limit is not None and asked > limit:
-            raise NotAllowed(f"A budget of {asked:g} {unit} is more than the parent's {limit:g}. Ask for less.")
+            raise NotAllowed(
+                f"A budget of {asked:g} {unit} is more than the parent's {limit:g}. Ask for less."
+            )
 
 
 def unpriced(model: str) -> str:

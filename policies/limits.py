@@ -28,7 +28,9 @@ def admit(position: Position, limits: Limits) -> None:
     if position.depth > limits.depth:
         raise LimitReached(f"Subagent depth limit {limits.depth} reached: do this work yourself.")
     if position.siblings >= limits.children:
-        raise LimitReached(f"Direct child limit {limits.children} reached: wait for a result, or stop a child.")
+        raise LimitReached(
+            f"Direct child limit {limits.children} reached: wait for a result, or stop a child."
+        )
     if position.descendants >= limits.descendants:
         raise LimitReached(
             f"Descendant limit {limits.descendants} reached for the whole tree: "
@@ -38,7 +40,9 @@ def admit(position: Position, limits: Limits) -> None:
 
 def admit_spawn(spawned: int, limits: Limits) -> None:
     if spawned >= limits.spawns:
-        raise SpawnsSpent(f"This prompt has started {spawned} children, which is `max_spawns`. Raise it to go on.")
+        raise SpawnsSpent(
+            f"This prompt has started {spawned} children, which is `max_spawns`. Raise it to go on."
+        )
 
 
 def child_name(wanted: str, taken: Collection[str]) -> str:

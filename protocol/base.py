@@ -25,7 +25,12 @@ def encode(model: BaseModel) -> bytes:
     try:
         return model.model_dump_json().encode()
     except PydanticSerializationError:
-        text = json.dumps(model.model_dump(), ensure_ascii=False, default=lambda value: value.isoformat())
+        text = json.dumps(
+            model.model_dump(),
+            ensure_ascii=False,
+            separators=(",", ":"),
+            default=lambda value: value.isoformat(),
+        )
         return scrub(text).encode()
 
 

@@ -40,6 +40,8 @@ class SessionState:
     """Replies in this run."""
     replies: int = 0
     """Replies in all runs."""
+    replied_at: int = 0
+    """The `seq` of the latest reply."""
     answered: bool = False
     """The model's last word called no tool, and it has been told nothing since."""
     last_text: str = ""
@@ -197,7 +199,7 @@ class SessionState:
         if event.end == "interrupted":
             return
         self.steps += 1
-        self.replies += 1
+        self.replies, self.replied_at = self.replies + 1, event.seq
         self.open_calls = {part.id: part for part in event.parts if isinstance(part, ToolCall)}
         self.answered = not self.open_calls and event.end == "done" and bool(text_of(event).strip())
         self.context_used, self.context_tokens = event.usage.tokens, event.context_tokens

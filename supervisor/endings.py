@@ -51,13 +51,19 @@ def result_of(session: Session, ending: Ending) -> Result:
 def loose_ends(session: Session, why: str, *, keep_unstarted: bool = False) -> list[ev.AnyEvent]:
     """`keep_unstarted`: calls that never began stay open, to be run when the session continues."""
     state = session.state
-    events: list[ev.AnyEvent] = [ev.ApprovalResolved(approval=key, outcome="withdrawn") for key in state.approvals]
+    events: list[ev.AnyEvent] = [
+        ev.ApprovalResolved(approval=key, outcome="withdrawn") for key in state.approvals
+    ]
     for call in state.open_calls:
         if call in state.started_calls or not keep_unstarted:
             text = _UNKNOWN if call in state.started_calls else "{why} before this call began."
-            events.append(ev.ToolFinished(call=call, result=ToolResult(text=text.format(why=why), error=True)))
+            events.append(
+                ev.ToolFinished(call=call, result=ToolResult(text=text.format(why=why), error=True))
+            )
     if (said := "".join(session.draft.texts)).strip() and state.spec.model and not keep_unstarted:
-        events.append(ev.ModelReplied(model=state.spec.model.name, parts=(Text(text=said),), end="interrupted"))
+        events.append(
+            ev.ModelReplied(model=state.spec.model.name, parts=(Text(text=said),), end="interrupted")
+        )
     return events
 
 

@@ -51,7 +51,9 @@ def holds_slot(child: Session) -> bool:
     return bool(awaited and received and received.result.status != "aborted")
 
 
-def reserve(root: Session, starting: Iterable[Session], limits: Limits, new_under: Session | None = None) -> None:
+def reserve(
+    root: Session, starting: Iterable[Session], limits: Limits, new_under: Session | None = None
+) -> None:
     """Raise unless there are slots for all of `starting`, and for one new child of `new_under`."""
     holders = [session for session in walk(root) if holds_slot(session)]
     parents = [holder.parent for holder in holders]
@@ -72,13 +74,15 @@ def budget_of(session: Session, limits: Limits) -> Budget:
     return (session.spec.budget if session.parent else limits.budget) or Budget()
 
 
-def overspent(session: Session, prompt: PromptOpened, now: datetime) -> tuple[Session, str] | None:
+def overspent(
+    session: Session, prompt: PromptOpened, now: datetime, *, only_time: bool = False
+) -> tuple[Session, str] | None:
     """The highest session, of this one and those above it, whose budget for this prompt is spent."""
     for holder in reversed(list(upwards(session))):
         budget = budget_of(holder, prompt.limits)
         if budget == Budget():
             continue
-        working = _working_for(walk(holder), prompt)
+        working = () if only_time else _working_for(walk(holder), prompt)
         usage = sum((below.state.prompt_usage for below in working), Usage())
         if why := budgets.spent(budget, usage, holder.state.seconds(now, this_prompt=True)):
             return holder, why
@@ -91,7 +95,9 @@ def spawned(root: Session, prompt: str) -> int:
 
 def roster(session: Session, latest: int = 24) -> str:
     """The children and the plan, for a model whose earlier conversation is gone."""
-    children = [c for c in session.children[:-latest] if c.state.live or unread(c)] + session.children[-latest:]
+    children = [c for c in session.children[:-latest] if c.state.live or unread(c)] + session.children[
+        -latest:
+    ]
     lines = ["Your subagents:"] * bool(children)
     for child in children:
         coming = ", its result is still to reach you" if child.state.live or unread(child) else ""

@@ -124,7 +124,7 @@ def _parse(path: Path, data: bytes) -> tuple[Header | None, list[AnyEvent], list
         event = _event(line, path.stem)
         if event is None:
             damaged.append(line)
-            # A power cut leaves zeros, and a torn line has no newline: a whole event can follow either.
+            # A power cut leaves zeros, and a torn line has no newline: an event can follow either.
             line = line[max(0, line.rfind(b'{"id":"', 0, line.rfind(b',"prior":'))) :].strip(b"\0")
             event = _event(line, path.stem)
         elif events and event.seq <= events[-1].seq:

@@ -11,7 +11,7 @@ from ..protocol.home import Home
 from ..protocol.reports import Trusted
 from ..protocol.requests import Options
 from ..protocol.settings import Layer, Layers, Settings, project_root, read_layers
-from ..protocol.spec import Access, Authority, Budget, Limits, Mode
+from ..protocol.spec import Access, Authority, Budget, Limits, Mode, ModelChoice
 from .durable import replace_file
 
 _TRUST_FORMAT = 1
@@ -23,9 +23,16 @@ class Terms:
     settings: Settings
     warnings: tuple[str, ...] = ()
 
+    def for_root(self, model: ModelChoice | None) -> Settings:
+        """`api_key` and `base_url` belong to the root's provider, and must not follow a child to another."""
+        named = self.settings.model or (model and model.name)
+        return self.settings.model_copy(update={"model": named})
+
     def authority(self, access: Access, cwd: str) -> Authority:
         settings, user = self.settings, self.env.get("HOME", "~")
-        paths = (Path(cwd, user + path[1:] if path.startswith("~") else path) for path in settings.writable_paths)
+        paths = (
+            Path(cwd, user + path[1:] if path.startswith("~") else path) for path in settings.writable_paths
+        )
         return Authority(
             access=access,
             tools=settings.tools,
@@ -50,7 +57,7 @@ class Terms:
         )
 
     def mode(self, options: Options, last: Mode | None) -> Mode:
-        """`allow` and `plan` hold for one prompt only. The rest is as the last prompt had it, unless given."""
+        """`allow` and `plan` hold for one prompt. The rest is as the last prompt had it, unless given."""
         last = last or Mode(delegate=self.settings.subagent_panes != "off")
         return Mode(
             approval=options.approval or last.approval,
@@ -80,7 +87,9 @@ def set_trust(home: Home, cwd: Path, env: Mapping[str, str], trusted: bool | Non
         if trusted:
             projects[project] = _mark(layers)
         try:
-            replace_file(home.path / "trust.json", json.dumps({"format": _TRUST_FORMAT, "projects": projects}).encode())
+            replace_file(
+                home.path / "trust.json", json.dumps({"format": _TRUST_FORMAT, "projects": projects}).encode()
+            )
         except OSError as error:
             raise StorageFailed(f"Cannot write {home.path / 'trust.json'}: {error.strerror}.") from error
     return _trust(home, cwd, layers)

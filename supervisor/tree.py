@@ -5,8 +5,9 @@ the inbox is empty" still hold when their events are written. Methods that do no
 """
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import datetime
+from typing import NoReturn
 
 import anyio
 import anyio.lowlevel
@@ -15,6 +16,7 @@ from anyio.abc import TaskGroup
 from ..protocol import events as ev
 from ..protocol.content import Message, ResultKey
 from ..protocol.errors import Conflict, LimitReached, StorageFailed
+from ..protocol.settings import Settings
 from ..protocol.spec import Limits, Mode, SessionSpec
 from . import lineage
 from .endings import DISPOSED, Ending, loose_ends, result_of
@@ -38,10 +40,10 @@ class Tree:
         self.feed = Feed()
         self.now, self.tasks, self.logs = now, tasks, logs
         self.sessions: dict[str, Session] = {}
-        self.terms: Terms | None = None
+        self.terms = Terms({}, Settings())
         """From the command that last set the tree to work. Never stored."""
         self.closing = False
-        self.warned: set[str] = set()
+        self._warned: set[str] = set()
         self._run = run
         self._journal = Journal(logs, self.feed, now, self._halt)
         self._lock = anyio.Lock()
@@ -107,16 +109,6 @@ class Tree:
         for above in _at_rest(session.parent):
             await above.commit(*self._opening(above, waiting=True))
 
-    async def settle(self, session: Session, ending: Ending) -> bool:
-        """The agent has answered. True if that ended its run."""
-        if session.state.has_mail:
-            return False
-        if lineage.has_live_children(session):
-            await session.commit(ev.RunWaiting())
-            return False
-        await self.end(session, ending)
-        return True
-
     async def end(self, top: Session, ending: Ending, *, own: bool = True) -> list[Session]:
         """End every live run from `top` down, children first. `own`: the caller is `top`'s runner."""
         subtree = list(lineage.walk(top))
@@ -131,6 +123,19 @@ class Tree:
             session.draft.clear()
             await self.report(session)
         return live
+
+    async def end_above(self, top: Session, ending: Ending) -> NoReturn:
+        """For a runner at or under `top`, outside a transaction. It is stopped with the rest."""
+
+        async def end(run: int) -> None:
+            with suppress(StorageFailed):
+                async with self.transaction():
+                    if top.state.run == run and top.state.live and not self.closing:
+                        await self.end(top, ending, own=False)
+
+        self.tasks.start_soon(end, top.state.run)
+        while True:
+            await anyio.sleep_forever()
 
     async def report(self, child: Session) -> None:
         """Put the child's latest result in its parent's inbox, unless it has been there."""
@@ -177,21 +182,26 @@ class Tree:
                 await child.parent.commit(ev.ResultSuperseded(key=key))
 
     async def pause(self, paused: ev.RunPaused) -> None:
-        for session in self._live():
+        for session in self.live():
             await session.commit(paused)
 
     async def carry_on(self) -> list[Session]:
         """The root goes last: while it is paused, the tree is."""
-        paused = [session for session in self._live() if session.state.pause][::-1]
+        paused = [session for session in self.live() if session.state.pause][::-1]
         for session in paused:
             await session.commit(ev.RunContinued())
         return paused
+
+    async def warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            await self.root.commit(ev.Notice(text=text))
 
     def launch(self) -> None:
         """Give a runner to each live session that has none."""
         if self.closing or self.feed.halted:
             return
-        for session in self._live():
+        for session in self.live():
             if session.runner is None:
                 session.runner = Task()
                 self.tasks.start_soon(self._drive, session, session.runner)
@@ -228,13 +238,15 @@ class Tree:
                     session.kit = kit if keep else None
                     tasks.start_soon(kit.stop if keep else kit.aclose)
 
-    def _opening(self, session: Session, *, waiting: bool = False, resumed: bool = False) -> list[ev.AnyEvent]:
+    def _opening(
+        self, session: Session, *, waiting: bool = False, resumed: bool = False
+    ) -> list[ev.AnyEvent]:
         if session.state.live:
             return []
         prompt = self.prompt.id or None
         return [ev.RunStarted(run=session.state.run + 1, prompt=prompt, waiting=waiting, resumed=resumed)]
 
-    def _live(self) -> list[Session]:
+    def live(self) -> list[Session]:
         return [session for session in lineage.walk(self.root) if session.state.live]
 
     def _halt(self, error: StorageFailed) -> None:

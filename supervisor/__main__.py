@@ -1,0 +1,57 @@
+"""`python -m axl.supervisor HOME`: own that home, or leave at once if a daemon already does."""
+
+import logging
+import os
+import resource
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ..protocol.errors import AxlError
+from ..protocol.home import Home
+
+_OPEN_FILES = 8192
+
+
+def main() -> int:
+    home = Home(Path(sys.argv[1]))
+    try:
+        home.prepare()
+        lock = FileLock(home.lock, mode=0o600, thread_local=False)
+        lock.acquire(timeout=0)
+    except Timeout:
+        return 0
+    except (AxlError, OSError) as error:
+        print(error, file=sys.stderr)
+        return 2
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        # macOS allows 256 by default, and each session takes several.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+    import anyio
+
+    anyio.run(_serve, home, lock.release)
+    return 0
+
+
+async def _serve(home: Home, release: Callable[[], None]) -> None:
+    import anyio
+
+    from .daemon import Daemon
+
+    async with anyio.create_task_group() as tasks:
+        # Not a normal exit, which would wait for a thread that is still importing LiteLLM.
+        daemon = Daemon(home, tasks, release, lambda: os._exit(0))  # pyright: ignore[reportPrivateUsage]
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+            tasks.start_soon(daemon.serve)
+            async for _ in signals:
+                tasks.start_soon(daemon.stop)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,250 @@
+"""The daemon's life: its socket, who connects, host control, and shutdown."""
+
+import hashlib
+import json
+import logging
+import os
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal
+
+import anyio
+from anyio.abc import SocketStream, TaskGroup
+from pydantic import ValidationError
+
+from ..agents.models.source import ModelSource
+from ..agents.tools.kit import Toolkits
+from ..protocol import wire
+from ..protocol.base import encode
+from ..protocol.errors import (
+    AxlError,
+    Conflict,
+    DaemonStopping,
+    Disconnected,
+    InvalidRequest,
+    VersionMismatch,
+)
+from ..protocol.home import Home
+from ..protocol.host import HOST_VERSION, HostRequest, HostStatus, Work
+from ..protocol.lines import Lines
+from ..protocol.settings import Settings, read_layers
+from .attachment import Attachment
+from .calls import Calls, failure, stopping
+from .changes.workspaces import Workspaces
+from .dispatch import Dispatch
+from .files import Files
+from .forest import Forest
+from .services import Services
+
+_GREETING_SECONDS = 30
+_SHUTDOWN_SECONDS = 20
+_FAREWELL_SECONDS = 0.05
+_log = logging.getLogger("axl")
+
+
+class Daemon:
+    def __init__(
+        self, home: Home, tasks: TaskGroup, release: Callable[[], None], end: Callable[[], None]
+    ) -> None:
+        """`release` gives up the home. `end` ends the process."""
+        self._home, self._tasks, self._release, self._end = home, tasks, release, end
+        self._instance = secrets.token_hex(8)
+        self._source = ModelSource(home)
+        self._services = Services(
+            home, self._source, Toolkits(home), Files(Workspaces(home)), self._source.secrets
+        )
+        self._forest = Forest(self._services, tasks)
+        self._calls = Calls(Dispatch(self._services, self._source, self._forest, tasks).answer, tasks)
+        self._attached: set[Attachment] = set()
+        self._ready = anyio.Event()
+        self._phase: Literal["serving", "stopping", "failed", "stopped"] = "serving"
+        self._error: str | None = None
+        self._seen = anyio.current_time()
+        self._idle_minutes = _idle_minutes(home)
+
+    async def serve(self) -> None:
+        # The lock, which this process holds, says that any socket here is a dead daemon's.
+        self._home.socket.unlink(missing_ok=True)
+        listener = await anyio.create_unix_listener(self._home.socket, mode=0o600)
+        self._tasks.start_soon(self._start)
+        while True:
+            try:
+                self._tasks.start_soon(self._connection, await listener.accept())
+            except (OSError, anyio.BrokenResourceError):
+                _log.exception("Cannot accept a connection")
+                await anyio.sleep(0.5)
+
+    async def stop(self) -> None:
+        """For a signal, or idleness: nobody is there to hear of a failure, so the process ends anyway."""
+        if self._phase == "stopping":
+            return
+        with suppress(AxlError):
+            await self._shut_down()
+        self._end()
+
+    async def _start(self) -> None:
+        await self._services.toolkits.reap()
+        await self._forest.recover()
+        self._ready.set()
+        self._tasks.start_soon(self._forest.tend)
+        while True:
+            await anyio.sleep(min(30, 15 * self._idle_minutes))
+            if self._attached or self._work():
+                self._seen = anyio.current_time()
+            elif anyio.current_time() - self._seen > 60 * self._idle_minutes or not self._home.lock.exists():
+                await self.stop()
+
+    async def _connection(self, stream: SocketStream) -> None:
+        link = Lines(stream, wire.REQUEST_BYTES)
+        try:
+            with anyio.fail_after(_GREETING_SECONDS):
+                opening = _opening(await link.receive())
+            await (
+                self._control(link, opening)
+                if isinstance(opening, HostRequest)
+                else self._attach(link, opening)
+            )
+        except* (Disconnected, TimeoutError) as lost:
+            if lost.subgroup(DaemonStopping):
+                await _last_word(link, stopping())
+        except* AxlError as refused:
+            await _last_word(
+                link, next((e for e in refused.exceptions if isinstance(e, AxlError)), AxlError())
+            )
+        except* Exception:
+            _log.exception("A connection failed")
+        finally:
+            await link.aclose()
+
+    async def _attach(self, link: Lines, hello: wire.Hello) -> None:
+        await self._ready.wait()
+        if self._phase != "serving":
+            raise stopping()
+        attachment = Attachment(link, hello, self._calls, self._forest)
+        self._attached.add(attachment)
+        try:
+            welcome = wire.Welcome(instance=self._instance, capabilities=tuple(sorted(attachment.granted)))
+            await link.send(encode(welcome))
+            await attachment.serve()
+        finally:
+            self._attached.discard(attachment)
+            self._seen = anyio.current_time()
+
+    async def _control(self, link: Lines, request: HostRequest) -> None:
+        if request.action != "status" and request.instance != self._instance:
+            raise Conflict("Another daemon is running now. See `axl daemon status`.")
+        if request.action == "shutdown":
+            self._authorize(request)
+            await self._shut_down()
+        elif request.action == "force":
+            if self._phase == "serving":
+                raise Conflict("--force follows a shutdown that failed. Try `axl daemon stop` first.")
+            self._phase = "stopped"
+        try:
+            await link.send(encode(self._status(request.client_id)))
+        finally:
+            if request.action != "status":
+                self._end()
+
+    def _authorize(self, request: HostRequest) -> None:
+        status = self._status(request.client_id)
+        if self._phase == "stopping":
+            raise Conflict(
+                "The daemon is already stopping. If that has stalled, use `axl daemon stop --force`."
+            )
+        if request.generation != status.generation:
+            raise Conflict("The daemon's work or clients changed since the preview. Look again, then repeat.")
+        if status.busy and not request.interrupt:
+            raise Conflict(
+                "The daemon is busy. Add --interrupt to pause its work; `axl resume` continues it."
+            )
+        if status.clients and not request.confirmed:
+            raise Conflict(f"{status.clients} other client(s) are attached. Add --yes to stop all the same.")
+
+    async def _shut_down(self) -> None:
+        # Admission closes before the first await.
+        self._phase, self._error = "stopping", None
+        for attachment in self._attached:
+            attachment.admitting = False
+            self._tasks.start_soon(attachment.announce_stop)
+        done = anyio.Event()
+        self._tasks.start_soon(self._clean_up, done)
+        with anyio.move_on_after(_SHUTDOWN_SECONDS):
+            await done.wait()
+        if self._error or not done.is_set():
+            self._phase, self._error = "failed", self._error or "Its work did not stop in time."
+            raise AxlError(
+                f"The daemon could not stop cleanly. {self._error} `axl daemon stop --force` ends it."
+            )
+        self._phase = "stopped"
+        self._home.socket.unlink(missing_ok=True)
+        self._release()
+
+    async def _clean_up(self, done: anyio.Event) -> None:
+        try:
+            await self._ready.wait()
+            await self._forest.suspend()
+            await self._calls.drain()
+            # An accepted call may have opened a run since.
+            await self._forest.suspend()
+            await self._source.aclose()
+            await self._forest.aclose()
+            # A moment for subscribers to be sent the last events. One that is not reading cannot hold us.
+            await anyio.sleep(_FAREWELL_SECONDS if self._attached else 0)
+        except Exception as error:
+            _log.exception("Clean-up failed")
+            self._error = str(error)
+        done.set()
+
+    def _status(self, asker: str | None) -> HostStatus:
+        work = self._work()
+        others = [a.hello.client_id for a in self._attached if not asker or a.hello.client_id != asker]
+        affected = repr((sorted(item.session for item in work), sorted(others)))
+        return HostStatus(
+            running=self._phase != "stopped",
+            pid=os.getpid(),
+            instance=self._instance,
+            wire_version=wire.WIRE_VERSION,
+            busy=bool(work),
+            clients=len(others),
+            work=work,
+            generation=hashlib.sha256(affected.encode()).hexdigest()[:16],
+            phase=self._phase,
+            error=self._error,
+        )
+
+    def _work(self) -> tuple[Work, ...]:
+        return tuple(
+            Work(session=root, title=tree.root.state.title, live_sessions=len(tree.live()))
+            for root, tree in self._forest.trees.items()
+            if tree.working
+        )
+
+
+def _opening(line: bytes) -> wire.Hello | HostRequest:
+    """Versions are compared before shapes, which another version is free to change."""
+    try:
+        frame = json.loads(line)
+        host = frame["type"] == "host"
+        name, ours = ("host_version", HOST_VERSION) if host else ("wire_version", wire.WIRE_VERSION)
+        if frame.get(name) != ours:
+            raise VersionMismatch(
+                f"The running daemon has {name} {ours}, and this client {str(frame.get(name))[:20]}. "
+                "`axl daemon restart` replaces the daemon."
+            )
+        return (HostRequest if host else wire.Hello).model_validate_json(line)
+    except (ValueError, KeyError, TypeError, RecursionError, ValidationError) as error:
+        raise InvalidRequest("A connection opens with a `hello` frame: one line of JSON.") from error
+
+
+async def _last_word(link: Lines, error: AxlError) -> None:
+    with anyio.move_on_after(1), suppress(Disconnected):
+        await link.send(failure(None, error))
+
+
+def _idle_minutes(home: Home) -> float:
+    try:
+        return read_layers(home, home.path, os.environ).merged().idle_minutes
+    except AxlError:
+        return Settings().idle_minutes

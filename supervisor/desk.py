@@ -1,0 +1,106 @@
+"""A session as its tools see it: where they run, what they may do, and how they reach a person."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ..agents.models.port import Listener
+from ..agents.tools.kit import Toolkit
+from ..agents.tools.port import Action, Place
+from ..protocol import events as ev
+from ..protocol.content import Approval, PlanStep, ToolResult
+from ..protocol.spec import Authority, Mode
+from . import lineage
+from .services import Services
+from .session import Session
+from .tree import Tree
+
+# These act only on the log, where doing them again changes nothing. So they need no record of
+# intent, and after a crash they are simply done: a question is asked again, a spawn is found made.
+_REPEATABLE = frozenset(
+    {"ask_user", "plan", "subagent", "subagent_message", "subagent_stop", "subagent_read"}
+)
+
+
+def kit_of(services: Services, tree: Tree, session: Session) -> Toolkit:
+    session.kit = session.kit or services.toolkits.open(SessionDesk(services, tree, session), tree.tasks)
+    return session.kit
+
+
+class SessionDesk:
+    def __init__(self, services: Services, tree: Tree, session: Session) -> None:
+        self._services, self._tree, self._session = services, tree, session
+
+    @property
+    def place(self) -> Place:
+        spec, terms = self._session.spec, self._tree.terms
+        workspace, readable = self._services.files.workspace(self._session)
+        return Place(
+            session=spec.id,
+            name=spec.name,
+            cwd=Path(spec.cwd),
+            workspace=workspace,
+            home=self._services.home,
+            env=terms.env,
+            settings=terms.settings,
+            readable=readable,
+            secrets=self._services.secrets(),
+        )
+
+    @property
+    def authority(self) -> Authority:
+        return lineage.authority(self._session, plan=self.mode.plan and self._session.state.live)
+
+    @property
+    def mode(self) -> Mode:
+        return self._tree.prompt.mode
+
+    @property
+    def listener(self) -> Listener:
+        return self._session.draft
+
+    def allowed_for_tree(self) -> Sequence[Approval]:
+        return [approval for session in self._tree.sessions.values() for approval in session.state.allowed]
+
+    async def ask(
+        self,
+        tool: str,
+        arguments: Mapping[str, object],
+        detail: str,
+        why: str = "",
+        options: Sequence[str] = (),
+    ) -> ev.ApprovalResolved:
+        session = self._session
+        approval = Approval(
+            id=secrets.token_hex(4),
+            session=session.id,
+            name=session.spec.name,
+            tool=tool,
+            arguments=dict(arguments),
+            detail=detail,
+            why=why,
+            options=tuple(options),
+        )
+        await session.commit(ev.ApprovalRequested(approval=approval))
+        # If this is cancelled, whoever stopped the step withdraws the request.
+        while approval.id in session.state.approvals:
+            await session.changed.wait()
+        events = reversed(await session.load_history())
+        return next(e for e in events if isinstance(e, ev.ApprovalResolved) and e.approval == approval.id)
+
+    async def warn(self, text: str) -> None:
+        await self._tree.warn(text)
+
+    async def set_plan(self, steps: Sequence[PlanStep]) -> None:
+        await self._session.commit(ev.PlanUpdated(steps=tuple(steps)))
+
+    async def perform(self, call: str | None, action: Action) -> ToolResult:
+        session = self._session
+        if call is not None and session.state.open_calls[call].name not in _REPEATABLE:
+            await session.commit(ev.ToolStarted(call=call))
+        # A person's own command is the person's change, which undo must leave alone.
+        by_agent = call is not None or (session.state.answered and session.state.live)
+        if action.risk == "read" or self.authority.access == "read" or not by_agent:
+            return await action.run()
+        async with self._services.files.watch(session, action.paths if action.risk == "write" else ()):
+            return await action.run()

@@ -1,0 +1,205 @@
+"""The trees in memory. One is loaded on first use, and leaves when nobody has needed it for a while."""
+
+import gc
+import logging
+from collections import Counter
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from functools import partial
+from weakref import WeakValueDictionary
+
+import anyio
+import anyio.to_thread
+from anyio.abc import TaskGroup
+
+from ..protocol.errors import AxlError, NotFound
+from ..protocol.events import SessionCreated
+from ..protocol.reports import Listing, Node, Sessions, node_of
+from ..protocol.spec import SessionSpec
+from . import recovery
+from .index import Index
+from .logs import FileLogs
+from .runner import supervise
+from .services import Services
+from .session import Session
+from .tree import Tree
+
+# Long enough for a client that lost its link to come back to a cursor that still holds.
+_LINGER_SECONDS = 15
+
+
+class Forest:
+    def __init__(self, services: Services, tasks: TaskGroup) -> None:
+        self.trees: dict[str, Tree] = {}
+        self._services, self._tasks = services, tasks
+        self._logs = FileLogs(services.home.sessions)
+        self._index = Index(self._logs)
+        self._holders = Counter[str]()
+        self._used: set[str] = set()
+        self._locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
+        self._closing = False
+
+    async def recover(self) -> None:
+        """Read each tree whose logs changed since the index was saved. That pauses what a crash left open."""
+        stale = await anyio.to_thread.run_sync(self._index.scan)
+        members: dict[str, list[str]] = {}
+        for session, entry in self._index.entries.items() if stale else ():
+            members.setdefault(entry.root, []).append(session)
+        for root in stale:
+            try:
+                self._note(await self._read(root, members[root]), whole=True)
+            except AxlError as error:
+                self._index.unreadable[root] = error
+            except Exception:
+                logging.getLogger("axl").exception("Cannot recover %s", root)
+                self._index.unreadable[root] = AxlError(
+                    f"Session {root} cannot be read. See daemon.log in AXL_HOME."
+                )
+        if stale:
+            await self._save()
+
+    async def create(self, spec: SessionSpec) -> None:
+        async with self._lock(spec.id):
+            if spec.id not in self._index.entries:
+                tree = self._plant(spec)
+                await tree.root.commit(SessionCreated(spec=spec))
+                self.trees[spec.id] = tree
+                self._note(tree)
+
+    @asynccontextmanager
+    async def hold(self, wanted: str) -> AsyncGenerator[tuple[Tree, Session]]:
+        """Keeps the session's tree in memory for the block."""
+        session, root = self._locate(wanted)
+        self._holders[root] += 1
+        try:
+            if root not in self.trees:
+                async with self._lock(root):
+                    if root not in self.trees:
+                        members = [key for key, entry in self._index.entries.items() if entry.root == root]
+                        with anyio.CancelScope(shield=True):
+                            self.trees[root] = await self._read(root, members)
+            tree = self.trees[root]
+            if session not in tree.sessions:
+                raise NotFound(f"Session {session} has lost its parent's log, and cannot be opened.")
+            yield tree, tree.sessions[session]
+        finally:
+            self._holders -= Counter([root])
+            self._used.add(root)
+
+    def listing(self) -> Sessions:
+        found = {key: entry.listing for key, entry in self._index.entries.items() if entry.listing}
+        found |= {root: _listing(tree) for root, tree in self.trees.items()}
+        latest = sorted(found.values(), key=lambda listing: listing.updated or _now(), reverse=True)
+        return Sessions(
+            sessions=tuple(latest), warnings=tuple({str(e): 0 for e in self._index.unreadable.values()})
+        )
+
+    async def tend(self) -> None:
+        while True:
+            await anyio.sleep(_LINGER_SECONDS)
+            used, self._used = self._used, {root for root, tree in self.trees.items() if tree.working}
+            if resting := [root for root in self.trees if root not in used | self._used]:
+                for root in resting:
+                    await self._unload(root)
+                await self._save()
+                # A tree is full of cycles, and an idle daemon would not otherwise collect them.
+                gc.collect()
+
+    async def suspend(self) -> None:
+        """Stop all work and start no more. Every open run is paused, and keeps its queue."""
+        self._closing = True
+        trees = list(self.trees.values())
+        for tree in trees:
+            tree.closing = True
+        failures: list[AxlError] = []
+        async with anyio.create_task_group() as tasks:
+            for tree in trees:
+                tasks.start_soon(_suspend, tree, failures)
+        if failures:
+            raise failures[0]
+
+    async def aclose(self) -> None:
+        for tree in self.trees.values():
+            self._note(tree, whole=True)
+        await self._save()
+
+    def _locate(self, wanted: str) -> tuple[str, str]:
+        for root, tree in self.trees.items():
+            if wanted in tree.sessions:
+                return wanted, root
+        for tree in self.trees.values():
+            if wanted not in self._index.entries:
+                self._note(tree)
+        session = self._index.resolve(
+            wanted, [root for root, tree in self.trees.items() if tree.root.state.live]
+        )
+        return session, self._index.entries[session].root
+
+    async def _read(self, root: str, members: list[str]) -> Tree:
+        stored = await self._logs.read(root, mend=True)
+        match stored.events[:1]:
+            case [SessionCreated(spec=spec)]:
+                tree = self._plant(spec)
+                await recovery.restore(tree, stored, members)
+                self._index.unreadable.pop(root, None)
+                return tree
+            case _:
+                raise NotFound(f"The log of this tree's root, {self._logs.path(root)}, is missing or empty.")
+
+    def _plant(self, spec: SessionSpec) -> Tree:
+        tree = Tree(spec, self._logs, _now, self._tasks, partial(supervise, self._services))
+        tree.closing = self._closing
+        return tree
+
+    async def _unload(self, root: str) -> None:
+        async with self._lock(root):
+            tree = self.trees[root]
+            if not (self._holders[root] or tree.working or tree.feed.halted):
+                del self.trees[root]
+                self._note(tree, whole=True)
+                await tree.close()
+
+    def _note(self, tree: Tree, *, whole: bool = False) -> None:
+        whole = (
+            whole and not tree.feed.halted and all(_at_peace(session) for session in tree.sessions.values())
+        )
+        for session in tree.sessions.values():
+            listing = _listing(tree) if session is tree.root else None
+            self._index.note(session.id, tree.root.id, session.spec.name, listing, whole=whole)
+
+    async def _save(self) -> None:
+        await anyio.to_thread.run_sync(self._index.save, dict(self._index.entries))
+
+    def _lock(self, root: str) -> anyio.Lock:
+        return self._locks.setdefault(root, anyio.Lock())
+
+
+def node(tree: Tree, session: Session) -> Node:
+    states = {key: member.state for key, member in tree.sessions.items()}
+    return node_of(session.state, states.get, halted=tree.feed.halted is not None)
+
+
+def _listing(tree: Tree) -> Listing:
+    state = tree.root.state
+    own = node_of(state, lambda _: None, halted=tree.feed.halted is not None)
+    return Listing(**dict(own), cwd=state.spec.cwd, title=state.title, updated=state.updated)
+
+
+def _at_peace(session: Session) -> bool:
+    return not session.state.live or (
+        session.state.pause is not None and session.state.pause.reason != "quota"
+    )
+
+
+async def _suspend(tree: Tree, failures: list[AxlError]) -> None:
+    async with tree.transaction():
+        await tree.close()
+        try:
+            await recovery.suspend(tree, "shutdown")
+        except AxlError as error:
+            failures.append(error)
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)

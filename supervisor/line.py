@@ -1,0 +1,121 @@
+"""A session's line to its model: every request passes its tree's pauses and budgets."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+from ..agents.context import Window
+from ..agents.delegation import delegation_tools
+from ..agents.instructions import instructions
+from ..agents.models.port import Model, ModelRequest, QuotaSpent, Reply
+from ..agents.prompt import system_prompt
+from ..agents.tools.port import Tool
+from ..policies.authority import covers
+from ..protocol import events as ev
+from ..protocol.errors import NeedsLogin
+from ..protocol.state import SessionState
+from ..protocol.tasks import Signal
+from . import lineage
+from .children import OwnChildren
+from .desk import kit_of
+from .endings import Ending
+from .feed import Draft
+from .services import Services
+from .session import Session
+from .tree import Tree
+
+_QUOTA_PROBE = timedelta(minutes=15)
+_QUOTA_LEAST = timedelta(seconds=1)
+
+
+class ModelLine:
+    def __init__(self, services: Services, tree: Tree, session: Session) -> None:
+        self._services, self._tree, self._session = services, tree, session
+        self._opened: tuple[object, Model] | None = None
+        self.tools = self._offered()
+        spec, prompt = session.spec, tree.prompt
+        sections = [kit_of(services, tree, session).notes(), *instructions(Path(spec.cwd), services.home)]
+        delegation = prompt.limits if "subagent" in self.tools else None
+        self._frame = ModelRequest(
+            agent=lineage.path(session),
+            step=0,
+            system=system_prompt(spec, prompt.mode, delegation, tree.now().astimezone().date(), sections),
+            turns=(),
+            tools=tuple(tool.spec for tool in self.tools.values()),
+        )
+
+    @property
+    def state(self) -> SessionState:
+        return self._session.state
+
+    @property
+    def history(self) -> Sequence[ev.AnyEvent]:
+        return self._session.history or ()
+
+    def frame(self) -> ModelRequest:
+        return replace(self._frame, step=self.state.replies)
+
+    def roster(self) -> str:
+        return lineage.roster(self._session)
+
+    async def window(self) -> Window:
+        choice = self.state.spec.model
+        tokens = (choice and choice.context_tokens) or (await self._model().facts()).context_tokens
+        return Window(tokens, (choice and choice.max_output_tokens) or 0)
+
+    async def record(self, *events: ev.AnyEvent) -> None:
+        await self._session.commit(*events)
+
+    async def request(self, request: ModelRequest) -> Reply:
+        draft = self._session.draft
+        while True:
+            if self.state.live:
+                await self._clearance()
+            stepping = request.purpose == "step"
+            draft.activity("thinking" if stepping else "compacting")
+            try:
+                return await self._model().reply(request, draft if stepping else Draft(Signal()))
+            except QuotaSpent as quota:
+                if not self.state.live:
+                    raise
+                draft.clear()
+                await self._pause(quota)
+
+    async def _clearance(self) -> None:
+        tree, root = self._tree, self._tree.root
+        while root.state.pause:
+            async with tree.transaction():
+                # A session that began during the pause joins it here.
+                if (pause := root.state.pause) and not self.state.pause:
+                    await self.record(pause)
+            if root.state.pause:
+                await root.changed.wait()
+        if spent := lineage.overspent(self._session, tree.prompt, tree.now()):
+            await tree.end_above(spent[0], Ending("failed", "budget", spent[1]))
+
+    async def _pause(self, quota: QuotaSpent) -> None:
+        tree = self._tree
+        async with tree.transaction():
+            if not tree.root.state.pause:
+                until = max(quota.until or tree.now() + _QUOTA_PROBE, tree.now() + _QUOTA_LEAST)
+                await tree.pause(ev.RunPaused(reason="quota", detail=str(quota), until=until))
+
+    def _model(self) -> Model:
+        """Opened again when a person changes the model, or resumes with another key."""
+        choice, terms = self.state.spec.model, self._tree.terms
+        if choice is None:
+            raise NeedsLogin("No model is set. Run `axl login`, or pass --model.")
+        if self._opened is None or self._opened[0] != (choice, terms):
+            settings = terms.for_root(self._tree.root.spec.model)
+            self._opened = (choice, terms), self._services.models.open(choice, settings, terms.env)
+        return self._opened[1]
+
+    def _offered(self) -> Mapping[str, Tool]:
+        services, tree, session = self._services, self._tree, self._session
+        tools = dict(kit_of(services, tree, session).tools)
+        if tree.prompt.mode.delegate:
+            tools |= delegation_tools(OwnChildren(services, tree, session))
+        ceiling, role = lineage.authority(session, plan=False).tools, session.spec.role
+        own = role.tools if role else None
+        return {name: tool for name, tool in tools.items() if covers(ceiling, name) and covers(own, name)}

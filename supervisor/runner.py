@@ -1,0 +1,201 @@
+"""Supervising one run: the agent's loop, its waits for children, its check, and its one result."""
+
+import logging
+import secrets
+from dataclasses import replace
+
+import anyio
+
+from ..agents import loop
+from ..agents.loop import RunEnded
+from ..agents.models.port import ContextOverflow, ModelFailed, ModelMisconfigured
+from ..agents.speaker import Speaker
+from ..protocol import events as ev
+from ..protocol.content import Message, ToolCall, ToolResult
+from ..protocol.errors import AxlError, BadConfiguration, StorageFailed
+from ..protocol.state import SessionState
+from ..protocol.tasks import background
+from . import lineage
+from .desk import kit_of
+from .endings import Ending
+from .line import ModelLine
+from .services import Services
+from .session import Session
+from .tree import Tree
+
+CHECK_RETURNS = 3
+_CLOCK_SECONDS = 60
+
+
+async def supervise(services: Services, tree: Tree, session: Session) -> None:
+    """Whatever goes wrong ends this run with a result, and touches no sibling."""
+    try:
+        async with background() as tasks:
+            tasks.start_soon(_keep_time, tree, session)
+            await session.load_history()
+            await services.files.prepare(session, lambda owner: _set_up(services, tree, owner))
+            await Runner(services, tree, session).run()
+    except Exception as error:
+        ending = _ending_for(error)
+        session.draft.clear()
+        async with tree.transaction():
+            if session.state.live:
+                await tree.end(session, ending)
+
+
+class Runner:
+    """The agent loop's `Seat`."""
+
+    def __init__(self, services: Services, tree: Tree, session: Session) -> None:
+        self._files, self._tree, self._session = services.files, tree, session
+        self._kit = kit_of(services, tree, session)
+        self._line = ModelLine(services, tree, session)
+        self._speaker = Speaker(self._line)
+
+    async def run(self) -> None:
+        tree, session, state = self._tree, self._session, self.state
+        while True:
+            await self._wait_for_children()
+            if state.checks <= CHECK_RETURNS and (state.has_mail or not state.answered):
+                await loop.work(self, self._speaker)
+            last = not state.has_mail and not lineage.has_live_children(session)
+            ending = await self._conclude() if last or state.checks > CHECK_RETURNS else None
+            async with tree.transaction():
+                if ending and ending.reason == "check_failed":
+                    await tree.end(session, ending)
+                elif state.has_mail:
+                    continue
+                elif lineage.has_live_children(session):
+                    await session.commit(ev.RunWaiting())
+                elif ending:
+                    await tree.end(session, ending)
+                if not state.live:
+                    return
+
+    @property
+    def state(self) -> SessionState:
+        return self._session.state
+
+    @property
+    def max_steps(self) -> int:
+        return self._tree.prompt.limits.steps
+
+    def ordered(self, call: ToolCall) -> bool:
+        return call.name in self._line.tools and self._line.tools[call.name].ordered
+
+    async def call(self, call: ToolCall) -> ToolResult:
+        return await self._kit.call(call, self._line.tools)
+
+    async def record(self, *events: ev.AnyEvent) -> None:
+        await self._session.commit(*events)
+
+    async def tell(self, text: str) -> None:
+        await self.record(ev.MessageQueued(message=Message(id=secrets.token_hex(6), sender="axl", text=text)))
+
+    async def take_mail(self) -> None:
+        session, state = self._session, self.state
+        if session.compact_wanted:
+            session.compact_wanted = False
+            await self._speaker.compact()
+        while state.has_mail:
+            results = dict(state.results)
+            await self._files.merge_results(session)
+            texts = [received.result.text for received in results.values()]
+            characters = await self._speaker.make_room(texts) if texts else None
+            async with self._tree.transaction():
+                # If more came meanwhile, go round again: results that are ready together share a request.
+                if results.keys() == state.results.keys():
+                    await self.record(
+                        ev.HandedOver(
+                            messages=tuple(state.messages),
+                            results=tuple(results),
+                            result_characters=characters,
+                        )
+                    )
+                    return
+
+    async def _wait_for_children(self) -> None:
+        while self.state.waiting:
+            async with self._tree.transaction():
+                if not (self.state.waiting and lineage.has_live_children(self._session)):
+                    return
+            await self._session.changed.wait()
+
+    async def _conclude(self) -> Ending | None:
+        """How the run ends if nothing more arrives. None: a failed check sends the agent back to work."""
+        state, check = self.state, self.state.spec.check
+        if check and state.answered:
+            self._session.draft.activity("checking")
+            result = await self._kit.command(check, by_person=False)
+            await self.record(ev.CommandRan(by="check", command=check, result=result))
+            if result.error and state.checks <= CHECK_RETURNS:
+                return None
+        if state.checks > CHECK_RETURNS:
+            ending = Ending("failed", "check_failed", f"Its check still fails: {check}", check="failed")
+        elif state.answered:
+            ending = Ending(check="passed" if check else None)
+        else:
+            ending = self._no_answer()
+        return replace(ending, diffstat=await self._files.diffstat(self._session))
+
+    def _no_answer(self) -> Ending:
+        replies = (event for event in reversed(self._line.history) if isinstance(event, ev.ModelReplied))
+        match next(replies).end:
+            case "length":
+                return Ending(
+                    "failed", "cut_off", "The answer was cut at the output limit. Raise `max_output_tokens`."
+                )
+            case "filtered":
+                return Ending("failed", "cut_off", "The provider's content filter stopped the answer.")
+            case _:
+                return Ending(
+                    "failed", "empty_answer", "The model gave an empty answer. Try again, or use another."
+                )
+
+
+async def _set_up(services: Services, tree: Tree, owner: Session) -> ToolResult | None:
+    command = tree.terms.settings.worktree_setup
+    return await kit_of(services, tree, owner).command(command, by_person=True) if command else None
+
+
+async def _keep_time(tree: Tree, session: Session) -> None:
+    """End a spent budget of minutes even in mid-step, and (for the root) a quota pause that is over."""
+    state, minutes = session.state, lineage.budget_of(session, tree.prompt.limits).minutes
+    while minutes or session is tree.root:
+        seconds = None
+        if state.pause and state.pause.until and session is tree.root:
+            seconds = (state.pause.until - tree.now()).total_seconds()
+            if seconds <= 0:
+                async with tree.transaction():
+                    await tree.carry_on()
+                continue
+        elif minutes and not state.pause:
+            if spent := lineage.overspent(session, tree.prompt, tree.now(), only_time=True):
+                await tree.end_above(spent[0], Ending("failed", "budget", spent[1]))
+            seconds = max(0.001, 60 * minutes - state.seconds(tree.now(), this_prompt=True))
+        # The wall clock is read again now and then, since it runs on while a laptop sleeps.
+        with anyio.move_on_after(seconds and min(seconds, _CLOCK_SECONDS)):
+            await session.changed.wait()
+
+
+def _ending_for(error: BaseException) -> Ending:
+    match error:
+        case ExceptionGroup():
+            return _ending_for(error.exceptions[0])  # pyright: ignore[reportUnknownMemberType, reportUnknownArgumentType]
+        case StorageFailed():
+            raise error
+        case RunEnded():
+            return Ending("failed", error.reason, str(error))
+        case ModelMisconfigured() | BadConfiguration():
+            return Ending("failed", "configuration", str(error))
+        case ContextOverflow():
+            return Ending("failed", "context", f"The request does not fit the model's window. {error}")
+        case ModelFailed():
+            return Ending("failed", "provider", str(error))
+        case AxlError():
+            return Ending("failed", "internal", str(error))
+        case _:
+            logging.getLogger("axl").error("A run failed", exc_info=error)
+            return Ending(
+                "failed", "internal", f"A fault in Axl ({type(error).__name__}). See daemon.log in AXL_HOME."
+            )
