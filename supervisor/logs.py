@@ -124,7 +124,7 @@ def _parse(path: Path, data: bytes) -> tuple[Header | None, list[AnyEvent], list
         event = _event(line, path.stem)
         if event is None:
             damaged.append(line)
-            # A power cut leaves zeros, and a torn line has no newline: an event can follow either.
+            # A whole event can follow the zeros of a power cut, or a torn line.
             line = line[max(0, line.rfind(b'{"id":"', 0, line.rfind(b',"prior":'))) :].strip(b"\0")
             event = _event(line, path.stem)
         elif events and event.seq <= events[-1].seq:
@@ -139,7 +139,7 @@ def _header(path: Path, line: bytes) -> Header | None:
     with suppress(ValueError, TypeError, KeyError, RecursionError):
         if (found := json.loads(line)["format"]) > LOG_FORMAT:
             raise VersionMismatch(
-                f"{path} has log format {found}, and this Axl reads up to {LOG_FORMAT}. Upgrade Axl to open it."
+                f"{path} has log format {found}, and this Axl reads up to {LOG_FORMAT}. Upgrade Axl."
             )
         header = Header.model_validate_json(line)
         return header if header.spec.id == path.stem else None
