@@ -41,7 +41,7 @@ class Cockpit:
         self.launch, self.tasks, self.now = launch, tasks, now
         self.store = Store(launch.home, launch.env)
         self.keys = Keymap(launch.settings.keys)
-        self.look = look_for(launch.settings.theme, colour=not launch.env.get("NO_COLOR"))
+        self.look = look_for(launch.settings.theme, launch.env)
         self.folder = launch.options.cwd or os.getcwd()
         self.options = launch.options
         self.plan = launch.options.plan

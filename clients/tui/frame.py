@@ -117,6 +117,8 @@ def _hint(seat: Seat, keyboard: Keyboard, width: int) -> str:
             text += f" · {seat.cockpit.keys.label('attention')} goes to who asks"
     elif view and view.state.disposed:
         text = "Disposed: it takes no more messages"
+    elif view and view.state.status == "aborted":
+        text = "Send a message, or /resume"
     elif view and view.state.spec.parent:
         text = f"Message {chrome.name_of(view)}"
     elif view and view.state.live:

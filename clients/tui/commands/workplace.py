@@ -75,9 +75,9 @@ async def theme(seat: Seat, name: str) -> None:
     cockpit = seat.cockpit
     if cockpit.launch.env.get("NO_COLOR"):
         raise InvalidRequest("NO_COLOR is set, so no theme applies.")
-    name = name or ("light" if cockpit.look == look_for("dark") else "dark")
+    name = name or ("light" if cockpit.look == look_for("dark", cockpit.launch.env) else "dark")
     if name not in THEMES:
         raise InvalidRequest(f"There is no theme {name!r}. Choose dark or light.")
-    cockpit.look = look_for(name)
+    cockpit.look = look_for(name, cockpit.launch.env)
     cockpit.touch()
     seat.tell(f'To keep it, put theme = "{name}" in {cockpit.launch.home.config}.')

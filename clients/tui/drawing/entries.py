@@ -121,7 +121,7 @@ class Sheet:
         look = self.look
         if message.sender == "axl":
             return self._head(self._note("·", message.text, look.dim), 2)
-        rows = prose(message.text, self.width - 3)
+        rows = prose(message.text, self.width - 3, look.keyword if message.sender == "parent" else None)
         if message.sender == "parent":
             return hang(("» ", look.keyword), self._head(rows, 2 if self.compact else 12))
         rows = hang(("❯ ", look.accent + look.bold), self._head(rows, 6 if self.compact else 20))
@@ -154,6 +154,9 @@ class Sheet:
             return Text(), hang(bar, prose(result.text, self.width - 4, look.bad), bar)
         if not (result.error or self.unfolded) and tool in _COUNTED | _SILENT:
             lines = count(result.text.strip().count("\n") + 1, "line")
+            if lines == "1 line" and tool in ("grep", "find"):
+                # It may be the word that nothing was found.
+                lines = one_line(result.text, max(self.width // 3, 2))
             return row((f"  {lines}" if tool in _COUNTED else "", look.dim)), []
         return Text(), self.output(result.text, 1 if self.compact else 4)
 
@@ -188,7 +191,7 @@ class Sheet:
         if result.status == "failed":
             return self._note("✗", result.error or "The run failed.", self.look.bad)
         if result.reason == "interrupted":
-            return self._note("■", "Interrupted. Send a message, or /resume.", self.look.warn)
+            return self._note("■", "Interrupted.", self.look.warn)
         return self._note("■", result.error or "Stopped.", self.look.warn)
 
 

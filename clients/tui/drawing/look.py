@@ -1,5 +1,6 @@
 """The themes. Text sits on the terminal's own background, in its own foreground unless it is marked."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rich.style import Style
@@ -56,9 +57,15 @@ _PALETTES = {
     "band": ("on #303030", "on #eeeeee"),
 }
 _COLOURLESS = {"dim": "dim", "faint": "dim", "bad": "bold", "warn": "bold", "removed": "dim"}
+# Among 256 colours, the nearest to a faint tint is a glaring one.
+_FEW_COLOURS = {
+    "added": ("#87d787 on #262626", "#005f00 on #d7ffd7"),
+    "removed": ("#ff8787 on #262626", "#870000 on #ffd7d7"),
+}
 
 
-def look_for(theme: str, *, colour: bool = True) -> Look:
-    if not colour:
+def look_for(theme: str, env: Mapping[str, str]) -> Look:
+    if env.get("NO_COLOR"):
         return Look(**{name: Style.parse(_COLOURLESS.get(name, "none")) for name in _PALETTES})
-    return Look(**{name: Style.parse(pair[theme == "light"]) for name, pair in _PALETTES.items()})
+    palettes = _PALETTES if env.get("COLORTERM") in ("truecolor", "24bit") else _PALETTES | _FEW_COLOURS
+    return Look(**{name: Style.parse(pair[theme == "light"]) for name, pair in palettes.items()})

@@ -40,7 +40,7 @@ def tree_table(nodes: Sequence[TreeRow], look: Look, width: int, *, titled: bool
         rows.append(row((" " * (name_width + 2 + room) + titles, look.dim)))
     for index, node in enumerate(nodes):
         figures = "".join(f"  {cells[index]:>{size}}" for _, cells, size in columns)
-        doing = padded(_doing(node, look), room)
+        doing = padded(_doing(node, look, room), room)
         rows.append(row(padded(names[index], name_width), "  ", doing, (figures, look.dim)))
     return rows
 
@@ -66,10 +66,12 @@ def _name(node: TreeRow, look: Look) -> Text:
     )
 
 
-def _doing(node: TreeRow, look: Look) -> Text:
+def _doing(node: TreeRow, look: Look, room: int) -> Text:
     style = look.dim if node.status in ("running", "completed") else look.status(node.status)
     if node.status in ("running", "blocked", "paused"):
         return row((node.activity or node.status, style))
+    if room < 20:
+        return row((node.status, style))
     gap = " " if node.status == "waiting" else " · "
     return row((gap.join(filter(None, (node.status, node.activity))), style))
 
