@@ -1,0 +1,117 @@
+"""Access, approval and redaction through the real daemon, driven by a scripted model."""
+
+import os
+import secrets
+import shlex
+import socket
+
+import psutil
+
+from support.daemon import call, eventually, spawn
+
+
+def results(axl, session):
+    return [event["result"] for event in axl.log(session) if event["type"] == "tool_finished"]
+
+
+def one_by_one(*calls):
+    return [*({"calls": [each]} for each in calls), {"text": "Done."}]
+
+
+def run_child(axl, access, *calls):
+    root = [{"calls": [spawn("child", access=access)]}, {"text": "Done.", "after": ["child"]}]
+    axl.script({"root": root, "child": one_by_one(*calls)})
+    outcome = axl.json("run", "--yes", "--subagent-panes", "headless", "Go.")
+    return results(axl, outcome["tree"]["children"][0]["id"])
+
+
+def connect(family, address):
+    code = f"import socket; socket.socket(socket.{family}).connect({address!r})"
+    return call("bash", command=f"python -S -c {shlex.quote(code)}")
+
+
+def test_a_read_child_cannot_change_the_workspace_by_any_tool(axl):
+    (axl.project / "f").write_text("before")
+    *changes, look = run_child(
+        axl,
+        "read",
+        call("write", path="f", content="after"),
+        call("edit", path="f", old="before", new="after"),
+        call("bash", command="echo after > f"),
+        call("bash", command="rm f", escalate="it is in the way"),
+        call("bash", command="cat f"),
+    )
+    assert [each["error"] for each in changes] == [True] * 4
+    assert look["text"] == "before"
+    assert os.listdir(axl.project) == ["f"]
+
+
+def test_a_write_child_stays_in_the_workspace_and_reaches_no_listener_or_daemon(axl):
+    outside = axl.folder / "outside"
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        inside, touched, written, listened, talked = run_child(
+            axl,
+            "write",
+            call("bash", command="touch inside"),
+            call("bash", command=f"touch {outside}"),
+            call("write", path=str(outside), content="x"),
+            connect("AF_INET", listener.getsockname()),
+            connect("AF_UNIX", str(axl.home.socket)),
+        )
+    assert not inside["error"]
+    assert (axl.project / "inside").exists()
+    assert "sandbox" in touched["text"]
+    assert written["error"]
+    assert not outside.exists()
+    assert "ConnectionRefusedError" in listened["text"]
+    assert "FileNotFoundError" in talked["text"]
+
+
+def test_run_without_yes_refuses_at_once_and_a_detached_run_asks(axl):
+    axl.script({"root": one_by_one(call("bash", command="touch made"))})
+    assert "--yes" in results(axl, axl.json("run", "Go.")["session"])[0]["text"]
+    session = axl.cli("run", "--detach", "Go.").stdout.strip()
+    (request,) = eventually(lambda: [each for each in axl.json("approvals") if each["session"] == session])
+    assert request["arguments"] == {"command": "touch made"}
+    assert not (axl.project / "made").exists()
+    axl.cli("approve", request["id"])
+    axl.cli("wait", session)
+    assert (axl.project / "made").exists()
+
+
+def test_no_secret_is_stored_and_a_deny_rule_beats_yes(axl):
+    key, token = secrets.token_hex(12), secrets.token_hex(12)
+    axl.env |= {"OPENAI_API_KEY": key, "DEPLOY_TOKEN": token, "AXL_DENY_COMMANDS": "rm"}
+    (axl.project / "f").write_text(key)
+    commands = ("env; seq 5000", "cat f && rm f")
+    axl.script(
+        {"root": one_by_one(call("read", path="f"), *(call("bash", command=each) for each in commands))}
+    )
+    session = axl.json("run", "--yes", "Go.")["session"]
+    read, printed, removed = results(axl, session)
+    assert "[REDACTED:OPENAI_API_KEY]" in read["text"]
+    assert "DEPLOY_TOKEN=[REDACTED" in printed["text"]
+    assert "OPENAI_API_KEY" not in printed["text"]
+    assert "deny_commands" in removed["text"]
+    (kept,) = (axl.home.path / "output" / session).iterdir()
+    stored = kept.read_text() + str(axl.log(session))
+    assert key not in stored
+    assert token not in stored
+
+
+def test_a_killed_daemons_tool_processes_are_ended(own_axl):
+    nap = f"sleep 600.{secrets.randbelow(10**9)}"
+
+    def running():
+        return sum(each.info["cmdline"] == nap.split() for each in psutil.process_iter(["cmdline"]))
+
+    command = call("bash", command=f"(env -i setsid {nap} &); {nap}")
+    own_axl.script({"root": one_by_one(command)})
+    own_axl.start()
+    for access in ("write", "full"):
+        own_axl.cli("run", "--detach", "--yes", "--access", access, "Go.")
+    eventually(lambda: running() == 4)
+    own_axl.kill()
+    eventually(lambda: running() == 2)
+    own_axl.start()
+    eventually(lambda: running() == 0)
