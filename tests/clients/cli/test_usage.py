@@ -115,6 +115,8 @@ def test_bash_completes_commands_options_and_childrens_names(axl):
 def test_the_run_script_keeps_the_callers_folder_stdin_and_path(axl, tmp_path):
     link = tmp_path / "linked"
     link.symlink_to(Path(__file__).parents[3] / "scripts" / "run")
+    # Setting up may need the real environment, for its cache and its certificates.
+    subprocess.run([link, "--version"], check=True, capture_output=True)
     axl.script(
         {"root": [{"calls": [{"tool": "bash", "arguments": {"command": "pwd; echo $PATH"}}]}, {"text": "ok"}]}
     )
