@@ -232,7 +232,9 @@ class Scanner:
                 if names is None or self.root / folder == self._store.home:
                     unseen.add(folder)
                     continue
-                folders.add(folder)
+                # The sandbox keeps an empty .axl as a mount point while any command runs.
+                if names or os.path.basename(folder) != ".axl":
+                    folders.add(folder)
                 for path in (f"{folder}/{name}" for name in names):
                     if is_folder(os.path.join(self.root, path)):
                         bare.append(path)

@@ -145,6 +145,10 @@ async def test_undo_works_outside_git_and_in_any_subfolder(spaces, project, tmp_
     assert folder.is_dir() and picture(folder) == start
 
 
+async def test_the_sandboxs_mount_point_is_not_a_change(spaces, project):
+    assert (await step(spaces, project, "mkdir .axl other")).paths == ("other/",)
+
+
 async def test_a_home_inside_the_workspace_is_left_out(project):
     spaces = Workspaces(Home(project / "state/axl"))
     assert (await step(spaces, project, {"a.txt": "new"})).paths == ("a.txt",)
