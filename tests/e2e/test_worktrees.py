@@ -1,0 +1,180 @@
+import json
+
+import pytest
+
+from support.daemon import call, eventually, spawn
+from support.repository import LINES, git, picture, put, replace, repository
+
+RUN = ("run", "Go.", "--yes", "--subagent-panes", "headless")
+DONE = {"text": "Done."}
+
+
+def bash(command, **more):
+    return {"calls": [call("bash", command=command)], **more}
+
+
+def change_line(number, text):
+    return f"sed 's/^line {number}$/{text}/' a.txt > a.new && mv a.new a.txt"
+
+
+def delegating(*names, **terms):
+    calls = [spawn(name, **{"isolation": "worktree", **terms}) for name in names]
+    return [{"calls": calls}, {"text": "All done.", "after": list(names)}]
+
+
+def children(outcome):
+    return {child["name"]: child for child in outcome["tree"]["children"]}
+
+
+def events(axl, session, kind):
+    return [event for event in axl.log(session) if event["type"] == kind]
+
+
+@pytest.fixture
+def project(axl):
+    return repository(axl.project, {"a.txt": LINES, "old.txt": "old\n", ".gitignore": ".env\n"})
+
+
+def test_four_children_edit_a_dirty_repository_three_merge_one_conflicts_and_undo_restores(axl, project):
+    git(project, "switch", "-qc", "feature")
+    put(project, {"old.txt": "stashed\n"})
+    git(project, "stash", "-q")
+    put(project, {"staged.txt": "staged\n", "notes.txt": b"untracked\r\n", ".env": "ignored\n"})
+    git(project, "add", "staged.txt")
+    replace(project / "a.txt", "line 10\n", "uncommitted\n")
+    start, own = picture(project), picture(project / ".git")
+    gate = axl.folder / "gate"
+    names = ("top", "bottom", "lead", "rival")
+    started = axl.folder / "started"
+    axl.script(
+        {
+            "root": delegating(*names),
+            "top": [bash(change_line(2, "top") + " && git commit -qam Top", until_file=str(started)), DONE],
+            "bottom": [bash(change_line(19, "bottom") + " && rm old.txt", until_file=str(started)), DONE],
+            "lead": delegating("deep"),
+            "deep": [bash("mkdir new && cp notes.txt new/copy.txt && echo deep >> notes.txt"), DONE],
+            "rival": [
+                bash(change_line(2, "rival") + " && echo mine > rival.txt"),
+                DONE | {"until_file": str(gate)},
+            ],
+        }
+    )
+    session = axl.cli(*RUN, "--detach").stdout.strip()
+
+    def spawned():
+        return {event["spec"]["name"]: event["spec"]["id"] for event in events(axl, session, "child_spawned")}
+
+    rival = eventually(lambda: spawned().get("rival"))
+    eventually(
+        lambda: (axl.home.sessions / f"{rival}.jsonl").exists() and events(axl, rival, "tool_finished")
+    )
+    started.touch()
+    eventually(lambda: "top\n" in (project / "a.txt").read_text())
+    gate.touch()
+    outcome = axl.json("wait", session)
+
+    merges = {event["name"]: event["conflicts"] for event in events(axl, session, "child_merged")}
+    assert merges == {"top": [], "bottom": [], "lead": [], "rival": ["a.txt"]}
+    assert children(outcome)["bottom"]["result"]["diffstat"].startswith("2 files changed")
+    expected = (
+        LINES.replace("line 2\n", "top\n").replace("line 10", "uncommitted").replace("line 19", "bottom")
+    )
+    assert (project / "a.txt").read_text() == expected
+    assert (project / "notes.txt").read_bytes() == b"untracked\r\ndeep\n"
+    assert (project / "new/copy.txt").read_bytes() == b"untracked\r\n"
+    assert not (project / "old.txt").exists() and not (project / "rival.txt").exists()
+    kept = axl.cli("diff", rival).stdout
+    assert "+rival" in kept and "+mine" in kept
+    assert axl.json("merge", rival, status=1)["conflicts"] == ["a.txt"]
+
+    axl.cli("undo", session, "--yes")
+    assert picture(project) == start
+    assert picture(project / ".git") == own
+    assert axl.json("merge", rival)["files"] == ["a.txt", "rival.txt"]
+    axl.cli("undo", session, "--yes")
+    assert picture(project) == start
+
+
+def test_a_message_has_the_child_resolve_its_conflict(axl, project):
+    gate = axl.folder / "gate"
+    resolve = "grep -q person a.txt && grep -q '^<<<<<<<' a.txt && echo both > a.txt"
+    axl.script(
+        {
+            "root": delegating("kid"),
+            "kid": [bash(change_line(2, "kid")), DONE | {"until_file": str(gate)}, bash(resolve), DONE],
+        }
+    )
+    session = axl.cli(*RUN, "--detach").stdout.strip()
+    kid = eventually(lambda: events(axl, session, "child_spawned"))[0]["spec"]["id"]
+    eventually(lambda: (axl.home.sessions / f"{kid}.jsonl").exists() and events(axl, kid, "tool_finished"))
+    replace(project / "a.txt", "line 2\n", "person\n")
+    gate.touch()
+    axl.cli("wait", session)
+    assert (project / "a.txt").read_text() == LINES.replace("line 2\n", "person\n")
+
+    axl.cli("send", kid, "Resolve the conflict.")
+    axl.cli("wait", session)
+    assert (project / "a.txt").read_text() == "both\n"
+    eventually(lambda: not (axl.home.path / "worktrees" / kid).exists())
+
+
+def test_a_child_that_claims_success_while_its_check_fails_is_failed_and_not_merged(axl, project):
+    axl.script(
+        {
+            "root": delegating("kid", check="echo 2 tests broke; exit 1"),
+            "kid": [bash("echo work > work.txt"), {"text": "All tests pass!"}],
+        }
+    )
+    kid = children(axl.json(*RUN))["kid"]
+    assert (kid["status"], kid["result"]["reason"], kid["result"]["check"]) == (
+        "failed",
+        "check_failed",
+        "failed",
+    )
+    ran = events(axl, kid["id"], "command_ran")
+    assert len(ran) == 4 and "2 tests broke" in ran[0]["result"]["text"]
+    assert not (project / "work.txt").exists()
+
+    axl.cli("dispose", kid["id"])
+    assert "+work" in axl.cli("diff", kid["id"]).stdout
+    axl.cli("merge", kid["id"])
+    assert (project / "work.txt").read_text() == "work\n"
+
+
+@pytest.mark.parametrize("isolation", ["worktree", "shared"])
+def test_a_child_mends_what_its_check_found(axl, project, isolation):
+    axl.script(
+        {
+            "root": delegating("kid", check="test -f fixed", isolation=isolation),
+            "kid": [DONE, bash("touch fixed"), DONE],
+        }
+    )
+    result = children(axl.json(*RUN))["kid"]["result"]
+    assert (result["status"], result["check"]) == ("completed", "passed")
+    assert (project / "fixed").exists()
+
+
+def test_copied_files_and_set_up_are_there_for_each_run_and_stay_behind(axl, project):
+    put(project, {".env": "local\n"})
+    axl.env |= {
+        "AXL_WORKTREE_COPY": ".env",
+        "AXL_WORKTREE_SETUP": "echo built > built.txt; echo more >> .env",
+    }
+    reads = [bash("cat .env built.txt > first.txt"), DONE, bash("cat .env built.txt > second.txt"), DONE]
+    axl.script({"root": delegating("kid"), "kid": reads})
+    outcome = axl.json(*RUN)
+    kid = children(outcome)["kid"]["id"]
+    eventually(lambda: not (axl.home.path / "worktrees" / kid).exists())
+    axl.cli("send", kid, "Again.")
+    axl.cli("wait", outcome["session"])
+    assert (
+        (project / "first.txt").read_text() == (project / "second.txt").read_text() == "local\nmore\nbuilt\n"
+    )
+    assert (project / ".env").read_text() == "local\n" and not (project / "built.txt").exists()
+
+
+def test_outside_a_repository_the_model_is_told_why_there_is_no_worktree(axl):
+    axl.script({"root": [{"calls": [spawn("kid", isolation="worktree")]}, DONE], "*": [DONE]})
+    outcome = axl.json(*RUN)
+    assert outcome["tree"]["children"] == []
+    assert "needs a git repository" in json.dumps(events(axl, outcome["session"], "tool_finished"))
