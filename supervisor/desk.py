@@ -102,5 +102,7 @@ class SessionDesk:
         by_agent = call is not None or (session.state.answered and session.state.live)
         if action.risk == "read" or self.authority.access == "read" or not by_agent:
             return await action.run()
-        async with self._services.files.watch(session, action.paths if action.risk == "write" else ()):
+        async with self._services.files.watch(
+            self._tree, session, action.paths if action.risk == "write" else ()
+        ):
             return await action.run()

@@ -10,7 +10,7 @@ import anyio
 
 from ..protocol import events as ev
 from ..protocol.content import Message, ResultKey, ToolResult
-from ..protocol.errors import AxlError, Conflict, InvalidRequest, StorageFailed
+from ..protocol.errors import AxlError, Conflict, InvalidRequest
 from ..protocol.reports import Diff, Merged, Undone
 from . import lineage
 from .changes.workspaces import Workspaces
@@ -34,24 +34,24 @@ class Files:
         """The folder that the session may change, and what else of Axl's it must be able to read."""
         for above in lineage.upwards(session):
             if _isolated(above) and (worktree := self.workspaces.worktree(above.id)):
-                return worktree.root, worktree.readable
+                # Not the whole checkout: a merge must not write where the parent could not.
+                return worktree.cwd, (worktree.root, *worktree.readable)
         return Path(session.spec.cwd), ()
 
     @asynccontextmanager
-    async def watch(self, session: Session, paths: Sequence[Path]) -> AsyncGenerator[None]:
-        """Record what the block changes, even if it is interrupted."""
+    async def watch(self, tree: Tree, session: Session, paths: Sequence[Path]) -> AsyncGenerator[None]:
+        """Record what the block changes, even if it is interrupted. Failing to costs only the undo."""
         workspace, _ = self.workspace(session)
-        before = await self.workspaces.checkpoint(workspace, paths)
+        before = await self._checkpoint(tree, workspace, paths)
         try:
             yield
         finally:
             with anyio.CancelScope(shield=True):
-                after = before and await self.workspaces.checkpoint(workspace, paths)
+                after = before and await self._checkpoint(tree, workspace, paths)
                 if before and after and (changed := await self.workspaces.changed(workspace, before, after)):
-                    event = ev.FilesChanged(
-                        workspace=str(workspace), paths=changed, before=before, after=after
+                    await session.commit(
+                        ev.FilesChanged(workspace=str(workspace), paths=changed, before=before, after=after)
                     )
-                    await session.commit(event)
 
     async def prepare(
         self, session: Session, set_up: Callable[[Session], Awaitable[ToolResult | None]]
@@ -84,8 +84,6 @@ class Files:
                     continue
                 try:
                     await self._merge(parent, child, key)
-                except StorageFailed:
-                    raise
                 except AxlError as error:
                     await parent.commit(ev.ChildMerged(key=key, name=child.spec.name, error=str(error)))
 
@@ -177,6 +175,15 @@ class Files:
                     await self.workspaces.release(child.id)
             return merged
         raise AssertionError("A shielded block is never cancelled.")
+
+    async def _checkpoint(self, tree: Tree, workspace: Path, paths: Sequence[Path]) -> str | None:
+        try:
+            found, why = await self.workspaces.checkpoint(workspace, paths), "It is too big, or gone."
+        except AxlError as error:
+            found, why = None, str(error)
+        if found is None:
+            await tree.warn(f"Changes in {workspace} are not all recorded, so undo will miss some. {why}")
+        return found
 
     def _checkout(self, session: Session) -> _Checkout:
         return self._checkouts.setdefault(session, _Checkout())

@@ -72,7 +72,7 @@ async def plan_child(
     cwd = parent.spec.cwd
     if request.isolation == "worktree":
         worktree = await services.files.workspaces.create_worktree(
-            identity, Path(cwd), terms.settings.worktree_copy
+            identity, Path(cwd), terms.settings.worktree_copy, terms.env
         )
         cwd = str(worktree.cwd)
     return SessionSpec(

@@ -21,7 +21,7 @@ class Place:
     name: str
     cwd: Path
     workspace: Path
-    """What `write` access covers: `cwd`, or the whole worktree that `cwd` lies in."""
+    """What `write` access covers: `cwd`, which in a worktree is the counterpart of the parent's."""
     home: Home
     env: Mapping[str, str]
     """The caller's environment, credentials included. A command gets it without them."""

@@ -6,7 +6,9 @@ import shlex
 import socket
 
 import psutil
+import pytest
 
+from axl import sdk
 from support.daemon import call, eventually, spawn
 
 
@@ -115,3 +117,24 @@ def test_a_killed_daemons_tool_processes_are_ended(own_axl):
     eventually(lambda: running() == 2)
     own_axl.start()
     eventually(lambda: running() == 0)
+
+
+async def test_a_request_from_depth_3_is_in_the_one_inbox_and_the_first_answer_wins(axl):
+    passing_on = [{"calls": [spawn("next")]}, {"text": "Done.", "after": ["next"]}]
+    write = {"calls": [call("write", path="deep.txt", content="x\n")]}
+    axl.script({"*": passing_on, "root/next/next/next": [write, write, {"text": "Done."}]})
+    options = sdk.Options(delegate=True, approval="ask")
+    async with axl.connect() as first, axl.connect() as second:
+        root = await first.create()
+        await first.send(root.id, "Go.", options=options)
+        async with first.subscribe(root.id) as watch:
+            [asked] = (await watch.until(lambda seen: seen.approvals())).approvals()
+            assert watch.projection.sessions[asked.session].state.spec.depth == 3 and "+x" in asked.detail
+            assert asked.id in [each["id"] for each in axl.json("approvals")]
+            await second.deny(asked.id, "Not there.")
+            with pytest.raises(sdk.AxlError, match="already answered"):
+                await first.approve(asked.id)
+            await watch.until(lambda seen: seen.approvals() not in ([], [asked]))
+            await first.interrupt(root.id)
+        assert not [each for each in await first.approvals() if each.session == asked.session]
+    assert "Not there." in str(axl.log(asked.session)) and not (axl.project / "deep.txt").exists()

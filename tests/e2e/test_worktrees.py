@@ -178,3 +178,14 @@ def test_outside_a_repository_the_model_is_told_why_there_is_no_worktree(axl):
     outcome = axl.json(*RUN)
     assert outcome["tree"]["children"] == []
     assert "needs a git repository" in json.dumps(events(axl, outcome["session"], "tool_finished"))
+
+
+def test_a_worktree_child_of_a_subfolder_can_commit_but_changes_only_that_subfolder(axl, project):
+    put(project, {"sub/own.txt": "own\n"})
+    attempt = "echo new > own.txt && git commit -qam Work && cat ../old.txt; echo x > ../old.txt"
+    axl.script({"root": delegating("inner"), "inner": [bash(attempt), DONE]})
+    inner = children(axl.json(*RUN, "--cwd", project / "sub"))["inner"]
+    assert events(axl, inner["id"], "tool_finished")[0]["result"]["text"].startswith("old\n")
+    assert [(project / name).read_text() for name in ("sub/own.txt", "old.txt")] == ["new\n", "old\n"]
+    axl.cli("undo", inner["id"], "--yes")
+    assert (project / "sub/own.txt").read_text() == "own\n"
