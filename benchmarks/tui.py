@@ -1,7 +1,7 @@
 """The terminal UI: how soon it takes typing, opening a long transcript, and what streaming costs."""
 
-import gc
 import os
+import select
 import statistics
 import subprocess
 import sys
@@ -14,8 +14,9 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+from axl.protocol.base import encode
 from support import scenes
-from support.daemon import COMMAND, Axl, call
+from support.daemon import COMMAND, Axl
 from support.tui import showing
 
 RUNS = 5
@@ -42,6 +43,8 @@ class Screen:
     def wait_for(self, text):
         output = b""
         while text.encode() not in output:
+            if not select.select([self.master], [], [], 60)[0]:
+                raise TimeoutError(f"{text!r} never showed after {output!r}")
             output = output[-200:] + os.read(self.master, 65536)
         return time.perf_counter() - self.began
 
@@ -64,25 +67,28 @@ def until_typing(axl, *, cold):
         screen.type("§")
         seconds = screen.wait_for("§")
         screen.type("\x15")
-        screen.wait_for("Ask anything")
+        screen.wait_for("anything")
         while not axl.status():
             time.sleep(0.05)
     return seconds
 
 
 async def long_session(axl, events):
-    (axl.project / "cart.py").write_text("total = 1\n" * 40)
-    step = {
-        "text": scenes.ANSWER,
-        "calls": [call("read", path="cart.py", offset=line) for line in range(1, 13)],
-    }
-    axl.script({"root": [step] * (events // 25) + [{"text": "The very end."}]})
-    axl.env |= {"AXL_MAX_STEPS": "100000", "AXL_CONTEXT_TOKENS": "100000000"}
+    """A real session, whose log is then lengthened while no daemon runs."""
     async with axl.connect() as client:
-        root = await client.create()
-        await client.send(root.id, "Read it.")
-        await client.wait(root.id)
-    return root.id
+        root = (await client.create()).id
+    axl.stop()
+    story, last = scenes.long_story(events), axl.log(root)[-1]
+    story.ask("And now?")
+    story.finish("root", "The very end.")
+    with (axl.home.sessions / f"{root}.jsonl").open("ab") as log:
+        prior = last["id"]
+        for seq, event in enumerate(story.projection.events[1:], last["seq"] + 1):
+            envelope = {"id": f"{seq}-story", "session": root, "seq": seq, "prior": prior}
+            log.write(encode(event.model_copy(update=envelope)) + b"\n")
+            prior = envelope["id"]
+    axl.start()
+    return root
 
 
 async def draw_long_story(home):
@@ -109,7 +115,6 @@ async def stream(home, minutes):
             story.reply("root", " ".join(words))
             story.stream("root", restart=True)
             sizes.append(process.memory_info().rss / 2**20)
-        gc.collect()
         return (time.process_time() - began) / frames, sizes
 
 
@@ -127,6 +132,7 @@ def main():
                 with Screen(axl, "attach", session) as screen:
                     drawn = screen.wait_for("❯")
                     opened.append((screen.wait_for("The very end."), drawn))
+            print(f"axl attach, with the log not yet read by the daemon: {opened[0][0]:.2f} s")
             total, drawn = sorted(opened)[RUNS // 2]
             print(
                 f"axl attach, {len(axl.log(session)):,} events: {total:.2f} s, "
