@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 import anyio
 import anyio.to_thread
 
+from ...policies.repository import find_repository
 from ...protocol.errors import StorageFailed
 from ...protocol.events import ChangesUndone, FilesChanged
 from ...protocol.home import Home
@@ -34,7 +35,7 @@ class Worktree:
     cwd: Path
     root: Path
     readable: tuple[Path, ...] = ()
-    """Other folders under the home that its git reads. It borrows only from the user's repository."""
+    """The objects that its git borrows, which a sandbox would not show if they lie under /tmp."""
     present: bool = True
     """False once released. `refresh` writes it again, and its set-up is then due again."""
 
@@ -180,4 +181,6 @@ class Workspaces:
 
 
 def _describe(record: Record) -> Worktree:
-    return Worktree(Path(record.root, record.scope), Path(record.root), present=record.state != "saved")
+    lender = find_repository(Path(record.repository))
+    borrowed = (lender.common / "objects",) if lender else ()
+    return Worktree(Path(record.root, record.scope), Path(record.root), borrowed, record.state != "saved")

@@ -59,8 +59,8 @@ def test_a_spent_quota_pauses_until_resumed(axl, provider):
 
 
 def test_an_overflow_is_compacted_and_the_run_goes_on(axl, provider):
-    steps = [{"text": "thinking aloud " * 800, "calls": [call("find", glob=f"*.{n}")]} for n in range(3)]
+    steps = [{"text": "thinking aloud " * 200, "calls": [call("find", glob=f"*.{n}")]} for n in range(9)]
     provider.script({"root": [*steps, {"fault": "overflow"}, {"text": "Whole."}]})
     assert axl.json("run", "Go.")["answer"] == "Whole."
-    overflowed, summary, after = provider.requests[3], provider.requests[4], provider.requests[-1]
+    overflowed, summary, after = provider.requests[9], provider.requests[10], provider.requests[-1]
     assert summary.is_summary and after.tokens < overflowed.tokens
