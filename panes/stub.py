@@ -45,6 +45,6 @@ def _run(argv: list[str], env: dict[str, str]) -> int:
         return 127
 
 
-if __name__ == "__main__" and not _serve(*sys.argv[1:]):
+if __name__ == "__main__" and not _serve(sys.argv[1], sys.argv[2]):
     # A pane that was only half made may still have `remain-on-exit`, and would stay for ever.
-    _run(["tmux", "kill-pane", "-t", os.environ["TMUX_PANE"]], dict(os.environ))
+    _run([sys.argv[3], "kill-pane", "-t", os.environ["TMUX_PANE"]], dict(os.environ))

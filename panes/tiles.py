@@ -152,7 +152,9 @@ class Tiles:
         if pane := self.find(first):
             batch = _Batch([("break-pane", *where, "-s", pane.id)])
         else:
-            batch = _Batch([("new-window", *where, *_MADE, "-c", "/", *tiles[first].argv)], [tiles[first]])
+            batch = _Batch(
+                [("new-window", *where, *_MADE, "-c", "/", *self._program(tiles[first]))], [tiles[first]]
+            )
         await self._commit(batch, zoomed)
         if not (pane := self.find(first)):
             raise TmuxFailed("a new pane closed at once")
@@ -182,7 +184,9 @@ class Tiles:
                 if pane := self.find(session):
                     batch.commands.append(("join-pane", *beside, "-s", pane.id))
                 else:
-                    batch.commands.append(("split-window", *beside, *_MADE, "-c", "/", *tiles[session].argv))
+                    batch.commands.append(
+                        ("split-window", *beside, *_MADE, "-c", "/", *self._program(tiles[session]))
+                    )
                     batch.born.append(tiles[session])
 
     def _lay_out(self, pages: Sequence[Page], batch: _Batch) -> dict[str, tuple[Size, int]]:
@@ -215,6 +219,10 @@ class Tiles:
         for pane, tile in zip(made, batch.born, strict=True):
             if pane in self._panes:
                 self._made[tile.session] = self._panes[pane]
+
+    def _program(self, tile: Tile) -> Command:
+        """It is told which tmux to use, since another version's client may not reach this server."""
+        return (*tile.argv, self._tmux.binary or "tmux")
 
     def _mark(self, pane: str, tile: Tile) -> list[Command]:
         options = {

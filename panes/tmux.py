@@ -61,7 +61,7 @@ def join(commands: Iterable[Command]) -> list[str]:
 
 class Tmux:
     def __init__(self, env: Mapping[str, str], socket: str | None = None) -> None:
-        self._binary = find_binary(env)
+        self.binary = find_binary(env)
         self._socket = socket
         self._stuck: threading.Thread | None = None
 
@@ -77,11 +77,11 @@ class Tmux:
         from libtmux.common import tmux_cmd
         from libtmux.exc import LibTmuxException
 
-        if self._binary is None:
+        if self.binary is None:
             raise TmuxFailed("tmux is not on PATH")
         if self._stuck and self._stuck.is_alive():
             raise TmuxFailed("tmux does not answer")
-        server = Server(socket_path=self._socket, tmux_bin=self._binary)
+        server = Server(socket_path=self._socket, tmux_bin=self.binary)
         answers: list[tmux_cmd] = []
 
         def ask() -> None:
@@ -97,7 +97,7 @@ class Tmux:
             _end_client(words)
             raise TmuxFailed("tmux does not answer")
         if not answers:
-            raise TmuxFailed(f"{self._binary} does not start")
+            raise TmuxFailed(f"{self.binary} does not start")
         if answers[0].returncode:
             raise TmuxFailed(
                 f"tmux failed ({one_line(' '.join(answers[0].stderr), 120) or 'no reason given'})"
