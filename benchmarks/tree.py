@@ -35,7 +35,7 @@ async def start(client, provider, script):
 def twelve(leaf):
     return {
         "root": [{"calls": [spawn(name) for name in LEADS]}, {"text": "Done.", "after": LEADS}],
-        **{name: leaf for name in LEAVES},
+        **dict.fromkeys(LEAVES, leaf),
         "*": [{"calls": [spawn(name) for name in LEAVES]}, {"text": "Done.", "after": LEAVES}],
     }
 
