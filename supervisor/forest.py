@@ -4,7 +4,7 @@ import gc
 import logging
 from collections import Counter
 from collections.abc import AsyncGenerator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from weakref import WeakValueDictionary
@@ -13,7 +13,7 @@ import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup
 
-from ..protocol.errors import AxlError, NotFound
+from ..protocol.errors import AxlError, NotFound, StorageFailed
 from ..protocol.events import SessionCreated
 from ..protocol.reports import Listing, Node, Sessions, node_of
 from ..protocol.spec import SessionSpec
@@ -99,7 +99,10 @@ class Forest:
         while True:
             await anyio.sleep(_LINGER_SECONDS)
             used, self._used = self._used, {root for root, tree in self.trees.items() if tree.working}
-            if resting := [root for root in self.trees if root not in used | self._used]:
+            needed = {*used, *self._used, *self._holders}
+            if resting := [
+                root for root, tree in self.trees.items() if not (root in needed or tree.feed.halted)
+            ]:
                 for root in resting:
                     await self._unload(root)
                 await self._save()
@@ -140,8 +143,9 @@ class Forest:
         stored = await self._logs.read(root, mend=True)
         match stored.events[:1]:
             case [SessionCreated(spec=spec)]:
-                tree = self._plant(spec)
+                tree, began = self._plant(spec), _now()
                 await recovery.restore(tree, stored, members)
+                await _tell_of_remade_logs(tree, began)
                 self._index.unreadable.pop(root, None)
                 return tree
             case _:
@@ -190,6 +194,15 @@ def _at_peace(session: Session) -> bool:
     return not session.state.live or (
         session.state.pause is not None and session.state.pause.reason != "quota"
     )
+
+
+async def _tell_of_remade_logs(tree: Tree, since: datetime) -> None:
+    for session in tree.sessions.values():
+        if session.state.created and since <= session.state.created <= _now():
+            with suppress(StorageFailed):
+                await tree.warn(
+                    f"{session.spec.name}: its log was missing, and was made again from its parent's."
+                )
 
 
 async def _suspend(tree: Tree, failures: list[AxlError]) -> None:

@@ -40,7 +40,7 @@ class Index:
         saved, stale = self._saved(), set[str]()
         for file in os.scandir(self._logs.folder):
             session, suffix = os.path.splitext(file.name)
-            if suffix != ".jsonl":
+            if suffix != ".jsonl" or not file.is_file():
                 continue
             if (entry := saved.pop(session, None)) and entry.mark and entry.mark == _mark(file):
                 self.entries[session] = entry
@@ -60,6 +60,10 @@ class Index:
             if entry:
                 stale.add(entry.root)
         stale.update(entry.root for entry in saved.values())
+        for root in {entry.root for entry in self.entries.values()} - {*self.entries, *self.unreadable}:
+            self.unreadable[root] = NotFound(
+                f"{self._logs.path(root)} is missing. Its children's logs were left as they are."
+            )
         return [root for root in stale if root in self.entries]
 
     def note(self, session: str, root: str, name: str, listing: Listing | None, *, whole: bool) -> None:

@@ -13,8 +13,8 @@ from pydantic import ValidationError
 
 from ..protocol.base import Frozen, encode
 from ..protocol.errors import StorageFailed, VersionMismatch
-from ..protocol.events import LOG_FORMAT, AnyEvent, SessionCreated, parse_event
-from ..protocol.spec import SessionSpec
+from ..protocol.events import LOG_FORMAT, AnyEvent, ChildSpawned, SessionCreated, parse_event
+from ..protocol.spec import Authority, SessionSpec
 from .durable import replace_file, sync_folder, write_all
 
 
@@ -67,7 +67,7 @@ class FileLogs:
         """From the header alone, where that is whole."""
         with suppress(OSError, ValidationError), self.path(session).open("rb") as file:
             header = Header.model_validate_json(file.readline())
-            if header.format == LOG_FORMAT and header.spec.id == session:
+            if header.format == LOG_FORMAT and _describes(header.spec, session):
                 return header.spec
         first = next(iter(self.read_now(session).events), None)
         return first.spec if isinstance(first, SessionCreated) else None
@@ -82,15 +82,37 @@ class FileLogs:
             raise StorageFailed(f"Cannot read {path}: {error.strerror}.") from error
         header, events, lines, damaged = _parse(path, data)
         if not (events and isinstance(events[0], SessionCreated)):
-            if header is None or (events and events[0].seq == 1):
+            if events and events[0].seq == 1:
+                damaged.append(lines.pop(0))
+                del events[0]
+            spec = (
+                header.spec if header else self._lost_spec(session, events, asked_for=mend and bool(damaged))
+            )
+            if spec is None:
                 return Stored([], [])
             at = {"at": events[0].at} if events else {}
-            created = SessionCreated(spec=header.spec, id="1-restored", seq=1, session=session)
+            created = SessionCreated(spec=spec, id="1-restored", seq=1, session=session)
             events.insert(0, created.model_copy(update=at))
             lines.insert(0, encode(events[0]))
         if not (mend and damaged):
             return Stored(events, lines)
         return Stored(events, lines, _set_aside(path, events[0], lines, damaged))
+
+    def _lost_spec(self, session: str, events: list[AnyEvent], *, asked_for: bool) -> SessionSpec | None:
+        """One bad block can take both lines that say whose log this is. A child's parent still knows."""
+        if not (events or asked_for):
+            return None
+        named = b'"type":"child_spawned","spec":{"id":"%b"' % os.fsencode(session)
+        for path in filter(Path.is_file, self.folder.glob("*.jsonl")):
+            with suppress(OSError), path.open("rb") as file:
+                for line in file:
+                    if named in line and isinstance(event := _event(line, path.stem), ChildSpawned):
+                        return event.spec
+        # A root. Nothing is guessed: its next prompt must name the folder, and any access beyond reading.
+        unknown = SessionSpec(
+            id=session, name="root", root=session, cwd="(unknown)", authority=Authority(access="read")
+        )
+        return unknown if events else None
 
     def _append(self, spec: SessionSpec, lines: Sequence[bytes]) -> None:
         descriptor = os.open(self.path(spec.id), os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
@@ -142,17 +164,23 @@ def _header(path: Path, line: bytes) -> Header | None:
                 f"{path} has log format {found}, and this Axl reads up to {LOG_FORMAT}. Upgrade Axl."
             )
         header = Header.model_validate_json(line)
-        return header if header.spec.id == path.stem else None
+        return header if _describes(header.spec, path.stem) else None
     return None
 
 
 def _event(line: bytes, session: str) -> AnyEvent | None:
     with suppress(ValidationError):
         event = parse_event(line)
+        if isinstance(event, SessionCreated) and not _describes(event.spec, session):
+            return None
         # An id repeats its event's number, so one garbled digit cannot make the later lines look stale.
         if event.session == session and event.id.startswith(f"{event.seq}-"):
             return event
     return None
+
+
+def _describes(spec: SessionSpec, session: str) -> bool:
+    return spec.id == session and (spec.parent is None) == (spec.root == session)
 
 
 def _set_aside(path: Path, created: AnyEvent, lines: list[bytes], damaged: list[bytes]) -> str:
