@@ -158,7 +158,7 @@ class Client:
 
     async def compact(self, session: str) -> None:
         """Summarise the older context: now, or before the next step if the session is at work."""
-        await self._call(requests.Compact(session=session), reports.Done)
+        await self._call(requests.Compact(session=session), reports.Done, again=False)
 
     async def shell(self, session: str, command: str) -> None:
         """Run a person's command. Its output joins the transcript."""

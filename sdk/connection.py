@@ -136,6 +136,8 @@ class Connection:
                     await self._listen(link)
                 self._link = None
                 await link.aclose()
+                if self.error:
+                    return
                 if self._stopping:
                     raise DaemonStopping("The daemon was stopped. `axl resume` continues paused work.")
                 self._tell(lambda receiver: receiver.wake())

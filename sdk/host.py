@@ -5,9 +5,9 @@ import json
 import anyio
 
 from ..protocol.base import encode
-from ..protocol.errors import AxlError, Disconnected, error_for
+from ..protocol.errors import AxlError, Disconnected, VersionMismatch, error_for
 from ..protocol.home import Home
-from ..protocol.host import HostRequest, HostStatus
+from ..protocol.host import HOST_VERSION, HostRequest, HostStatus
 from .transport import unix_socket
 
 _PATIENCE_SECONDS = 30
@@ -56,11 +56,17 @@ class HostControl:
         try:
             with anyio.fail_after(_PATIENCE_SECONDS):
                 await link.send(encode(request))
-                reply = json.loads(await link.receive())
+                line = await link.receive()
         except TimeoutError as error:
             raise AxlError(f"The daemon did not answer within {_PATIENCE_SECONDS} seconds.") from error
         finally:
             await link.aclose()
-        if reply["type"] == "failure":
-            raise error_for(reply["code"], reply["message"])
-        return HostStatus.model_validate(reply)
+        try:
+            reply = json.loads(line)
+            if reply["type"] == "failure":
+                raise error_for(reply["code"], reply["message"])
+            return HostStatus.model_validate(reply)
+        except (ValueError, KeyError, TypeError) as error:
+            raise VersionMismatch(
+                f"The daemon does not speak host version {HOST_VERSION}. Use the Axl that started it."
+            ) from error

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
-from ..protocol.errors import AxlError, Disconnected
+from ..protocol.errors import AxlError, DaemonStopping, Disconnected
 from ..protocol.events import AnyEvent
 from ..protocol.requests import Subscribe, Unsubscribe
 from ..protocol.tasks import Signal
@@ -31,7 +31,7 @@ class Subscription:
         """False while the link is down or a snapshot is on its way."""
         self._connection, self._session, self._lineage = connection, session, lineage
         self._cursors, self._view = cursors, view
-        self._id = ""
+        self._id = self._saved = ""
         self._expected = 0
         self._incoming: Projection | None = None
         self._error: AxlError | None = None
@@ -94,7 +94,9 @@ class Subscription:
         self._session = self.projection.top.id
         # A store is only an aid, so its failure must not stop delivery.
         with suppress(Exception):
-            self._cursors.save(self._view, update.cursor)
+            if update.cursor != self._saved:
+                self._cursors.save(self._view, update.cursor)
+                self._saved = update.cursor
         self._announce()
 
     def renew(self) -> None:
@@ -125,10 +127,10 @@ class Subscription:
     async def _request(self, request: Subscribe | Unsubscribe) -> None:
         try:
             await self._connection.call(request, again=False)
-        except Disconnected:
-            pass  # `renew` follows a new link, and `_check` reports a connection that has ended.
         except AxlError as error:
-            if isinstance(request, Subscribe):
+            # `renew` follows a new link, and `_check` reports a connection that has ended.
+            lost = isinstance(error, Disconnected) and not isinstance(error, DaemonStopping)
+            if isinstance(request, Subscribe) and request.subscription == self._id and not lost:
                 self._error = error
                 self.wake()
 

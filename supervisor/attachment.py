@@ -121,9 +121,8 @@ def _parse(line: bytes) -> wire.ClientFrame:
         return wire.client_frames().validate_json(line)
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
-        problem = InvalidRequest(
-            f"Invalid request ({'.'.join(map(str, first['loc'][1:]))}): {first['msg'][:300]}"
-        )
+        place = ".".join(map(str, first["loc"][1:]))[:200] or "the frame"
+        problem = InvalidRequest(f"Invalid request ({place}): {first['msg'][:300]}")
         with suppress(ValueError, KeyError, TypeError, RecursionError):
             raise _Refused(str(json.loads(line)["id"])[:64], problem) from error
         raise problem from error

@@ -77,7 +77,7 @@ class Daemon:
 
     async def stop(self) -> None:
         """For a signal, or idleness: nobody is there to hear of a failure, so the process ends anyway."""
-        if self._phase == "stopping":
+        if self._phase in ("stopping", "stopped"):
             return
         with suppress(AxlError):
             await self._shut_down()
@@ -149,7 +149,7 @@ class Daemon:
 
     def _authorize(self, request: HostRequest) -> None:
         status = self._status(request.client_id)
-        if self._phase == "stopping":
+        if self._phase in ("stopping", "stopped"):
             raise Conflict(
                 "The daemon is already stopping. If that has stalled, use `axl daemon stop --force`."
             )
