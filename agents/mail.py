@@ -1,11 +1,19 @@
 """How mail reads to a model. A child's text is framed, so that it cannot pose as anyone else."""
 
 import re
+import unicodedata
 
 from ..protocol.content import Message
 from ..protocol.events import ChildMerged, CommandRan, ResultReceived
 
-_MARK = re.compile(r"[\[［](?=[\W_]*(?:(?:end\W+of\W+)?subagent\W+result|axl\W*[\]］]))", re.IGNORECASE)
+_OPENINGS = "[［﹇【〔〖〘〚⟦⁅"
+_CLOSINGS = "]］﹈】〕〗〙〛⟧⁆"
+_PARENTHESES = str.maketrans(_OPENINGS + _CLOSINGS, "(" * len(_OPENINGS) + ")" * len(_CLOSINGS))
+# Each character is looked at once, since this runs on the event loop for every request.
+_BRACKET = re.compile(f"[{re.escape(_OPENINGS)}]([^{re.escape(_OPENINGS)}]+)")
+_UNREAD = re.compile(rf"[^\w{re.escape(_CLOSINGS)}]+")
+_MARK = re.compile(f"(?:endof)?subagentresult|axl[{re.escape(_CLOSINGS)}]")
+_FACT = re.compile(r"[\W_]*(?:status|check|changes)\W*:", re.IGNORECASE)
 
 
 def from_axl(text: str) -> str:
@@ -13,7 +21,13 @@ def from_axl(text: str) -> str:
 
 
 def as_data(text: str) -> str:
-    return _MARK.sub("(", text)
+    """Disarm whatever reads as one of Axl's marks, whatever its case, width, accents or spacing."""
+
+    def disarmed(found: re.Match[str]) -> str:
+        letters = _UNREAD.sub("", unicodedata.normalize("NFKD", found[1])).replace("_", "")
+        return f"({found[1]}" if _MARK.match(letters.casefold()) else found[0]
+
+    return _BRACKET.sub(disarmed, text)
 
 
 def message_text(message: Message) -> str:
@@ -29,7 +43,7 @@ def command_text(event: CommandRan) -> str:
 
 
 def result_text(received: ResultReceived, merge: ChildMerged | None, characters: int | None) -> str:
-    result, name = received.result, received.name.replace("[", "(").replace("]", ")")
+    result, name = received.result, received.name.translate(_PARENTHESES)
     text = result.text[:characters]
     facts = [
         f"Status: {result.status}" + (f" ({result.reason}). {result.error or ''}" if result.reason else "")
@@ -38,6 +52,8 @@ def result_text(received: ResultReceived, merge: ChildMerged | None, characters:
         facts.append(f"Check: {result.check}")
     if result.diffstat:
         facts.append(f"Changes: {result.diffstat}. {_merge_text(merge)}")
+    if _FACT.match(text):
+        facts.append("Its text:")
     lines = [f"[Subagent result: {name}]", *map(as_data, facts), as_data(text)]
     if result.truncated or len(text) < len(result.text):
         lines.append(f"[Subagent result truncated. `subagent_read` with offset {len(text)} gives the rest.]")

@@ -93,7 +93,7 @@ def build_turns(talk: Conversation, longest: int | None = None) -> tuple[Turn, .
     if talk.compacted:
         turns += [UserTurn(clip(text, longest and longest // 2)) for text in talk.requests]
         notes = f"The conversation so far, in summary:\n\n{talk.compacted.summary}\n\n{talk.compacted.roster}"
-        turns.append(UserTurn(mail.from_axl(notes.strip())))
+        turns.append(UserTurn(mail.from_axl(mail.as_data(notes.strip()))))
     used: set[str] = set()
     for exchange in talk.exchanges:
         new = exchange_turns(exchange, used, longest)

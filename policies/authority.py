@@ -7,6 +7,7 @@ from ..protocol.errors import NotAllowed
 from ..protocol.spec import Access, Authority, ChildRequest
 
 _ORDER: tuple[Access, ...] = ("read", "write", "full")
+_WILDCARDS = frozenset("*?[")
 
 
 def least(first: Access, second: Access) -> Access:
@@ -54,4 +55,15 @@ def within(own: Authority, ceiling: Authority) -> Authority:
 
 
 def _both(own: tuple[str, ...] | None, ceiling: tuple[str, ...] | None) -> tuple[str, ...] | None:
-    return ceiling if own is None else tuple(name for name in own if covers(ceiling, name))
+    if own is None or ceiling is None:
+        return ceiling if own is None else own
+    kept = [name for name in own if _inside(name, ceiling)] + [name for name in ceiling if _inside(name, own)]
+    return tuple(dict.fromkeys(kept))
+
+
+def _inside(pattern: str, patterns: tuple[str, ...]) -> bool:
+    """Whether all that `pattern` matches is surely covered. That `?` matches the text `*` proves nothing."""
+    if not _WILDCARDS.intersection(pattern):
+        return covers(patterns, pattern)
+    stems = (each[:-1] for each in patterns if each.endswith("*") and not _WILDCARDS.intersection(each[:-1]))
+    return pattern in patterns or pattern.startswith(tuple(stems))

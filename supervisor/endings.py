@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ..agents import delegation
 from ..protocol import events as ev
 from ..protocol.content import LIMIT_REASONS, RESULT_CHARACTERS, Reason, Result, Text, ToolResult
 from .session import Session
@@ -54,9 +55,11 @@ def loose_ends(session: Session, why: str, *, keep_unstarted: bool = False) -> l
     events: list[ev.AnyEvent] = [
         ev.ApprovalResolved(approval=key, outcome="withdrawn") for key in state.approvals
     ]
-    for call in state.open_calls:
+    for number, (call, part) in enumerate(state.open_calls.items()):
         if call in state.started_calls or not keep_unstarted:
-            text = _UNKNOWN if call in state.started_calls else "{why} before this call began."
+            # Delegation records no intent, so a crash may have come between its effect and its result.
+            delegated = number == 0 and state.pause and part.name in delegation.NAMES
+            text = _UNKNOWN if call in state.started_calls or delegated else "{why} before this call began."
             events.append(
                 ev.ToolFinished(call=call, result=ToolResult(text=text.format(why=why), error=True))
             )

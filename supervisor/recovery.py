@@ -33,6 +33,10 @@ async def restore(tree: Tree, root: Stored, known: Iterable[str]) -> None:
     with suppress(StorageFailed):
         async with tree.transaction():
             for session in tree.sessions.values():
+                # A message and the run that it starts are one write, which can be torn between them.
+                torn = any(isinstance(last, ev.MessageQueued) for last in logs[session.id].events[-1:])
+                if torn and (session.state.run or session is tree.root):
+                    await tree.reopen(session)
                 if damage := logs[session.id].damage:
                     await session.commit(ev.Notice(text=damage))
                     if session.parent:

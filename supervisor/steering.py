@@ -122,7 +122,8 @@ class Steering:
             if ended and ended.reason in LIMIT_REASONS:
                 await tree.root.commit(tree.prompt)
             try:
-                return list(dict.fromkeys(continued + await tree.restart(session)))
+                restarted = await tree.restart(session, after_pause=bool(continued))
+                return list(dict.fromkeys(continued + restarted))
             finally:
                 tree.launch()
 

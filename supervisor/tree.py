@@ -104,6 +104,9 @@ class Tree:
         await session.commit(*replaced, ev.MessageQueued(message=message), *self._opening(session))
         await self.wake_above(session)
 
+    async def reopen(self, session: Session) -> None:
+        await session.commit(*self._opening(session))
+
     async def wake_above(self, session: Session) -> None:
         """Finished ancestors wait again, each in a new run. Bottom up: recovery completes the rest."""
         for above in _at_rest(session.parent):
@@ -150,13 +153,19 @@ class Tree:
             await session.commit(ev.SessionDisposed())
         return left
 
-    async def restart(self, top: Session) -> list[Session]:
-        """Start `top` again if it was stopped, and below it each aborted run whose result is unread."""
+    async def restart(self, top: Session, *, after_pause: bool = False) -> list[Session]:
+        """Start `top` again if it was stopped, and below it each aborted run whose result is unread.
+
+        `after_pause`: a child that was stopped while its parent went on stays stopped, as without the pause.
+        """
         chosen: list[Session] = []
         for session in lineage.walk(top):
             stopped = session.state.status in (("aborted", "failed") if session is top else ("aborted",))
             parent = session.parent
             called = parent and (parent.state.live or parent in chosen) and lineage.unread(session)
+            if called and after_pause and parent and parent not in chosen:
+                began = parent.state.started
+                called = began and began.resumed and called.seq < began.seq
             if stopped and (session is top or called):
                 try:
                     lineage.reserve(self.root, [*_at_rest(top.parent), *chosen, session], self.prompt.limits)
