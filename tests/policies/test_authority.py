@@ -1,0 +1,134 @@
+"""No chain of spawns widens authority, whatever is asked for and whatever a person changes meanwhile."""
+
+import fnmatch
+from pathlib import Path
+
+import anyio
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from axl.agents import delegation
+from axl.agents.tools.kit import BUILT_IN
+from axl.policies.authority import narrow, within
+from axl.protocol.errors import NotAllowed
+from axl.protocol.events import PromptOpened
+from axl.protocol.home import Home
+from axl.protocol.settings import Settings
+from axl.protocol.spec import Authority, Budget, ChildRequest, Limits, Mode, ModelChoice, SessionSpec
+from axl.supervisor import lineage
+from axl.supervisor.files import Files
+from axl.supervisor.services import Services
+from axl.supervisor.spawning import plan_child
+from axl.supervisor.terms import Terms
+from axl.supervisor.tree import Tree
+from support.schedules.fakes import Models
+from support.schedules.world import World
+
+TOOLS = (*BUILT_IN, *delegation.NAMES)
+MODELS = ("openai/small", "openai/large", "anthropic/large", "script:/x.json")
+ACCESS = ("read", "write", "full")
+
+
+def some(values):
+    return st.lists(st.sampled_from(values), max_size=4, unique=True).map(tuple)
+
+
+def rarely(strategy):
+    return st.integers(0, 3).flatmap(lambda roll: strategy if roll == 3 else st.none())
+
+
+authorities = st.builds(
+    Authority,
+    access=st.sampled_from(ACCESS),
+    tools=st.none() | some(("*", "sub*", "subagent_*", "[!b]*", "????", "?", "bash", "read", "subagent")),
+    paths=some(("/a", "/a/b", "/c")),
+    network=st.booleans(),
+    models=st.none() | some(("*", "openai/*", "*/large", "[!a]*", "openai/small")),
+)
+budgets = st.builds(Budget, usd=st.none() | st.integers(1, 5), tokens=st.none() | st.integers(1, 5))
+requests = st.builds(
+    ChildRequest,
+    name=st.just("child"),
+    task=st.just("Work."),
+    access=rarely(st.sampled_from(ACCESS)),
+    tools=rarely(some(("bash", "read", "edit", "subagent", "*", "Bash"))),
+    model=rarely(st.sampled_from((*MODELS, "inherit"))),
+    check=rarely(st.just("true")),
+    budget=rarely(budgets),
+)
+
+
+def rights(authority):
+    """Each single thing that it permits."""
+
+    def matching(names, patterns):
+        return {
+            name
+            for pattern in (("*",) if patterns is None else patterns)
+            for name in fnmatch.filter(names, pattern)
+        }
+
+    return {
+        *(f"access {level}" for level in ACCESS[: ACCESS.index(authority.access) + 1]),
+        *matching(TOOLS, authority.tools),
+        *matching(MODELS, authority.models),
+        *authority.paths,
+        *["network"] * authority.network,
+    }
+
+
+@settings(max_examples=200)
+@given(authorities, budgets, st.booleans(), st.lists(requests, min_size=1, max_size=6), authorities)
+def test_no_chain_of_spawns_widens_authority(start, budget, plan, chain, changed):
+    services = Services(Home(Path("/none")), Models(World(0, Path("/none"))), None, Files(None), tuple)
+    prompt = PromptOpened(mode=Mode(delegate=True, plan=plan), limits=Limits(budget=budget))
+    root = SessionSpec(
+        id="0", name="root", root="0", cwd="/", model=ModelChoice(name=MODELS[0]), authority=start
+    )
+
+    async def check():
+        tree, allowances = Tree(root, None, None, None, None), [budget]
+        parent = tree.root
+        for number, request in enumerate(chain, 1):
+            above = rights(lineage.authority(parent, plan=plan))
+            try:
+                spec = await plan_child(services, parent, str(number), request, prompt, Terms({}, Settings()))
+            except NotAllowed:
+                continue
+            # As stored, so that it still holds after the plan is over.
+            assert rights(spec.authority) <= above <= rights(start)
+            assert spec.model == parent.spec.model or spec.model.name in above - {"script:/x.json"}
+            assert not spec.check or "bash" in above
+            for unit, asked in dict(spec.budget or {}).items():
+                assert all((asked or 0) <= (getattr(limit, unit) or 99) for limit in allowances)
+            allowances.append(spec.budget or Budget())
+            parent = tree.adopt(spec, parent)
+        tree.root.state.spec = root.model_copy(update={"authority": changed})
+        for session in tree.sessions.values():
+            assert rights(lineage.authority(session, plan=False)) <= rights(changed)
+            assert rights(lineage.authority(session, plan=False)) <= rights(session.spec.authority)
+
+    anyio.run(check)
+
+
+@settings(max_examples=200)
+@given(authorities, authorities)
+@example(Authority(tools=("*",)), Authority(tools=("[!b]*",)))
+def test_a_lowered_ceiling_bounds_what_was_granted_before(own, ceiling):
+    assert rights(within(own, ceiling)) <= rights(own) & rights(ceiling)
+    assert rights(within(own, own)) == rights(own)
+
+
+def test_a_lowered_ceiling_leaves_what_both_allow():
+    left = within(Authority(tools=("sub*", "read")), Authority(tools=("subagent", "re*")))
+    assert rights(left) & set(TOOLS) == {"subagent", "read"}
+
+
+@pytest.mark.parametrize(
+    ("asked", "named"),
+    [({"access": "full"}, "`full`"), ({"tools": ("edit",)}, "`edit`"), ({"check": "true"}, "`bash`")],
+)
+def test_asking_for_more_is_refused_by_name(asked, named):
+    with pytest.raises(NotAllowed, match=named):
+        narrow(Authority(tools=("read",)), ChildRequest(name="child", task="Work.", **asked), TOOLS)

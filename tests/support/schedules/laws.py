@@ -1,0 +1,176 @@
+"""What must hold in every schedule. Nothing here asks the code under test what the answer should be."""
+
+import re
+from collections import Counter
+
+from axl.agents.models.port import UserTurn
+from axl.protocol import events as ev
+from axl.protocol.content import RESULT_CHARACTERS, ToolCall
+from axl.protocol.state import SessionState
+
+_RANK = {"read": 0, "write": 1, "full": 2}
+_FRAME = re.compile(r"\[Subagent result: (\S+)\]\n(?:[^<].*\n|\n)*?<(\S+)> says")
+
+
+def caps_hold(tree, caps):
+    depth, children, descendants = caps
+    holders = Counter(s.parent.id for s in tree.sessions.values() if s.parent and _holds_slot(s))
+    assert max(holders.values(), default=0) <= children, "too many children"
+    assert holders.total() <= descendants, "too many descendants"
+    assert all(session.spec.depth <= depth for session in tree.sessions.values()), "too deep"
+
+
+def _holds_slot(child):
+    parent = child.parent.state
+    return child.state.live or any(
+        (got.child, got.result.run) == (child.id, child.state.run)
+        and got.result.status != "aborted"
+        and got.seq > parent.started.seq
+        for got in (parent.results.values() if parent.live and not child.state.disposed else ())
+    )
+
+
+def command_is_allowed(tree, desk):
+    session, access = tree.sessions[desk.place.session], desk.authority.access
+    assert session.state.live and session.state.started_calls, "a tool ran with no record of intent"
+    assert access == "read" or not tree.prompt.mode.plan, "a plan could write"
+    while session:
+        above = session.spec.authority
+        assert _RANK[access] <= _RANK[above.access], "access was widened"
+        assert above.tools is None or "bash" in above.tools, "a withheld tool ran"
+        session = session.parent
+
+
+def has_stopped(session, *, disposed):
+    assert not session.state.live and not session.runner, f"{session.spec.name} is still at work"
+    assert session.state.disposed or not disposed
+    for child in session.children:
+        has_stopped(child, disposed=disposed)
+
+
+def between_transactions(tree, disk):
+    for session in tree.sessions.values():
+        state, name = session.state, session.spec.name
+        stored = disk.events.get(session.id, [])[: state.seq]
+        assert session.history in (None, stored), f"the history of {name} is not its log"
+        if tree.feed.halted:
+            continue
+        if state.live:
+            assert not session.parent or session.parent.state.live, f"{name} is live under a finished parent"
+            assert not state.disposed, f"{name} is disposed but live"
+            assert session.runner or state.pause or tree.closing, f"nothing runs {name}"
+            assert not state.pause or tree.root.state.pause, f"{name} is paused in a tree at work"
+        if state.status == "waiting":
+            assert any(child.state.live for child in session.children), f"{name} waits for nobody"
+
+
+def at_the_end(world):
+    logs = world.disk.events
+    between_transactions(world.tree, world.disk)
+    assert set(logs) == set(world.tree.sessions), "a log belongs to no session"
+    for key, events in logs.items():
+        session = world.tree.sessions[key]
+        assert _replay(events) == session.state, "the replayed state differs from the live one"
+        _one_result_a_run(events, child=session.parent is not None)
+        _results_arrive_once(events, {child.id: logs[child.id] for child in session.children})
+        _mail_leaves_once(events)
+        _calls_end_once(events)
+        _children_are_narrower(session)
+    texts = Counter(event.message.text for log in logs.values() for event in _of(ev.MessageQueued, log))
+    assert all(count == 1 for text, count in texts.items() if text[0] == "#"), "a task or message was doubled"
+    for sent, text in world.acknowledged:
+        assert any(e.message.text == text for e in _of(ev.MessageQueued, logs[sent.session])), (
+            "a lost message"
+        )
+        assert sent.run in [e.result.run for e in _of(ev.RunFinished, logs[sent.session])], (
+            "a run never ended"
+        )
+    assert set(world.toolkits.runs.values()) <= {1}, "a command ran twice"
+    for request in world.requests:
+        for turn in request.turns if request.purpose == "step" else ():
+            if isinstance(turn, UserTurn) and (found := _FRAME.match(turn.text)):
+                assert found[2] == "/".join((*request.agent, found[1])) or "From " in found[0], found[0]
+
+
+def _of(kind, events):
+    return [event for event in events if isinstance(event, kind)]
+
+
+def _replay(events):
+    state = SessionState(events[0].spec)
+    for seq, event in enumerate(events, 1):
+        assert event.seq == seq and (seq == 1 or event.prior == state.last_event), "a broken chain"
+        if isinstance(event, ev.RunFinished) and event.result.status == "completed":
+            assert state.answered and not state.has_mail, "completed with no answer, or with unread mail"
+        if isinstance(event, ev.ToolStarted | ev.ModelReplied | ev.HandedOver | ev.ChildSpawned):
+            assert state.live, f"{event.type} outside a run"
+        if isinstance(event, ev.RunStarted) and state.run:
+            assert event.waiting or event.resumed or state.messages, "a finished session ran for no reason"
+            assert not (event.resumed and state.status == "completed"), "a completed run was resumed"
+        state.apply(event)
+    assert not state.messages or not isinstance(events[-1], ev.MessageQueued), "a message started no run"
+    return state
+
+
+def _one_result_a_run(events, *, child):
+    marks = [(e.type, e.run if e.type == "run_started" else e.result.run) for e in _of(_RUN_MARKS, events)]
+    runs = range(1, len(marks) // 2 + 1)
+    assert marks == [(kind, run) for run in runs for kind in ("run_started", "run_finished")], marks
+    for result in (event.result for event in _of(ev.RunFinished, events)):
+        assert result.reason != "internal", result.error
+        assert result.text.strip() or result.status != "completed", "an empty answer passed for one"
+        assert len(result.text) <= RESULT_CHARACTERS or not child
+
+
+_RUN_MARKS = ev.RunStarted | ev.RunFinished
+
+
+def _results_arrive_once(events, children):
+    received = _of(ev.ResultReceived, events)
+    assert {event.child for event in received} <= set(children), "a result reached somebody else"
+    assert [event.spec.id for event in _of(ev.ChildSpawned, events)] == list(children)
+    for child, log in children.items():
+        written = [event.result for event in _of(ev.RunFinished, log)]
+        assert written, "a child never ran"
+        assert [e.result for e in received if e.child == child] == written, "a lost or doubled result"
+
+
+def _mail_leaves_once(events):
+    inbox = {}
+    for event in events:
+        match event:
+            case ev.MessageQueued():
+                inbox[event.message.id] = event
+            case ev.ResultReceived():
+                inbox[event.child, event.result.run] = event
+            case ev.MessageWithdrawn():
+                assert inbox.pop(event.message, None), "a message was withdrawn after it was read"
+            case ev.ResultSuperseded():
+                assert inbox.pop((event.key.child, event.key.run)).result.status != "completed"
+            case ev.HandedOver():
+                for key in (*event.messages, *((key.child, key.run) for key in event.results)):
+                    assert inbox.pop(key, None), "mail was handed over twice"
+
+
+def _calls_end_once(events):
+    due = set()
+    for event in events:
+        match event:
+            case ev.ModelReplied() | ev.RunFinished() | ev.HandedOver() if due:
+                raise AssertionError(f"calls {due} were never answered")
+            case ev.ModelReplied():
+                due = {part.id for part in event.parts if isinstance(part, ToolCall)}
+            case ev.ToolFinished():
+                assert event.call in due, "a call was answered twice"
+                assert "failed unexpectedly" not in event.result.text, event.result.text
+                due.remove(event.call)
+
+
+def _children_are_narrower(session):
+    names = [child.spec.name for child in session.children]
+    assert len(names) == len(set(names)), "siblings share a name"
+    # A person may lower a root's access later. `command_is_allowed` covers that.
+    for child in session.children if session.parent else ():
+        own, above = child.spec.authority, session.spec.authority
+        assert _RANK[own.access] <= _RANK[above.access], "access was widened"
+        assert above.tools is None or set(own.tools or ["*"]) <= set(above.tools), "tools were widened"
