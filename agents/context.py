@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ..protocol.content import Reasoning, Text, ToolCall, Usage
-from ..protocol.events import Compacted
+from ..protocol.content import Reasoning, Text, ToolCall
+from ..protocol.events import AnyEvent, Compacted, HandedOver
 from .models.port import AssistantTurn, ContextOverflow, ModelRequest, Reply, ToolTurn, Turn, UserTurn
 from .prompt import template
-from .request import Conversation, clip, exchange_turns
+from .request import Conversation, Exchange, clip, conversation, exchange_turns
 
 # Code and JSON take about 3 bytes a token and prose 4, so this errs towards compacting early.
 BYTES_PER_TOKEN = 3
@@ -58,7 +58,39 @@ def result_share(texts: Sequence[str], free_tokens: int) -> int | None:
     room = (0.7 * free_tokens - 80 * len(texts)) * BYTES_PER_TOKEN
     if size <= max(room, 0):
         return None
-    left = room * sum(map(len, texts)) / size
+    return _share(texts, room * sum(map(len, texts)) / size)
+
+
+def fitted(events: Iterable[AnyEvent], window: Window, *, mail_too: bool) -> Conversation:
+    """Results that came together share half the window, so that the model sees some of each.
+
+    `mail_too`: children's results as well, when they were handed over for a window that proved too large.
+    """
+    if window.longest is None:
+        return conversation(events)
+    room = 2 * window.longest
+    talk = conversation((_fit_mail(event, room) for event in events) if mail_too else events)
+    return replace(talk, exchanges=[_fit_calls(exchange, room) for exchange in talk.exchanges])
+
+
+def _fit_mail(event: AnyEvent, room: int) -> AnyEvent:
+    if not (isinstance(event, HandedOver) and event.results):
+        return event
+    each = max(200, room // len(event.results))
+    return event.model_copy(update={"result_characters": min(each, event.result_characters or each)})
+
+
+def _fit_calls(exchange: Exchange, room: int) -> Exchange:
+    texts = [result.text for result in exchange.results.values()]
+    each = _share(texts, room) if sum(map(len, texts)) > room else None
+    # A larger share is cut further by the limit for one result, and must not be cut twice.
+    if each is None or each >= room // 2 - 100:
+        return exchange
+    results = {key: r.model_copy(update={"text": clip(r.text, each)}) for key, r in exchange.results.items()}
+    return replace(exchange, results=results)
+
+
+def _share(texts: Sequence[str], left: float) -> int:
     lengths = sorted(map(len, texts))
     while len(lengths) > 1 and lengths[0] <= left / len(lengths):
         left -= lengths.pop(0)
@@ -66,54 +98,64 @@ def result_share(texts: Sequence[str], free_tokens: int) -> int | None:
 
 
 async def compact(
-    talk: Conversation, window: Window, keep_tokens: int, ask: Callable[[str, str], Awaitable[Reply]]
-) -> Compacted | None:
-    """Summarise all but the latest exchanges. None if there is nothing to summarise."""
+    talk: Conversation,
+    window: Window,
+    keep_tokens: int,
+    ask: Callable[[str, str], Awaitable[Reply]],
+    record: Callable[[Compacted], Awaitable[None]],
+) -> bool:
+    """Summarise all but the latest exchanges. False if there is nothing to summarise."""
     exchanges = [exchange_turns(exchange, set(), window.longest) for exchange in talk.exchanges]
     cut, kept = len(exchanges), 0
     while cut and (kept := kept + tokens_in(exchanges[cut - 1])) <= min(keep_tokens, _KEEP_TOKENS):
         cut -= 1
-    # Mail that the model has yet to answer stays as it came, unless nothing else can go.
-    if cut == len(exchanges) > 1 and talk.exchanges[-1].reply is None:
-        cut -= 1
+    # Mail or results that the model has yet to answer stay as they came, unless nothing else can go.
+    if cut == len(exchanges) > 1:
+        last = talk.exchanges[-1]
+        if last.reply is None or (last.results and tokens_in(exchanges[-1]) <= 0.6 * window.usable):
+            cut -= 1
     if not any(exchanges[:cut]):
-        return None
+        return False
     room = (
         min(window.usable, _UNKNOWN_WINDOW if window.tokens is None else window.usable) * BYTES_PER_TOKEN // 2
     )
-    summary, usage = talk.compacted.summary if talk.compacted else "", Usage()
+    summary = talk.compacted.summary if talk.compacted else ""
     system = template("summary").format(words=max(100, min(1500, room // 40)))
-    pending = list(_pages((turn for turns in exchanges[:cut] for turn in turns), room))
+    keep_from = talk.exchanges[cut].seq if cut < len(exchanges) else talk.exchanges[-1].seq + 1
+    pending = list(_pages(((talk.exchanges[n].seq, turn) for n in range(cut) for turn in exchanges[n]), room))
     while pending:
-        page = pending.pop(0)
+        seq, page = pending.pop(0)
         try:
             reply = await ask(system, f"Earlier notes:\n{summary}\n\n{page}" if summary else page)
         except ContextOverflow:
             if len(page) < 2000:
                 raise
-            pending[:0] = page[: len(page) // 2], page[len(page) // 2 :]
+            pending[:0] = (seq, page[: len(page) // 2]), (seq, page[len(page) // 2 :])
             continue
-        usage += reply.usage
         text = "".join(part.text for part in reply.parts if isinstance(part, Text)).strip()
         # A model that gives no summary must not cost the agent its memory: keep an excerpt instead.
         summary = clip(text or f"{summary}\n{page}", room // 3)
-    keep_from = talk.exchanges[cut].seq if cut < len(exchanges) else talk.exchanges[-1].seq + 1
-    return Compacted(summary=summary, keep_from=keep_from, usage=usage)
+        # Page by page, so that a budget counts each request and an interrupt wastes none.
+        reached = pending[0][0] if pending else keep_from
+        await record(Compacted(summary=summary, keep_from=reached, usage=reply.usage, interim=bool(pending)))
+    return True
 
 
-def _pages(turns: Iterable[Turn], room: int) -> Iterator[str]:
+def _pages(turns: Iterable[tuple[int, Turn]], room: int) -> Iterator[tuple[int, str]]:
+    """Each with the `seq` of the exchange that it begins in."""
     page: list[str] = []
-    size = 0
-    for turn in turns:
+    size = first = 0
+    for seq, turn in turns:
         speaker = {UserTurn: "To the agent", AssistantTurn: "Agent", ToolTurn: "Tool"}[type(turn)]
         longest = min(room // 2, 4000) if isinstance(turn, ToolTurn) else room // 2
         item = f"## {speaker}\n{clip(_text(turn), longest)}"
         if page and size + len(item.encode()) > room:
-            yield "\n\n".join(page)
+            yield first, "\n\n".join(page)
             page, size = [], 0
+        first = first if page else seq
         page.append(item)
         size += len(item.encode())
-    yield "\n\n".join(page)
+    yield first, "\n\n".join(page)
 
 
 def _text(turn: Turn) -> str:

@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import Protocol
 
 from ..protocol.content import Part, ToolCall
-from ..protocol.events import AnyEvent, ModelReplied
+from ..protocol.events import AnyEvent, Compacted, ModelReplied
+from ..protocol.spec import ModelChoice
 from ..protocol.state import SessionState
 from . import context
 from .context import Window
 from .models.port import ContextOverflow, ModelRequest, Reply, UserTurn
-from .request import build_turns, conversation
+from .request import Conversation, build_turns
 
 _OVERFLOW_RETRIES = 5
 
@@ -38,13 +39,13 @@ class Line(Protocol):
 class Speaker:
     def __init__(self, line: Line) -> None:
         self._line = line
-        self._learned: int | None = None
+        self._learned: dict[ModelChoice | None, int] = {}
 
     async def reply(self) -> None:
         """Get the model's next reply, and record it."""
         overflows = 0
         while True:
-            window = await self._window()
+            model, window = self._line.state.spec.model, await self._window()
             request = self._request(window)
             if self._tokens(request) > window.usable and await self._compact(window, window.usable // 4):
                 request = self._request(window)
@@ -56,7 +57,7 @@ class Speaker:
                 if overflows > _OVERFLOW_RETRIES:
                     raise
                 # The provider knows better than any table: work with a window that this request overfills.
-                self._learned = int(0.7 * min(self._tokens(request), window.tokens or 1 << 40))
+                self._learned[model] = int(0.7 * min(self._tokens(request), window.tokens or 1 << 40))
         await self._line.record(
             ModelReplied(
                 model=reply.model,
@@ -89,19 +90,21 @@ class Speaker:
             request = replace(self._line.frame(), system=system, turns=(UserTurn(text),), tools=())
             return await self._line.request(replace(request, purpose="summary"))
 
-        compacted = await context.compact(conversation(self._line.history), window, keep_tokens, ask)
-        if compacted:
+        async def record(compacted: Compacted) -> None:
             await self._line.record(compacted.model_copy(update={"roster": self._line.roster()}))
-        return compacted is not None
+
+        return await context.compact(self._talk(window), window, keep_tokens, ask, record)
+
+    def _talk(self, window: Window) -> Conversation:
+        learned = self._line.state.spec.model in self._learned
+        return context.fitted(self._line.history, window, mail_too=learned)
 
     async def _window(self) -> Window:
         window = await self._line.window()
-        return replace(window, tokens=self._learned) if self._learned else window
+        return replace(window, tokens=self._learned.get(self._line.state.spec.model, window.tokens))
 
     def _request(self, window: Window) -> ModelRequest:
-        return replace(
-            self._line.frame(), turns=build_turns(conversation(self._line.history), window.longest)
-        )
+        return replace(self._line.frame(), turns=build_turns(self._talk(window), window.longest))
 
     def _tokens(self, request: ModelRequest) -> int:
         return context.request_tokens(request, self._line.state.context_used)

@@ -221,6 +221,8 @@ class Compacted(Envelope):
     roster: str = ""
     """The children as they stood, written from state and not by a model."""
     usage: Usage = Usage()
+    interim: bool = False
+    """A long conversation is summarised in parts, and this is not the last."""
 
 
 class Notice(Envelope):

@@ -108,6 +108,8 @@ class SessionView:
                 while self.calls:
                     self.calls.popitem()[1].phase = "done"
                 self.entries.append(event)
+            case ev.Compacted(interim=True):
+                pass
             case (
                 ev.ChildMerged()
                 | ev.CommandRan()
