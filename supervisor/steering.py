@@ -116,10 +116,10 @@ class Steering:
             if not tree.root.state.live and session.state.status not in ("aborted", "failed"):
                 return []
             # A limit that ended the tree would end it again at once, so it counts afresh.
-            ended = None if tree.root.state.live else tree.root.state.result
+            ended = [] if tree.root.state.live else [tree.root.state.result, session.state.result]
             opening = await self._opening(Options(), new_prompt=False)
             continued = await self._open(opening)
-            if ended and ended.reason in LIMIT_REASONS:
+            if any(result and result.reason in LIMIT_REASONS for result in ended):
                 await tree.root.commit(tree.prompt)
             try:
                 restarted = await tree.restart(session, after_pause=bool(continued))
