@@ -88,7 +88,7 @@ def until():
 
     async def until(condition):
         with anyio.fail_after(30):
-            while not condition():  # noqa: ASYNC110
+            while not condition():
                 await anyio.sleep(0.01)
 
     return until
