@@ -31,6 +31,7 @@ class Attachment:
         self.admitting = True
         self._link, self._calls, self._forest = link, calls, forest
         self._subscriptions: dict[str, anyio.CancelScope] = {}
+        self._following: set[Updates] = set()
         # A client that does not read its answers is not read from either, so it cannot grow the daemon.
         self._slots = anyio.Semaphore(CALLS_IN_FLIGHT)
 
@@ -83,8 +84,11 @@ class Attachment:
                 answered = True
                 await self._reply(answer(call, Subscribed(session=session.id)))
                 async with anyio.create_task_group() as sending:
+                    updates = Updates(tree, session, request, partial(self._send, sending))
+                    self._following.add(updates)
                     with scope:
-                        await Updates(tree, session, request, partial(self._send, sending)).run()
+                        await updates.run()
+                    self._following.discard(updates)
         except AxlError as error:
             if answered:
                 raise
@@ -107,6 +111,9 @@ class Attachment:
     async def _reply(self, reply: bytes | Outcome) -> None:
         if isinstance(reply, Outcome):
             await reply.done.wait()
+            # A client that has its answer must find the effect in its own subscriptions.
+            for updates in list(self._following):
+                await updates.caught_up()
         await self._link.send(reply.frame if isinstance(reply, Outcome) else reply)
         self._slots.release()
 

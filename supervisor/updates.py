@@ -7,6 +7,7 @@ import anyio
 
 from ..protocol.base import encode
 from ..protocol.requests import Subscribe
+from ..protocol.tasks import Signal
 from ..protocol.wire import Progress, Update
 from . import lineage
 from .feed import Draft
@@ -35,8 +36,26 @@ class Updates:
         self._scope = f"{top.id}{'+' * request.lineage}"
         self._number = 0
         self._drafts: dict[str, _Sent] = {}
+        self._reached: int | None = None
+        self._moved = Signal()
 
     async def run(self) -> None:
+        try:
+            await self._follow()
+        finally:
+            self._reach(None)
+
+    async def caught_up(self) -> None:
+        """Until all that has happened so far was sent. A snapshot is not waited for."""
+        position = self._feed.position
+        while self._reached is not None and self._reached < position:
+            await self._moved.wait()
+
+    def _reach(self, position: int | None) -> None:
+        self._reached = position
+        self._moved.notify()
+
+    async def _follow(self) -> None:
         feed = self._feed
         position = feed.position_of(self._scope, self._request.cursor)
         owed, halted = True, feed.halted
@@ -45,10 +64,13 @@ class Updates:
             self._drafts = {session.id: _Sent(revision=-1) for session in self._watched()}
         while True:
             while position is None or not feed.holds(position):
+                self._reach(None)
                 position, owed = await self._snapshot(), True
+            self._reach(position)
             lines = [line for session, line in feed.since(position) if self._watches(session)]
             position, progress = feed.position, self._progress()
             if not (lines or progress or owed or halted != feed.halted):
+                self._reach(position)
                 await feed.changed.wait()
                 continue
             owed, halted = False, feed.halted
@@ -58,6 +80,7 @@ class Updates:
             await self._update(
                 last, progress=progress, halted=halted, cursor=feed.cursor(self._scope, position)
             )
+            self._reach(position)
             # Tokens are gathered for a moment. An event goes out at once.
             if progress and position == feed.position:
                 with anyio.move_on_after(_TOKEN_SECONDS):

@@ -1,4 +1,4 @@
-"""Long conversations against a server that refuses any request over its window, or with a broken tool pair."""
+"""Long conversations, against a server that refuses an overfull request or a broken tool pair."""
 
 import pytest
 

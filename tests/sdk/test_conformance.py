@@ -99,6 +99,19 @@ async def test_a_mutation_reaches_every_matching_subscription_and_no_other(axl, 
                 assert [event.type for event in apart.projection.events] == ["session_created"]
 
 
+async def test_a_clients_own_subscription_shows_a_request_once_it_is_answered(axl, transport):
+    axl.script({"root": [{"until_file": "never"}]})
+    async with (
+        axl.connect(transport) as client,
+        client.subscribe(root := (await client.create()).id) as watch,
+    ):
+        for _ in range(10):
+            await client.send(root, "Go.")
+            assert not watch.projection.settled
+            await client.interrupt(root)
+            assert watch.projection.settled
+
+
 async def test_a_reconnection_loses_and_doubles_nothing_and_needs_no_snapshot(axl, transport, tap, gate):
     async with axl.connect(transport) as one, axl.connect(tap) as two:
         root = await start(one)
