@@ -32,13 +32,25 @@ class Borders:
     async def adopt(self, window: str) -> None:
         """Border options that a person set on this very window stay as they are."""
         if window not in self._windows:
-            found = await self._tmux.run(*(("show-options", "-wqv", "-t", window, name) for name in _OPTIONS))
+            found = await self._options(window)
             # Our own values are what a killed host left behind.
             self._windows[window] = found in ([], list(_OPTIONS.values()))
             if self._windows[window]:
                 await self._tmux.run(
                     *(("set-option", "-w", "-t", window, *each) for each in _OPTIONS.items())
                 )
+
+    async def wipe(self, panes: Collection[str], windows: Collection[str]) -> None:
+        """Undo what a killed host left. It set options only on windows that had none of their own."""
+        commands: list[Command] = [
+            ("set-option", "-pqu", "-t", pane, name) for pane in panes for name in (_LABEL, _ALERT)
+        ]
+        for window in windows:
+            found = await self._options(window)
+            if _OPTIONS["pane-border-format"] in found:
+                ours = (name for name, value in _OPTIONS.items() if value in found)
+                commands += [("set-option", "-wqu", "-t", window, name) for name in ours]
+        await self._tmux.run(*commands)
 
     async def show(self, labels: Mapping[str, Label], windows: Collection[str]) -> None:
         """Label these panes, and give back every other pane and every other window."""
@@ -61,3 +73,6 @@ class Borders:
         """Forget what no longer exists: tmux could take a lost target for the current one."""
         self._labels = {pane: label for pane, label in self._labels.items() if pane in panes}
         self._windows = {window: ours for window, ours in self._windows.items() if window in windows}
+
+    async def _options(self, window: str) -> list[str]:
+        return await self._tmux.run(*(("show-options", "-wqv", "-t", window, name) for name in _OPTIONS))

@@ -72,8 +72,21 @@ class Tiles:
         self._borders.keep_only(self._panes, windows)
 
     async def claim(self) -> None:
+        """Only the elected host calls this, so whatever carries this tree's tag is a killed host's."""
         await self.survey()
-        await self._tmux.run(("set-option", "-p", "-t", self.root.id, ROOT_TAG, self._root))
+        lines = await self._tmux.run(("list-panes", "-a", "-F", f"#{{pane_id}} #{{=100:{ROOT_TAG}}}"))
+        roots = {pane: root for pane, _, root in (line.partition(" ") for line in lines) if root}
+        left = [
+            pane
+            for pane in self._panes.values()
+            if not pane.tag and (roots.get(pane.id) == self._root or (pane == self.root and pane.id in roots))
+        ]
+        shared = {p.window for p in self._panes.values() if p.tag and roots.get(p.id) != self._root}
+        await self._borders.wipe([pane.id for pane in left], {pane.window for pane in left} - shared)
+        await self._tmux.run(
+            *(("set-option", "-pqu", "-t", pane.id, ROOT_TAG) for pane in left),
+            ("set-option", "-p", "-t", self.root.id, ROOT_TAG, self._root),
+        )
 
     async def release(self) -> None:
         await self.survey()

@@ -103,6 +103,7 @@ class AxlApp(App[None], inherit_bindings=False):
             await super().on_event(event)
             return
         self.app_focus, self._last_key = True, anyio.current_time()
+        self.cockpit.turns.typed(self)
         await self.keyboard.press(press)
         self._paint_soon()
 
@@ -127,6 +128,7 @@ class AxlApp(App[None], inherit_bindings=False):
     def post_display_hook(self) -> None:
         # The terminal's own cursor and not a drawn one: tmux then shows it in the active pane only.
         prompt = self.seat.prompt
+        self.cockpit.turns.shown(self)
         if self._driver and self.is_running and prompt.is_attached and not self.seat.editing:
             x, y = prompt.cursor_screen_offset
             self._driver.write("\x1b[?25l" if self.seat.dialog else f"\x1b[{y + 1};{x + 1}H\x1b[?25h")
@@ -166,12 +168,14 @@ class AxlApp(App[None], inherit_bindings=False):
                     else cockpit.pulse
                 )
                 stamp = (id(view), view and view.revision, seat.revision, shared, tick)
-                began = time.process_time()
+                rest = _FOCUSED_SECONDS if watched else _UNFOCUSED_SECONDS
                 if stamp != painted:
                     painted = stamp
-                    self._paint_guarded()
-                rest = _FOCUSED_SECONDS if watched else _UNFOCUSED_SECONDS
-                await anyio.sleep(max(rest, min(5 * (time.process_time() - began), 2)))
+                    async with cockpit.turns.take():
+                        began = time.process_time()
+                        self._paint_guarded()
+                        rest = max(rest, min(5 * (time.process_time() - began), 2))
+                await anyio.sleep(rest)
                 with anyio.move_on_after(1 / ticks if moving else None):
                     await cockpit.until(lambda seen=revision: cockpit.revision != seen)
 

@@ -1,8 +1,9 @@
 """The widget that shows a frame's rows. It repaints only those that changed, and lets the mouse copy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
 from rich.console import Console
+from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 from textual import events
@@ -12,6 +13,14 @@ from textual.widget import Widget
 
 _Cell = tuple[int, int]
 """Row, then column."""
+
+
+class _Line(Strip):
+    """Textual's keeps itself in its own cache, and only a collection, which stalls typing, can free it."""
+
+    def divide(self, cuts: Iterable[int]) -> Sequence[Strip]:
+        cuts = list(cuts)
+        return [self] if cuts == [self.cell_length] else super().divide(cuts)
 
 
 class Canvas(Widget):
@@ -38,7 +47,7 @@ class Canvas(Widget):
 
     def render_lines(self, crop: Region) -> list[Strip]:
         # There is no border, padding or background to add, so Textual's styling pass is skipped.
-        return [self.render_line(y).crop_extend(crop.x, crop.right, Style.null()) for y in crop.line_range]
+        return [self.render_line(y).crop(crop.x, crop.right) for y in crop.line_range]
 
     def render_line(self, y: int) -> Strip:
         strip = self._strip(y)
@@ -68,9 +77,11 @@ class Canvas(Widget):
         self._pressed = self._dragged = None
 
     def _strip(self, y: int) -> Strip:
-        if y not in self._strips:
+        width, plain = self.size.width, Style.null()
+        if y not in self._strips or self._strips[y].cell_length != width:
             text = self._rows[y] if y < len(self._rows) else Text()
-            self._strips[y] = Strip(text.render(self._console_for_rows)).apply_style(Style.null())
+            line = [Segment(part, style or plain) for part, style, _ in text.render(self._console_for_rows)]
+            self._strips[y] = _Line(Segment.adjust_line_length(line, width, plain), width)
         return self._strips[y]
 
     def _span(self, y: int) -> tuple[int, int] | None:

@@ -13,10 +13,11 @@ from anyio.abc import TaskGroup
 from ...protocol.errors import DaemonStopping, Disconnected
 from ...protocol.tasks import Signal, background
 from ...sdk import AxlError, Client, Options, Projection, Subscription
-from .drawing.look import look_for
+from .drawing.look import look_for, theme_of
 from .keys import Keymap
 from .launch import Launch, Parting
 from .store import Store
+from .turns import Turns
 
 _TIDYING_SECONDS = 8
 
@@ -41,7 +42,7 @@ class Cockpit:
         self.launch, self.tasks, self.now = launch, tasks, now
         self.store = Store(launch.home, launch.env)
         self.keys = Keymap(launch.settings.keys)
-        self.look = look_for(launch.settings.theme, launch.env)
+        self.look = look_for(theme_of(launch.settings, launch.env), launch.env)
         self.folder = launch.options.cwd or os.getcwd()
         self.options = launch.options
         self.plan = launch.options.plan
@@ -60,6 +61,7 @@ class Cockpit:
         self.parting: Parting | None = None
         self.quitting = False
         self.last_key = -60.0
+        self.turns = Turns()
 
         self.changed = Signal()
         self.revision = 0
@@ -209,6 +211,7 @@ class Cockpit:
     async def _resume_after_crash(self, client: Client, projection: Projection) -> None:
         if any(view.state.pause and view.state.pause.reason == "crash" for view in projection.walk()):
             await client.resume(projection.top.id)
+            self.warn("The daemon was started again, and the work goes on.")
 
     def attempt(self, work: Callable[..., Awaitable[object]], *arguments: object) -> None:
         async def guarded() -> None:

@@ -12,9 +12,10 @@ from .completion import Completion
 from .dialogs import Choice, Finder, Picker, Press
 from .overview import Overview
 from .seat import Seat
+from .suspension import suspend
 
 _COMMAND = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)
-_EVERYWHERE = frozenset({"next", "previous", "root", "close", "zoom", "attention", "redraw"})
+_EVERYWHERE = frozenset({"next", "previous", "root", "close", "zoom", "attention", "redraw", "suspend"})
 
 
 class Keyboard:
@@ -98,6 +99,8 @@ class Keyboard:
                 transcript.top = (0, 0) if action == "top" else None
             case "redraw":
                 seat.app.refresh(layout=True)
+            case "suspend":
+                seat.start(suspend)
             case "help":
                 seat.start(table.show_help, "")
             case _:

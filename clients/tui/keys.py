@@ -29,6 +29,7 @@ DEFAULTS: Mapping[str, tuple[str, str]] = MappingProxyType(
         "top": ("ctrl+home", "The start of the transcript"),
         "bottom": ("ctrl+end", "The end of the transcript"),
         "redraw": ("ctrl+l", "Draw the screen again"),
+        "suspend": ("ctrl+z", "Go to the shell; `fg` comes back"),
         "help": ("f1", "This help (or ? on an empty prompt)"),
     }
 )

@@ -71,6 +71,8 @@ class Prompt(TextArea):
         if key == "backspace" and last and self.selection.is_empty and self.before_cursor.endswith(last):
             self.type("", over=len(last))
             return
+        if key == "ctrl+underscore":
+            self.undo()
         for binding in Binding.make_bindings(TextArea.BINDINGS):
             if binding.key == key:
                 await self.run_action(binding.action)

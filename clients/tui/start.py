@@ -1,6 +1,5 @@
 """Puts the parts together: the root's app first, then the daemon and the panes behind it."""
 
-import gc
 import signal
 import sys
 from collections.abc import AsyncGenerator
@@ -23,8 +22,6 @@ from .terminal import OwnTerminal
 
 
 async def run(launch: Launch) -> Parting:
-    # Otherwise every full collection walks all that was imported, and typing stutters meanwhile.
-    gc.freeze()
     # Each app swaps the streams while it runs, and they do not end in the order that they began.
     with redirect_stdout(sys.stdout), redirect_stderr(sys.stderr):
         async with assembled(launch, OwnTerminal) as app:

@@ -13,7 +13,8 @@ from typing import Literal
 from pydantic import ValidationError
 
 from ...protocol.base import Frozen, scrub
-from ...sdk import Home
+from ...protocol.settings import decode_text
+from ...sdk import AxlError, Home
 
 _HISTORY_ENTRIES = 1000
 _HISTORY_CHARACTERS = 100_000
@@ -69,6 +70,22 @@ class Store:
             with suppress(OSError):
                 self._draft_path(owner).unlink()
 
+    def keep_theme(self, name: str) -> None:
+        """In the person's own settings, whose comments and symbolic link stay."""
+        import tomlkit
+        from tomlkit.exceptions import TOMLKitError
+
+        try:
+            self._prepare()
+            path = Path(os.path.realpath(self._home.config))
+            config = tomlkit.parse(decode_text(path.read_bytes()) if path.exists() else "")
+            config["theme"] = name
+            _write(path, config.as_string().encode())
+        except (OSError, TOMLKitError) as error:
+            raise AxlError(
+                f"The theme lasts until you leave: cannot change {self._home.config}: {error}"
+            ) from error
+
     def report(self, text: str) -> Path:
         """Keep the traceback of a fault in the TUI itself."""
         path = self._folder / "fault.log"
@@ -90,13 +107,17 @@ class Store:
     def _replace(self, path: Path, data: bytes) -> None:
         with suppress(OSError):
             self._prepare()
-            descriptor, name = tempfile.mkstemp(dir=self._folder)
-            try:
-                with open(descriptor, "wb") as file:
-                    file.write(data)
-                os.replace(name, path)
-            finally:
-                Path(name).unlink(missing_ok=True)
+            _write(path, data)
+
+
+def _write(path: Path, data: bytes) -> None:
+    descriptor, name = tempfile.mkstemp(dir=path.parent)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+        os.replace(name, path)
+    finally:
+        Path(name).unlink(missing_ok=True)
 
 
 def _private(path: str, flags: int) -> int:

@@ -34,6 +34,14 @@ class OwnTerminal(LinuxDriver):
         super().__init__(app, **options)  # pyright: ignore[reportUnknownMemberType]
         self._file: Any = _Output()
 
+    def _get_terminal_size(self) -> tuple[int, int]:
+        """Textual prefers COLUMNS and LINES, which follow neither a resize nor a move into a pane."""
+        with suppress(OSError):
+            columns, lines = os.get_terminal_size(self._file.fileno())
+            if columns and lines:
+                return columns, lines
+        return super()._get_terminal_size()
+
     def run_input_thread(self) -> None:
         parser, decoder = XTermParser(), getincrementaldecoder("utf-8")(errors="replace")
         recent = 0

@@ -48,6 +48,8 @@ def test_a_conversation_is_typed_detached_from_and_attached_to_again(axl, tmux):
     again = tmux.start(axl, "attach", session)
     tmux.wait_for(again, "[/path] [red]日本語")
     tmux.wait_for(again, "Ask anything")
+    tmux.keys(again, "C-z")
+    tmux.wait_for(again, "no shell here")
     tmux.keys(again, "C-c", "C-c")
     tmux.wait_for(again, "[exit 0]")
 
@@ -80,6 +82,8 @@ def test_panes_are_steered_approved_in_edited_in_and_closed_by_quit(own_axl, tmu
     tmux.wait_for(child, "queued")
     assert own_axl.log(child.session)[-1]["message"]["text"] == "turn left"
 
+    tmux.keys(child, "C-z")
+    tmux.wait_for(child, "would freeze")
     tmux.keys(child, "M-x")
     eventually(lambda: not tmux.children())
     say(tmux, root, "/subagents focus scout")
@@ -120,3 +124,21 @@ def test_a_closed_terminal_leaves_no_process_and_keeps_the_draft(axl, tmux, hang
         process.kill()
     assert not any(alive(each.pid) for each in below)
     tmux.wait_for(tmux.start(axl), "half a thought")
+
+
+def test_ctrl_z_goes_to_the_shell_and_fg_comes_back_at_the_terminals_true_size(axl, tmux):
+    axl.script({"root": [{"text": "Hello."}]})
+    pane = tmux.run("bash", "--norc", size=(80, 24), env=axl.env | {"PS1": "shell$ "}, cwd=axl.project)
+    say(tmux, pane, "set -b; COLUMNS=200 LINES=60 sh -c 'axl; echo left'")
+    assert "Axl" in tmux.wait_for(pane, "Ask anything")
+    tmux.keys(pane, "d", "r", "a", "f", "t", "C-z")
+    tmux.wait_for(pane, "Stopped")
+    assert tmux.show(pane, "#{alternate_on} #{cursor_flag} #{mouse_any_flag}") == "0 1 0"
+    say(tmux, pane, "bg")
+    eventually(lambda: tmux.capture(pane).count("Stopped") == 2)
+    say(tmux, pane, "fg")
+    tmux.wait_for(pane, "❯ draft")
+    tmux.type(pane, " again")
+    tmux.wait_for(pane, "❯ draft again")
+    tmux.keys(pane, "C-c", "C-c", "C-c")
+    tmux.wait_for(pane, "left\nshell$")

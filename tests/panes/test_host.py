@@ -177,6 +177,29 @@ async def test_border_options_set_on_the_window_itself_are_kept(scene):
     assert scene.tmux.options(scene.root) == before
 
 
+@pytest.mark.parametrize("elsewhere", [False, True], ids=["in the same pane", "in another window"])
+async def test_the_next_host_clears_what_a_killed_one_left(stage, binary, elsewhere):
+    scene = stage(binary=binary)
+    tmux, before = scene.tmux, scene.tmux.options(scene.root)
+    async with scene.showing("a"):
+        await scene.until(lambda: tmux.show(scene.root, "#{@axl_label}"))
+        left = [
+            (scope, name, tmux("show-options", scope, "-v", "-t", scene.root, name))
+            for scope in ("-w", "-p")
+            for name in (
+                line.split()[0] for line in tmux("show-options", scope, "-t", scene.root).splitlines()
+            )
+        ]
+    for scope, name, value in left:
+        tmux("set-option", scope, "-t", scene.root, name, value)
+    assert tmux.show(scene.root, "#{pane-border-status}") == "top"
+    # Another tree in the same pane, or the same tree in another.
+    successor = stage(tmux=tmux) if elsewhere else stage(tmux=tmux, root=scene.root, prefix="other")
+    async with successor.showing():
+        assert tmux.show(scene.root, "#{pane-border-status}") == "off"
+    assert tmux.options(scene.root) == before
+
+
 async def test_keys_pastes_and_clicks_reach_only_their_own_pane(scene):
     def heard(kind):
         return [event for event in scene.app("a").heard if isinstance(event, kind)]

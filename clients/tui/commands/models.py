@@ -48,11 +48,8 @@ async def set_up(seat: Seat) -> bool:
         if isinstance(chosen, str):
             seat.cockpit.leave(Parting(demo=True))
             return False
-        try:
-            if await _log_in(seat, chosen):
-                return True
-        except AxlError as error:
-            seat.tell(str(error), "error")
+        if await _log_in(seat, chosen):
+            return True
     if offers.current is None:
         seat.tell("No model is set up. /login comes back here.")
     return False
@@ -67,26 +64,36 @@ def _state(provider: ProviderOffer) -> str:
 
 
 async def _log_in(seat: Seat, provider: ProviderOffer) -> bool:
-    cockpit, base_url, model, key = seat.cockpit, None, None, ""
-    if provider.name == _OWN_SERVER:
-        base_url = await seat.ask(Field("The server's URL", "For example http://localhost:8000/v1"))
-        model = base_url and await seat.ask(Field("The model's name", "As that server knows it."))
-        if not model:
+    """After a failed test it asks again, with all but the key filled in."""
+    base_url, model, key = None, None, ""
+    while True:
+        if provider.name == _OWN_SERVER:
+            example = "For example http://localhost:8000/v1"
+            base_url = await seat.ask(Field("The server's URL", example, text=base_url or ""))
+            model = base_url and await seat.ask(
+                Field("The model's name", "As that server knows it.", text=model or "")
+            )
+            if not model:
+                return False
+            key = await seat.ask(Field("Its key", "Leave it empty if the server needs none.", secret=True))
+        elif provider.key_variable:
+            about = "Paste it here." + (
+                " Leave it empty to keep the one that was found." if provider.ready else ""
+            )
+            key = await seat.ask(Field(f"Your {provider.label} key", about, secret=True))
+            key = key if key or provider.ready else None
+        if key is None:
             return False
-        key = await seat.ask(Field("Its key", "Leave it empty if the server needs none.", secret=True))
-    elif provider.key_variable:
-        about = "Paste it here." + (
-            " Leave it empty to keep the one that was found." if provider.ready else ""
-        )
-        key = await seat.ask(Field(f"Your {provider.label} key", about, secret=True))
-        key = key if key or provider.ready else None
-    if key is None:
-        return False
-    client = await cockpit.client()
-    with seat.busy("Testing it with one small request"):
-        done = await client.login(provider.name, key=key or None, base_url=base_url, model=model)
-    await _use(seat, done.model)
-    return True
+        client = await seat.cockpit.client()
+        try:
+            with seat.busy("Testing it with one small request"):
+                done = await client.login(provider.name, key=key or None, base_url=base_url, model=model)
+            await _use(seat, done.model)
+            return True
+        except AxlError as error:
+            seat.tell(str(error), "error")
+            if not (base_url or provider.key_variable):
+                return False
 
 
 async def model(seat: Seat, name: str) -> None:

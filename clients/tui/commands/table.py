@@ -45,6 +45,7 @@ async def show_help(seat: Seat, _: str) -> None:
             ("@", "Complete a file's name", ""),
             ("!COMMAND", "Run it yourself; the model sees the output", ""),
             ("↑ ↓", "Take back a queued message; earlier prompts", ""),
+            ("Ctrl+_", "Undo an edit", ""),
             ("Mouse", "Scroll; click to unfold; drag to copy", ""),
         ],
         "Commands": [(each.synopsis, each.summary, "") for each in offered(seat.cockpit)],

@@ -1,5 +1,6 @@
 """The set-up around a session: trust, health, the theme, and every tree's inbox."""
 
+import anyio.to_thread
 from rich.text import Text
 
 from ....protocol.errors import InvalidRequest
@@ -80,4 +81,8 @@ async def theme(seat: Seat, name: str) -> None:
         raise InvalidRequest(f"There is no theme {name!r}. Choose dark or light.")
     cockpit.look = look_for(name, cockpit.launch.env)
     cockpit.touch()
-    seat.tell(f'To keep it, put theme = "{name}" in {cockpit.launch.home.config}.')
+    await anyio.to_thread.run_sync(cockpit.store.keep_theme, name)
+    if cockpit.launch.env.get("AXL_THEME", name) not in (name, ""):
+        seat.tell(f"The {name} theme is saved, but AXL_THEME overrides it at the next start.", "warning")
+    else:
+        seat.tell(f"The {name} theme is saved.")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import starmap
 
 from rich.style import Style
 from rich.text import Text
@@ -63,10 +64,8 @@ def header(scene: Scene) -> Text:
         (above[-1:], facts[:0]),
         (above[:0], facts[:0]),
     ]
-    options = [sides(*each) for each in tries]
-    left, right = next(
-        (pair for pair in options if pair[0].cell_len + pair[1].cell_len < scene.width), options[-1]
-    )
+    fitting = (pair for pair in starmap(sides, tries) if pair[0].cell_len + pair[1].cell_len < scene.width)
+    left, right = next(fitting, None) or sides(*tries[-1])
     return banded(spread(left, right, scene.width), scene.width, look.band)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from rich.style import Style
 
+from ....protocol.settings import Settings
 from ....protocol.state import Status
 
 
@@ -22,7 +23,8 @@ class Look:
     added: Style
     removed: Style
     band: Style
-    """The background of a person's message and of a selected row."""
+    """The background of a person's message and of a selected row. It has an ink of its own, since the
+    terminal's may be meant for the other theme."""
     bold: Style = Style(bold=True)  # noqa: RUF009
 
     def status(self, status: Status) -> Style:
@@ -54,7 +56,7 @@ _PALETTES = {
     "name": ("#87d7d7", "#005f87"),
     "added": ("#afd7af on #16301f", "#005f00 on #dcf5e0"),
     "removed": ("#ffafaf on #3a1c20", "#870000 on #fde3e3"),
-    "band": ("on #303030", "on #eeeeee"),
+    "band": ("#e4e4e4 on #303030", "#1c1c1c on #eeeeee"),
 }
 _COLOURLESS = {"dim": "dim", "faint": "dim", "bad": "bold", "warn": "bold", "removed": "dim"}
 # Among 256 colours, the nearest to a faint tint is a glaring one.
@@ -62,6 +64,12 @@ _FEW_COLOURS = {
     "added": ("#87d787 on #262626", "#005f00 on #d7ffd7"),
     "removed": ("#ff8787 on #262626", "#870000 on #ffd7d7"),
 }
+
+
+def theme_of(settings: Settings, env: Mapping[str, str]) -> str:
+    """With none set, some terminals say in COLORFGBG that their background is white."""
+    white = env.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15")
+    return "light" if white and "theme" not in settings.model_fields_set else settings.theme
 
 
 def look_for(theme: str, env: Mapping[str, str]) -> Look:

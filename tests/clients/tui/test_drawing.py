@@ -5,12 +5,13 @@ from rich.text import Text
 
 from axl.clients.tui.drawing.code import diff_counts, diff_rows
 from axl.clients.tui.drawing.entries import Sheet
-from axl.clients.tui.drawing.look import look_for
+from axl.clients.tui.drawing.look import look_for, theme_of
 from axl.clients.tui.drawing.markdown import MarkdownStream, markdown_rows
 from axl.clients.tui.drawing.rows import wrap
 from axl.clients.tui.drawing.transcript import Transcript
 from axl.protocol import events as ev
 from axl.protocol.content import PlanStep, Reasoning, ToolResult
+from axl.protocol.settings import Settings
 from support import scenes
 from support.tui import showing
 
@@ -119,6 +120,21 @@ def test_code_is_highlighted_and_diff_lines_are_marked_by_sign_and_colour():
     assert plain(rows) == ["x.sql", "7 - -- a comment", "7 + ++ more"]
     assert diff_counts(patch) == (1, 1)
     assert LOOK.added in [span.style for span in rows[2].spans]
+
+
+def test_a_white_terminal_gets_the_light_theme_unless_one_is_set():
+    white = {"COLORFGBG": "0;default;15"}
+    assert theme_of(Settings(), white) == "light"
+    assert theme_of(Settings(theme="dark"), white) == theme_of(Settings(), {"COLORFGBG": "15;0"}) == "dark"
+
+
+@pytest.mark.parametrize("theme", ["dark", "light"])
+async def test_text_on_a_coloured_ground_never_has_the_terminals_own_ink(theme, tmp_path):
+    async with showing(scenes.team(blocked=True), tmp_path, theme=theme) as terminal:
+        await terminal.sees("payments needs approval")
+        styles = [each.style for strip in terminal.strips for each in strip if each.text.strip()]
+    banded = [style for style in styles if style and style.bgcolor and not style.bgcolor.is_default]
+    assert banded and all(style.color and not style.color.is_default for style in banded)
 
 
 async def test_no_color_draws_none_and_the_themes_differ(tmp_path):

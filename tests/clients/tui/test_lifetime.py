@@ -25,15 +25,16 @@ async def test_the_first_run_tests_a_key_keeps_it_out_of_sight_and_sends_the_wai
         terminal.press("escape")
         await terminal.sees("/login comes back here")
         terminal.enter("my first message")
+        await terminal.sees("OpenAI-compatible")
+        terminal.press(next(line for line in terminal.text.split("\n") if "OpenAI-compatible" in line)[2])
         for key, outcome in (("sk-wrong-0123456789abcdef", "✗"), (provider.key, "Done.")):
-            await terminal.sees("OpenAI-compatible")
-            terminal.press(next(line for line in terminal.text.split("\n") if "OpenAI-compatible" in line)[2])
             for title, text in (
                 ("The server's URL", f"{provider.url}/v1"),
                 ("The model's name", "local-model"),
             ):
                 await terminal.sees(title)
-                terminal.enter(text)
+                # The second try has them filled in.
+                terminal.enter("" if key == provider.key else text)
             await terminal.sees("Its key")
             terminal.paste(key + "\n")
             await terminal.sees("•" * len(key))
@@ -65,6 +66,7 @@ async def test_a_watched_tree_goes_on_after_a_crash_and_an_unwatched_one_waits_t
         await anyio.to_thread.run_sync(own_axl.kill)
         await terminal.until(lambda: continued(root) == 1)
         await terminal.ends("running")
+        await terminal.sees("started again")
     own_axl.kill()
     (own_axl.folder / "go").touch()
     async with running(own_axl, connect=connect, session=root) as terminal:

@@ -6,6 +6,7 @@ import pytest
 
 from axl.clients.tui.keys import Keymap
 from axl.clients.tui.store import Store
+from axl.protocol.settings import read_layers
 from axl.sdk import Home
 from support import scenes
 from support.tui import showing
@@ -133,3 +134,28 @@ def test_history_is_bounded_and_an_unwritable_home_is_no_error(tmp_path):
     broken.remember("x")
     broken.keep_draft("a", "x")
     assert (broken.history(), broken.draft("a")) == ([], "")
+
+
+async def test_an_edit_can_be_undone(tmp_path):
+    async with showing(None, tmp_path) as terminal:
+        terminal.press(*"keep this", "ctrl+u", "ctrl+underscore")
+        await terminal.settled()
+        assert terminal.draft == "keep this"
+
+
+async def test_the_theme_is_saved_among_the_persons_own_settings(tmp_path):
+    home, own = Home(tmp_path / "home"), tmp_path / "dotfiles.toml"
+    home.path.mkdir()
+    home.config.symlink_to(own)
+    own.write_text('# mine\nmodel = "m"\n\n[keys]\nnext = "f2"\n')
+    async with showing(None, home.path) as terminal:
+        terminal.enter("/theme light")
+        await terminal.sees("The light theme is saved")
+        settings = read_layers(home, tmp_path, {}).merged()
+        assert (settings.theme, settings.model, settings.keys) == ("light", "m", {"next": "f2"})
+        assert own.read_text().startswith("# mine\n") and home.config.is_symlink()
+
+        own.write_text("not = = TOML")
+        terminal.enter("/theme dark")
+        await terminal.sees("lasts until you leave")
+        assert own.read_text() == "not = = TOML"
