@@ -4,8 +4,8 @@ import json
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..protocol.content import Reasoning, Text, ToolCall
-from ..protocol.events import AnyEvent, Compacted, HandedOver
+from ..protocol.content import Reasoning, ResultKey, Text, ToolCall
+from ..protocol.events import AnyEvent, ChildMerged, Compacted, HandedOver, MessageQueued, ResultReceived
 from .models.port import AssistantTurn, ContextOverflow, ModelRequest, Reply, ToolTurn, Turn, UserTurn
 from .prompt import template
 from .request import Conversation, Exchange, clip, conversation, exchange_turns
@@ -59,6 +59,26 @@ def result_share(texts: Sequence[str], free_tokens: int) -> int | None:
     if size <= max(room, 0):
         return None
     return _share(texts, room * sum(map(len, texts)) / size)
+
+
+def still_needed(events: Sequence[AnyEvent]) -> list[AnyEvent]:
+    """They make the same conversation as all of `events`, at a cost that does not grow with its age."""
+    compacted = next((event for event in reversed(events) if isinstance(event, Compacted)), None)
+    start = compacted.keep_from if compacted else 0
+    read = {key for e in events if isinstance(e, HandedOver) and e.seq < start for key in e.results}
+
+    def needed(event: AnyEvent) -> bool:
+        match event:
+            case HandedOver():
+                return bool(event.messages)
+            case ResultReceived():
+                return ResultKey(child=event.child, run=event.result.run) not in read
+            case ChildMerged():
+                return event.key not in read
+            case _:
+                return isinstance(event, MessageQueued) or event is compacted
+
+    return [event for event in events if event.seq >= start or needed(event)]
 
 
 def fitted(events: Iterable[AnyEvent], window: Window, *, mail_too: bool) -> Conversation:

@@ -40,6 +40,8 @@ class Speaker:
     def __init__(self, line: Line) -> None:
         self._line = line
         self._learned: dict[ModelChoice | None, int] = {}
+        self._events: list[AnyEvent] = []
+        self._seen = 0
 
     async def reply(self) -> None:
         """Get the model's next reply, and record it."""
@@ -96,8 +98,13 @@ class Speaker:
         return await context.compact(self._talk(window), window, keep_tokens, ask, record)
 
     def _talk(self, window: Window) -> Conversation:
+        new = self._line.history[self._seen :]
+        self._seen += len(new)
+        self._events += new
+        if any(isinstance(event, Compacted) for event in new):
+            self._events = context.still_needed(self._events)
         learned = self._line.state.spec.model in self._learned
-        return context.fitted(self._line.history, window, mail_too=learned)
+        return context.fitted(self._events, window, mail_too=learned)
 
     async def _window(self) -> Window:
         window = await self._line.window()

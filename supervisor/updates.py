@@ -28,6 +28,9 @@ class _Sent:
     thoughts: int = 0
 
 
+_NOTHING = _Sent()
+
+
 class Updates:
     def __init__(
         self, tree: Tree, top: Session, request: Subscribe, send: Callable[[bytes], Awaitable[None]]
@@ -125,13 +128,16 @@ class Updates:
         await self._send(encode(update).replace(b'"events":[]', b'"events":[%b]' % b",".join(lines), 1))
 
     def _progress(self) -> tuple[Progress, ...]:
-        changed = (self._advance(session.id, session.draft) for session in self._watched())
-        return tuple(progress for progress in changed if progress)
+        # This runs for each update, and nearly all of an old tree's sessions are long finished.
+        changed = [
+            self._advance(key, session.draft)
+            for key, session in self._tree.sessions.items()
+            if session.draft.revision != self._drafts.get(key, _NOTHING).revision and self._watches(key)
+        ]
+        return tuple(changed)
 
-    def _advance(self, session: str, draft: Draft) -> Progress | None:
-        sent = self._drafts.get(session) or _Sent()
-        if sent.revision == draft.revision:
-            return None
+    def _advance(self, session: str, draft: Draft) -> Progress:
+        sent = self._drafts.get(session, _NOTHING)
         self._drafts[session] = _Sent(draft.revision, draft.restarts, len(draft.texts), len(draft.thoughts))
         restart = sent.restarts != draft.restarts
         return Progress(
