@@ -106,7 +106,7 @@ class SessionState:
             case ev.SessionCreated() | ev.SessionConfigured():
                 self.spec = event.spec
             case ev.SessionDisposed():
-                self.disposed = True
+                self.disposed, self.live, self.pause = True, False, None
                 self.messages.clear()
             case ev.PromptOpened():
                 self.prompt = event

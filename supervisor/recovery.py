@@ -33,9 +33,8 @@ async def restore(tree: Tree, root: Stored, known: Iterable[str]) -> None:
     with suppress(StorageFailed):
         async with tree.transaction():
             for session in tree.sessions.values():
-                # A message and the run that it starts are one write, which can be torn between them.
-                torn = any(isinstance(last, ev.MessageQueued) for last in logs[session.id].events[-1:])
-                if torn and (session.state.run or session is tree.root):
+                # A child's first run is opened by `_complete`.
+                if _at_work(logs[session.id]) and (session.state.run or session is tree.root):
                     await tree.reopen(session)
                 if damage := logs[session.id].damage:
                     await session.commit(ev.Notice(text=damage))
@@ -58,8 +57,14 @@ async def suspend(tree: Tree, reason: ev.PauseReason, logs: dict[str, Stored] | 
 
 
 def _fold(tree: Tree, session: Session, logs: dict[str, Stored]) -> None:
+    state = session.state
+    # A lost line may have been the record that a call began.
     for event in logs[session.id].events:
-        session.state.apply(event)
+        if event.seq > state.seq + 1:
+            state.started_calls.update(state.open_calls)
+        state.apply(event)
+    if logs[session.id].damage:
+        state.started_calls.update(state.open_calls)
     specs = {child: spawned.spec for child, spawned in session.state.children.items()}
     for log in logs.values():
         match log.events[:1]:
@@ -101,6 +106,16 @@ async def _pause(session: Session, reason: ev.PauseReason, since: datetime | Non
     if session.state.pause is None or session.state.pause.reason == "quota":
         events.append(ev.RunPaused(reason=reason, detail=f"{_WHY[reason]}.", since=since))
     await session.commit(*events)
+
+
+def _at_work(log: Stored) -> bool:
+    """By the log's end, since the line that opened the run may have been torn off or damaged."""
+    for event in reversed(log.events):
+        if isinstance(event, ev.RunFinished | ev.SessionDisposed):
+            break
+        if isinstance(event, ev.MessageQueued | ev.HandedOver | ev.ModelReplied | ev.RunPaused):
+            return True
+    return False
 
 
 def _spawned(log: Stored) -> list[str]:

@@ -117,7 +117,10 @@ class Runner:
     async def _wait_for_children(self) -> None:
         while self.state.waiting:
             async with self._tree.transaction():
-                if not (self.state.waiting and lineage.has_live_children(self._session)):
+                if self.state.waiting and not lineage.has_live_children(self._session):
+                    # The run that it waited for was lost with a damaged line.
+                    await self.record(ev.HandedOver())
+                if not self.state.waiting:
                     return
             await self._session.changed.wait()
 
