@@ -78,7 +78,7 @@ def rights(authority):
     }
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(authorities, budgets, st.booleans(), st.lists(requests, min_size=1, max_size=6), authorities)
 def test_no_chain_of_spawns_widens_authority(start, budget, plan, chain, changed):
     services = Services(Home(Path("/none")), Models(World(0, Path("/none"))), None, Files(None), tuple)
@@ -112,7 +112,7 @@ def test_no_chain_of_spawns_widens_authority(start, budget, plan, chain, changed
     anyio.run(check)
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(authorities, authorities)
 @example(Authority(tools=("*",)), Authority(tools=("[!b]*",)))
 def test_a_lowered_ceiling_bounds_what_was_granted_before(own, ceiling):

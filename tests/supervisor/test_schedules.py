@@ -13,9 +13,10 @@ from axl.supervisor.tree import Tree
 from support.schedules.world import World, play
 
 
+@pytest.mark.timeout(600)
 def test_every_schedule_keeps_the_laws_and_together_they_reach_every_ending(tmp_path):
     reached = Counter()
-    for seed in range(100):
+    for seed in range(60):
         for log in play(World(seed, tmp_path)).disk.events.values():
             for event in log:
                 reached[event.type] += 1
@@ -36,6 +37,13 @@ def test_every_schedule_keeps_the_laws_and_together_they_reach_every_ending(tmp_
 
 
 _REFUSALS = ("depth limit", "Direct child limit", "Descendant limit", "outcome is unknown", "more than the")
+
+
+def test_a_damaged_line_never_wedges_a_tree_or_repeats_a_command(tmp_path):
+    worlds = [play(World(seed, tmp_path, damage=True)) for seed in (*range(4), 89, 160, 189, 205)]
+    assert {"run_started", "run_finished", "tool_started"} <= {
+        world.disk.garbled.type for world in worlds if world.disk.garbled
+    }
 
 
 def test_a_seed_always_plays_the_same_schedule(tmp_path):

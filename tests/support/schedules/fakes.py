@@ -32,6 +32,15 @@ class Disk:
         self.events = defaultdict(list)
         self.full_in = None
         """Appends until the disk is full. At 0 it is."""
+        self.garbled = None
+        self.untold = {}
+
+    def garble(self, chance):
+        """Lose one line, as `FileLogs` does with a damaged one. A header restores the first."""
+        log = chance.choice(list(self.events.values()))
+        if len(log) > 1:
+            self.garbled = log.pop(chance.randrange(chance.choice((1, max(1, len(log) - 4))), len(log)))
+            self.untold[self.garbled.session] = f"A line was damaged: {self.garbled.type}."
 
 
 class MemoryLogs:
@@ -66,7 +75,8 @@ class MemoryLogs:
 
     async def read(self, session, *, mend=False):
         await anyio.sleep(0)
-        return Stored(list(self._disk.events.get(session, ())), [])
+        damage = self._disk.untold.pop(session, None) if mend else None
+        return Stored(list(self._disk.events.get(session, ())), [], damage)
 
 
 class Models:

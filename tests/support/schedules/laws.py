@@ -51,7 +51,7 @@ def has_stopped(session, *, disposed):
 def between_transactions(tree, disk):
     for session in tree.sessions.values():
         state, name = session.state, session.spec.name
-        stored = disk.events.get(session.id, [])[: state.seq]
+        stored = [event for event in disk.events.get(session.id, ()) if event.seq <= state.seq]
         assert session.history in (None, stored), f"the history of {name} is not its log"
         if tree.feed.halted:
             continue
@@ -60,6 +60,9 @@ def between_transactions(tree, disk):
             assert not state.disposed, f"{name} is disposed but live"
             assert session.runner or state.pause or tree.closing, f"nothing runs {name}"
             assert not state.pause or tree.root.state.pause, f"{name} is paused in a tree at work"
+        if session.parent and state.started and state.started.resumed:
+            unread = [key.run for key in session.parent.state.results if key.child == session.id]
+            assert state.run - 1 not in unread, f"{name} was resumed, but is still said to have stopped"
         if state.status == "waiting":
             assert any(child.state.live for child in session.children), f"{name} waits for nobody"
 
@@ -90,6 +93,17 @@ def at_the_end(world):
         for turn in request.turns if request.purpose == "step" else ():
             if isinstance(turn, UserTurn) and (found := _FRAME.match(turn.text)):
                 assert found[2] == "/".join((*request.agent, found[1])) or "From " in found[0], found[0]
+
+
+def despite_damage(world):
+    """A lost line costs what it said, and no more."""
+    between_transactions(world.tree, world.disk)
+    assert set(world.disk.events) == set(world.tree.sessions), "a log belongs to no session"
+    assert set(world.toolkits.runs.values()) <= {1}, "a command ran twice"
+    for events in world.disk.events.values():
+        assert all(e.result.reason != "internal" for e in _of(ev.RunFinished, events)), "an internal fault"
+        handed = [key for event in _of(ev.HandedOver, events) for key in event.results]
+        assert len(handed) == len(set(handed)), "a result was handed over twice"
 
 
 def _of(kind, events):

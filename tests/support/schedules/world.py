@@ -15,7 +15,7 @@ from axl.protocol.errors import AxlError, StorageFailed
 from axl.protocol.home import Home
 from axl.protocol.requests import Options, Send, Spawn
 from axl.protocol.spec import ChildRequest
-from axl.supervisor import recovery
+from axl.supervisor import lineage, recovery
 from axl.supervisor.files import Files
 from axl.supervisor.runner import supervise
 from axl.supervisor.services import Services
@@ -53,7 +53,7 @@ def play(world, scene=None):
         clock = trio.testing.MockClock(autojump_threshold=0)
         anyio.run(world.play, scene or World.act_at_random, backend="trio", backend_options={"clock": clock})
     except BaseException as error:
-        error.add_note(f"Repeat it with `scripts/schedules --seed {world.seed}`.")
+        error.add_note(f"Repeat it with `scripts/schedules --seed {world.seed}{' --damage' * world.damage}`.")
         raise
     finally:
         scheduler._ALLOW_DETERMINISTIC_SCHEDULING = before
@@ -61,8 +61,8 @@ def play(world, scene=None):
 
 
 class World:
-    def __init__(self, seed, folder):
-        self.seed, self.restarts = seed, 0
+    def __init__(self, seed, folder, *, damage=False):
+        self.seed, self.damage, self.restarts = seed, damage, 0
         self.chance = chance = random.Random(seed)
         self.serial = itertools.count(1).__next__
         self.disk, self.toolkits = fakes.Disk(), fakes.Toolkits(self)
@@ -94,13 +94,14 @@ class World:
             states = {session.spec.name: session.state.status for session in self.tree.sessions.values()}
             assert not patience.cancelled_caught, f"the tree never settled: {states}"
             assert not self.broken, self.broken
-            laws.at_the_end(self)
-            live = {key: session.state for key, session in self.tree.sessions.items()}
-            self.logs.die()
-            await self.up()
-            assert {key: s.state for key, s in self.tree.sessions.items()} == live, (
-                "a restart changed the state"
-            )
+            if self.damage:
+                laws.despite_damage(self)
+            else:
+                laws.at_the_end(self)
+                live = [session.state for session in lineage.walk(self.tree.root)]
+                self.logs.die()
+                await self.up()
+                assert [s.state for s in lineage.walk(self.tree.root)] == live, "a restart changed the state"
             tasks.cancel_scope.cancel()
 
     async def act_at_random(self):
@@ -149,7 +150,8 @@ class World:
             await anyio.sleep(0.5)
 
     def before_append(self):
-        self._judge(laws.caps_hold, self.tree, self.caps)
+        if not self.disk.garbled:
+            self._judge(laws.caps_hold, self.tree, self.caps)
 
     def before_command(self, desk):
         self._judge(laws.command_is_allowed, self.tree, desk)
@@ -169,8 +171,12 @@ class World:
             async with anyio.create_task_group() as self._tasks:
                 run = partial(supervise, self._services)
                 self.tree = Tree(self._spec, self.logs, self.now, self._tasks, run)
+                if life and self.damage and not self.disk.garbled:
+                    self.disk.garble(self.chance)
                 if life:
-                    await recovery.restore(self.tree, await self.logs.read("root"), list(self.disk.events))
+                    await recovery.restore(
+                        self.tree, await self.logs.read("root", mend=True), list(self.disk.events)
+                    )
                     self.restarts += 1
                 else:
                     await self.tree.root.commit(ev.SessionCreated(spec=self._spec))
@@ -191,6 +197,8 @@ class World:
     async def _settle(self):
         """With no more faults, one resume is enough, and a tree that is not paused needs none."""
         self._calm = True
+        if self.damage and not self.restarts:
+            self.logs.die()
         await self.up()
         self.logs.crash_in = self.disk.full_in = None
         while self._unanswered or self.tree.closing:
