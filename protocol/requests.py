@@ -152,6 +152,8 @@ class AnswerQuestion(Strict):
 class GetDiff(Strict):
     method: Literal["diff"] = "diff"
     session: str
+    exact: bool = False
+    """For `git apply` rather than for reading: the patch holds binary files too."""
 
 
 class Merge(Strict):

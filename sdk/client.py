@@ -180,9 +180,9 @@ class Client:
     async def answer(self, approval: str, text: str) -> None:
         await self._call(requests.AnswerQuestion(approval=approval, text=text), reports.Done)
 
-    async def diff(self, session: str) -> reports.Diff:
+    async def diff(self, session: str, *, exact: bool = False) -> reports.Diff:
         """A worktree child's unmerged changes."""
-        return await self._call(requests.GetDiff(session=session), reports.Diff)
+        return await self._call(requests.GetDiff(session=session, exact=exact), reports.Diff)
 
     async def merge(self, session: str) -> reports.Merged:
         return await self._call(requests.Merge(session=session), reports.Merged)

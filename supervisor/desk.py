@@ -7,6 +7,7 @@ from pathlib import Path
 from ..agents.models.port import Listener
 from ..agents.tools.kit import Toolkit
 from ..agents.tools.port import Action, Place
+from ..policies.repository import real
 from ..protocol import events as ev
 from ..protocol.content import Approval, PlanStep, ToolResult
 from ..protocol.spec import Authority, Mode
@@ -100,7 +101,9 @@ class SessionDesk:
             await session.commit(ev.ToolStarted(call=call))
         # A person's own command is the person's change, which undo must leave alone.
         by_agent = call is not None or (session.state.answered and session.state.live)
-        if action.risk == "read" or self.authority.access == "read" or not by_agent:
+        scratch = real(self._services.home.path / "scratch")
+        temporary = action.paths and all(path.is_relative_to(scratch) for path in action.paths)
+        if action.risk == "read" or self.authority.access == "read" or not by_agent or temporary:
             return await action.run()
         async with self._services.files.watch(
             self._tree, session, action.paths if action.risk == "write" else ()

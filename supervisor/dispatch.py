@@ -105,7 +105,7 @@ class Dispatch:
                 case requests.FindFiles():
                     return reports.Paths(paths=await complete_path(Path(session.spec.cwd), request.query))
                 case requests.GetDiff():
-                    return await files.diff(session)
+                    return await files.diff(session, exact=request.exact)
                 case requests.Merge():
                     return await files.merge(session)
                 case requests.Undo():

@@ -87,9 +87,9 @@ class Files:
                 except AxlError as error:
                     await parent.commit(ev.ChildMerged(key=key, name=child.spec.name, error=str(error)))
 
-    async def diff(self, child: Session) -> Diff:
+    async def diff(self, child: Session, *, exact: bool = False) -> Diff:
         _owner_of(child)
-        diffstat, patch = await self.workspaces.diff(child.id)
+        diffstat, patch = await self.workspaces.diff(child.id, exact=exact)
         return Diff(session=child.id, diffstat=diffstat, patch=patch)
 
     async def merge(self, child: Session) -> Merged:

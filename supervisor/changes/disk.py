@@ -147,7 +147,10 @@ def apply(changes: Changes, store: Store) -> list[str]:
             write(path, new, store)
         else:
             with _parent(path) as (at, name):
-                os.unlink(name, dir_fd=at)
+                try:
+                    os.unlink(name, dir_fd=at)
+                except OSError as error:
+                    raise OSError(error.errno, error.strerror, path) from error
     return missed
 
 

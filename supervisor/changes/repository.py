@@ -75,7 +75,9 @@ class Repository:
         git = isolated(directory, checkout, "core.safecrlf=false", inherit=(lock,))
         hashes = self._git.text("rev-parse", "--show-object-format")
         git.run("init", "-q", "--template=", f"--object-format={hashes}", f"--initial-branch={branch}")
-        (directory / "objects/info/alternates").write_bytes(os.fsencode(self._path("objects")) + b"\n")
+        (directory / "objects/info/alternates").write_bytes(_alternate(self._path("objects")) + b"\n")
+        # These commits stay private, and the user's signing key is hidden from the child's commands.
+        git.run("config", "commit.gpgSign", "false")
         for name in ("info", "hooks"):
             (directory / name).mkdir(exist_ok=True)
         (directory / "info/exclude").write_bytes(self.ignore_rules())
@@ -99,6 +101,11 @@ class Repository:
         author = isolated(directory, checkout, "user.name=Axl", "user.email=axl@localhost", inherit=(lock,))
         # Status 1: nothing was uncommitted.
         author.run("commit", "-q", "-m", "Uncommitted work that this worktree started from", ok=(0, 1))
+
+
+def _alternate(objects: Path) -> bytes:
+    name = os.fsencode(objects)
+    return b'"%s"' % b"".join(b"\\%03o" % byte for byte in name) if b"\n" in name else name
 
 
 def history_mark(directory: Path) -> str:

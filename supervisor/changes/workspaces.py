@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -98,9 +99,9 @@ class Workspaces:
         """What changed since the worktree was written or refreshed is set-up, and not the child's work."""
         await self._on_worktree(child, self._worktrees.rebase_line)
 
-    async def diff(self, child: str) -> tuple[str, str]:
-        """The diffstat and the patch of the work that is not merged."""
-        return await self._on_worktree(child, self._worktrees.diff)
+    async def diff(self, child: str, *, exact: bool = False) -> tuple[str, str]:
+        """The diffstat and the patch of the work that is not merged. `exact`: for `git apply`."""
+        return await self._on_worktree(child, partial(self._worktrees.diff, exact=exact))
 
     async def merge(self, child: str) -> MergeOutcome:
         """All or nothing. Until `release` or `refresh`, a repeat gives the same outcome."""
@@ -171,7 +172,13 @@ class Workspaces:
         before = Checkpoint.of({path: change.old for path, change in revert.files.items()}, folders)
         start = before.save(self._store, self._moment())
         write_atomically(begun, b"")
-        missed = disk.apply(revert.files, self._store)
+        try:
+            missed = disk.apply(revert.files, self._store)
+        except OSError:
+            # Half an undo is in no log, so it could not be redone.
+            disk.apply(disk.reverse(revert.files), self._store)
+            begun.unlink()
+            raise
         disk.arrange_folders(remove=revert.removed, create=revert.created)
         self._undone.add(key)
         results = {path: old if path in missed else new for path, (old, new) in revert.files.items()}

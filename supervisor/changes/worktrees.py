@@ -1,6 +1,8 @@
 """How changes flow between a worktree and its parent's files."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ...protocol.errors import Conflict, InvalidRequest
@@ -9,6 +11,7 @@ from .checkouts import Checkouts, file_clock
 from .checkpoints import Checkpoint, difference, relative
 from .disk import OPAQUE, Change, Changes, ancestors
 from .folders import Folders, Place
+from .git import Git
 from .records import MergeOutcome, Record, Records
 from .repository import Repository, config_locations
 from .store import Entry, Files, Store
@@ -91,13 +94,14 @@ class Worktrees:
             path: files[path] for path in paths & files.keys()
         }
 
-    def diff(self, child: str) -> tuple[str, str]:
+    def diff(self, child: str, *, exact: bool = False) -> tuple[str, str]:
         record = self.checkouts.look(child)
         if record.base == record.files:
             return "", ""
-        compare = ("diff-tree", "-r", "-M", *map(self._store.tree, self._work(record)))
+        compare = ("diff-tree", "-r", *map(self._store.tree, self._work(record)))
         git = self._store.git
-        return git.text(*compare, "--shortstat").strip(), git.run(*compare, "-p").decode(errors="replace")
+        patch = _exact_patch(git, compare) if exact else git.run(*compare, "-M", "-p")
+        return git.text(*compare, "-M", "--shortstat").strip(), patch.decode(errors="replace")
 
     def _unresolved(self, record: Record) -> set[str]:
         if not record.conflicts:
@@ -201,3 +205,18 @@ class Worktrees:
         record = self._present(child)
         workspace = str(Path(record.root, record.scope))
         return relative((f"{record.root}/{path}" for path in self._unresolved(record)), workspace)
+
+
+def _exact_patch(git: Git, compare: Sequence[str]) -> bytes:
+    """Valid UTF-8 that `git apply` turns into the very bytes: text in another encoding goes as binary."""
+
+    def by_file(*settings: str) -> list[bytes]:
+        patch = replace(git, settings=("core.quotePath=true", *settings)).run(*compare, "--binary")
+        return re.split(rb"(?m)^(?=diff --git )", patch)
+
+    parts = by_file()
+    whole = [part.decode(errors="replace").encode() == part for part in parts]
+    if not all(whole):
+        binary = by_file("diff.default.binary=true")
+        parts = [text if fits else data for text, fits, data in zip(parts, whole, binary, strict=True)]
+    return b"".join(parts)

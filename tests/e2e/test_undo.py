@@ -64,3 +64,13 @@ def test_undo_works_after_the_daemon_was_killed_and_from_a_subfolder(own_axl):
     own_axl.kill()
     assert own_axl.json("undo", session, "--yes")["files"] == ["inner.txt", "root.txt"]
     assert picture(project) == start
+
+
+def test_a_sessions_temporary_files_are_not_among_its_changes(axl):
+    scratch = "/tmp/axl-scratch-of-a-session.py"
+    axl.script(
+        {"root": [{"calls": [call("write", path=path, content="x") for path in (scratch, "a")]}, DONE]}
+    )
+    session = run(axl)
+    assert axl.json("undo", session, "--list")["files"] == ["a"]
+    assert f"+++ b{scratch}" in axl.cli("log", session).stdout

@@ -189,3 +189,40 @@ def test_a_worktree_child_of_a_subfolder_can_commit_but_changes_only_that_subfol
     assert [(project / name).read_text() for name in ("sub/own.txt", "old.txt")] == ["new\n", "old\n"]
     axl.cli("undo", inner["id"], "--yes")
     assert (project / "sub/own.txt").read_text() == "own\n"
+
+
+def test_a_piped_diff_gives_git_apply_the_childs_very_bytes(axl):
+    project = repository(axl.project, {"old.txt": b"caf\xe9\n", "moved": LINES})
+    work = r"printf '\xe8\n' >> old.txt; printf '\0\1' > bin; printf 'é\r\n' > é.txt; mv moved there"
+    axl.script(
+        {
+            "root": [{"calls": [spawn("kid", isolation="worktree")]}, {"text": "Done.", "after": ["kid"]}],
+            "kid": [{"calls": [call("bash", command=work)]}, {"fail": "Broken."}],
+        }
+    )
+    kid = axl.json(*RUN)["tree"]["children"][0]["id"]
+    patch = axl.json("diff", kid)["patch"]
+    assert "+é\r\n" in patch
+    (axl.folder / "patch").write_bytes(patch.encode())
+    git(project, "apply", axl.folder / "patch")
+    applied = {name: data for name, (_, data) in picture(project).items()}
+    assert applied == {
+        "old.txt": b"caf\xe9\n\xe8\n",
+        "bin": b"\0\1",
+        "é.txt": "é\r\n".encode(),
+        "there": LINES.encode(),
+    }
+
+
+def test_a_child_commits_in_an_oddly_named_project_of_a_user_who_signs(axl):
+    project = repository(axl.folder / 'two\nlines "é"', {"a": "1"})
+    put(project, {"signing": "[commit]\ngpgSign = true\n"})
+    work = call("bash", command="touch b && git add b && git commit -qm b && touch committed")
+    axl.script(
+        {
+            "root": [{"calls": [spawn("kid", isolation="worktree")]}, {"text": "Done.", "after": ["kid"]}],
+            "kid": [{"calls": [work]}, DONE],
+        }
+    )
+    axl.cli(*RUN, "--cwd", project, env={"GIT_CONFIG_GLOBAL": "signing"})
+    assert (project / "committed").exists()

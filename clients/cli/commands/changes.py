@@ -20,8 +20,9 @@ async def diff(
     stat: Annotated[bool, typer.Option("--stat", help="Only the diffstat.")] = False,
     as_json: Json = False,
 ) -> None:
+    """In a pipe, the patch holds binary files too, so that `git apply` takes it."""
     async with host.connect() as client:
-        changes = await client.diff(session)
+        changes = await client.diff(session, exact=not (stat or sys.stdout.isatty()))
     if as_json:
         emit(changes)
     elif not changes.patch:

@@ -253,3 +253,19 @@ def test_any_series_of_changes_is_undone_and_redone_exactly(tmp_path_factory, fi
             assert picture(root) == end
 
     anyio.run(check)
+
+
+async def test_an_undo_that_meets_a_file_it_cannot_write_changes_nothing(spaces, project, monkeypatch):
+    steps = [await step(spaces, project, {"a.txt": "new", "added": "new", "src/b.txt": "new"})]
+    end, write = picture(project), disk.write
+
+    def guarded(path, *rest):
+        if path.endswith("b.txt"):
+            raise PermissionError(13, "Permission denied", path)
+        write(path, *rest)
+
+    with monkeypatch.context() as patch, pytest.raises(AxlError, match=r"src/b\.txt"):
+        patch.setattr(disk, "write", guarded)
+        await spaces.undo(steps, apply=True)
+    assert picture(project) == end
+    assert (await spaces.undo(steps, apply=True)).files == ("a.txt", "added", "src/b.txt")
