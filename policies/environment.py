@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from .redaction import SHORTEST_SECRET
+from .redaction import could_be_secret
 
 # Every `…_API_KEY` goes, since LiteLLM reads one for each of its many providers.
 _PROVIDER_CREDENTIAL = re.compile(
@@ -48,7 +48,7 @@ _INSTALLED = {
 def command_environment(env: Mapping[str, str], secrets: Iterable[str]) -> dict[str, str]:
     """The caller's, less provider credentials under any name."""
     named = {name: value for name, value in env.items() if _PROVIDER_CREDENTIAL.fullmatch(name.upper())}
-    keys = [key for key in (*secrets, *named.values()) if len(key) >= SHORTEST_SECRET]
+    keys = [key for key in (*secrets, *named.values()) if could_be_secret(key)]
     return {
         name: value
         for name, value in env.items()

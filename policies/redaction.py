@@ -1,12 +1,20 @@
 """Takes secrets out of text before a model, a log or a pane sees it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 MARK = re.compile(r"\[REDACTED:[\w-]+\]")
 
 # Shorter values are placeholders such as "ollama", and would blank out ordinary words.
 SHORTEST_SECRET = 8
+# What everybody's development set-up uses. They hide nothing, and are ordinary words in code and paths.
+_STOCK_VALUES = frozenset(
+    {
+        *("password", "postgres", "postgresql", "rabbitmq", "minioadmin", "changeme", "localhost"),
+        *("development", "disabled", "required", "anything", "placeholder", "not-needed", "lm-studio"),
+    }
+)
 _LONGEST_HELD = 16_384
 
 _SECRET_NAME = re.compile(
@@ -41,8 +49,16 @@ _OPEN_KEY = re.compile(rf"{_KEY_OPENS}(?:(?!-----END)[\w\s+/=\\:,-])*+\Z")
 _OPENING_KEY = re.compile(r"-----BEGIN [A-Z -]{0,60}\Z")
 
 
+def could_be_secret(value: str) -> bool:
+    return len(value) >= SHORTEST_SECRET and value.lower() not in _STOCK_VALUES
+
+
 class Redactor:
-    def __init__(self, env: Mapping[str, str], secrets: Iterable[str] = ()) -> None:
+    def __init__(
+        self, env: Mapping[str, str], secrets: Iterable[str] = (), used: set[str] | None = None
+    ) -> None:
+        """`used` collects each mark that has stood in for a secret."""
+        self._used = used
         named = [(value, "key") for value in secrets] + [
             (value, name) for name, value in sorted(env.items()) if _looks_secret(name, value)
         ]
@@ -51,16 +67,19 @@ class Redactor:
             line.strip(): "[REDACTED:" + re.sub(r"\W", "_", name) + "]"
             for value, name in named
             for line in value.splitlines()
-            if len(line.strip()) >= SHORTEST_SECRET
+            if could_be_secret(line.strip())
         }
         self._marks = dict(sorted(marks.items(), key=lambda item: -len(item[0])))
 
     def __call__(self, text: str) -> str:
         """`text` with a mark in place of each secret, and as many lines as before."""
-        text = _PRIVATE_KEY.sub(_blank_key, text)
+        given, text = text, _PRIVATE_KEY.sub(_blank_key, text)
         for value, mark in self._marks.items():
             text = text.replace(value, mark)
-        return _URL_PASSWORD.sub(r"\1[REDACTED:password]", _TOKEN.sub("[REDACTED:token]", text))
+        text = _URL_PASSWORD.sub(r"\1[REDACTED:password]", _TOKEN.sub("[REDACTED:token]", text))
+        if self._used is not None and text != given:
+            self._used.update(Counter(MARK.findall(text)) - Counter(MARK.findall(given)))
+        return text
 
     def settled(self, text: str) -> int:
         """How much of `text` can be redacted now, whatever follows it."""

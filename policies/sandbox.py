@@ -111,7 +111,9 @@ def stopped_by_sandbox(output: str, rules: PathRules, *, network: bool) -> str |
     if _STOPPED_WRITE.search(output):
         return "a write to a place that is read-only for this session"
     if not network and _STOPPED_NETWORK.search(output):
-        return "a connection: it reaches only servers that this session started"
+        return (
+            "a connection: it reaches only servers that this session started with `background`, not with `&`"
+        )
     for named in re.findall(r"/[^\s:'\"’`]+", output)[-20:]:
         if len(named) < 1024 and rules.right(Path(named)) == "hidden":
             return f"access to {named}, which is hidden"

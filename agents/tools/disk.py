@@ -24,7 +24,7 @@ def digest(data: bytes) -> bytes:
 
 
 def open_file(path: Path) -> BinaryIO:
-    with _folder(path.parent) as folder:
+    with _folder_of(path) as folder:
         mode = os.stat(path.name or ".", dir_fd=folder, follow_symlinks=False).st_mode
         if not stat.S_ISREG(mode):
             kind = "a folder" if stat.S_ISDIR(mode) else "a pipe, socket, device or broken link"
@@ -46,7 +46,7 @@ def content(path: Path) -> bytes | None:
 
 def replace(path: Path, data: bytes) -> None:
     """Keeps the file's mode, owner, attributes and hard links."""
-    with _folder(path.parent, create=True) as folder:
+    with _folder_of(path, create=True) as folder:
         try:
             present = os.open(path.name, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
         except FileNotFoundError:
@@ -102,10 +102,10 @@ def _copy_attributes(source: int, target: int) -> None:
 
 
 @contextmanager
-def _folder(path: Path, *, create: bool = False) -> Generator[int]:
+def _folder_of(path: Path, *, create: bool = False) -> Generator[int]:
     current = os.open("/", _FOLDER)
     try:
-        for name in path.parts[1:]:
+        for name in path.parent.parts[1:]:
             try:
                 inner = os.open(name, _FOLDER, dir_fd=current)
             except FileNotFoundError:

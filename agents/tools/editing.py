@@ -100,10 +100,10 @@ def _written(around: Surroundings, text: str, path: Path, data: bytes | None) ->
         encoding, before = Encoding(), None if data is None else ""
     else:
         before = encoding.decode(data)
-        _refuse_marks(around, before, text)
         if "\r" not in text and 2 * before.count("\r\n") > before.count("\n"):
             text = text.replace("\n", "\r\n")
         text = text.removeprefix("\ufeff") if encoding.mark else text
+    _refuse_marks(around, before or "", text)
     summary = (
         f"{'Created' if data is None else 'Wrote'} {around.shown(path)} ({len(text.splitlines())} lines)."
     )
@@ -141,6 +141,12 @@ def _refuse_marks(around: Surroundings, before: str, text: str) -> None:
             raise InvalidRequest(
                 f"{mark} is not in the file: it stands for a secret that was hidden from you, and writing it "
                 "would destroy that secret. Use edit on the text around it."
+            )
+        # Text that is moved from one file to another would arrive without its secret.
+        if mark in around.marks and mark not in before:
+            raise InvalidRequest(
+                f"{mark} stands for a secret that was hidden from you, so the file would not get the real "
+                "value. Use a command to copy that text, or to write the mark itself."
             )
 
 

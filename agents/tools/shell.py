@@ -29,6 +29,8 @@ MAX_JOBS = 16
 _COMMAND_BYTES = 120_000
 # A job that fails at once should say so at once, and a quick server be up for the next call.
 _JOB_START_SECONDS = 0.5
+# The second is git's, which goes on to report success when it cannot record a branch's upstream.
+_SURE_SIGNS = (": Read-only file system", "config: Device or resource busy")
 
 
 class BashArguments(Frozen):
@@ -187,7 +189,7 @@ class Shell:
         if failed:
             lines.append(f"[The command {_state(command)}.]")
         # A pipeline or a later command often hides the failure from the exit status.
-        if sandbox and (failed or ": Read-only file system" in output[-2000:]):
+        if sandbox and (failed or any(sign in output[-2000:] for sign in _SURE_SIGNS)):
             authority = self._around.desk.authority
             rules = await anyio.to_thread.run_sync(self._around.rules)
             if what := stopped_by_sandbox(output, rules, network=authority.network):

@@ -26,6 +26,8 @@ class Surroundings:
     opened: float = field(default_factory=time.time)
     seen: dict[Path, bytes] = field(default_factory=dict[Path, bytes])
     """The digest of each file as this agent last knew it."""
+    marks: set[str] = field(default_factory=set[str])
+    """The marks that have stood in for a secret in this agent's tools."""
 
     @property
     def terms(self) -> Terms:
@@ -39,7 +41,7 @@ class Surroundings:
 
     @property
     def redact(self) -> Redactor:
-        return Redactor(self.desk.place.env, self.secrets)
+        return Redactor(self.desk.place.env, self.secrets, self.marks)
 
     @property
     def own(self) -> Path:
@@ -91,7 +93,9 @@ class Surroundings:
         return real(private) if made_by_command else path
 
     def shown(self, path: Path) -> str:
-        cwd = real(self.desk.place.cwd)
+        cwd, temp = real(self.desk.place.cwd), real(self.temp)
+        if path.is_relative_to(temp) and self.programs.has_bubblewrap() and self.terms.wants_sandbox:
+            return str("/tmp" / path.relative_to(temp))
         return str(path.relative_to(cwd) if path.is_relative_to(cwd) else path)
 
     def _has_own_tmp(self) -> bool:

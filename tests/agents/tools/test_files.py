@@ -188,3 +188,27 @@ async def test_redaction_never_reaches_a_file(agents, project):
     result = await agent.call("edit", path=".env", old="port=1", new="port=2")
     assert "hunter2" not in result.diff
     assert (project / ".env").read_text() == "password=hunter2hunter2\nport=2\n"
+
+
+async def test_text_that_moves_to_another_file_cannot_leave_its_secret_behind(agents, project):
+    agent = agents(env={"DB_PASSWORD": "hunter2hunter2"})
+    line = "password=[REDACTED:DB_PASSWORD]\n"
+    await agent.ok("write", path="notes", content=line)
+    (project / "old").write_text("password=hunter2hunter2\n")
+    (project / "other").write_text("port=1\n")
+    await agent.ok("bash", command="cat old")
+    assert "real value" in await agent.refused("write", path="new", content=line)
+    assert "real value" in await agent.refused("edit", path="other", old="port=1", new=line)
+    assert not (project / "new").exists()
+    await agent.ok("edit", path="notes", old=line, new=f"# {line}")
+
+
+async def test_stock_passwords_blank_no_words_and_cost_no_variable(agents):
+    env = {"POSTGRES_PASSWORD": "postgres", "OPENAI_API_KEY": "lm-studio", "MODELS": "/opt/lm-studio"}
+    said = await agents(env=env).ok("bash", command="echo import postgres $MODELS $OPENAI_API_KEY")
+    assert said.strip() == "import postgres /opt/lm-studio"
+
+
+async def test_a_file_that_cannot_be_opened_is_named_and_not_its_folder(agent, project):
+    (project / "plain").touch()
+    assert "plain/inner" in await agent.refused("write", path="plain/inner", content="x")

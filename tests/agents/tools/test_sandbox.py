@@ -188,3 +188,8 @@ async def test_a_compiler_pytest_and_a_package_cache_work(agent, project, user):
     await agent.ok("bash", command="mkdir -p $PIP_CACHE_DIR && echo kept > $PIP_CACHE_DIR/wheel")
     assert await agent.ok("bash", command="cat $PIP_CACHE_DIR/wheel") == "kept"
     assert os.listdir(user) == []
+
+
+async def test_a_refused_write_of_gits_configuration_is_told_even_when_git_succeeds(agent, repository):
+    said = await agent.call("bash", command="git branch --track other; true")
+    assert "escalate" in said.text
