@@ -102,7 +102,8 @@ class Follower:
                 await self._bridge_crash(top.id)
             return
         for pause in pauses:
-            way_out = "It goes on by itself" if pause.until else f"`axl resume {top.id}` continues it"
+            resume = f"`axl resume {top.id}`"
+            way_out = f"It goes on by itself, or now on {resume}" if pause.until else f"{resume} continues it"
             text = f"The tree is {display.describe_pause(pause).rstrip('.')}. {way_out}."
             self._tell(f"{self._client.instance} {text}", text)
         if projection.halted:

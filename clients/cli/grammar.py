@@ -6,6 +6,7 @@ import gc
 import importlib
 import inspect
 import os
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Annotated, Any
@@ -22,6 +23,11 @@ from .flags import Flags
 _ABOUT = """A coding agent whose subagents you can watch, steer and trust.
 
 With no command it opens the terminal UI on a new session. Try `axl demo`, or `axl --subagent-panes tmux`."""
+
+# A prompt may open with a list or with front matter. No option has a space in its name, so such a word
+# goes past the parser behind a character that no argument can hold.
+_PROSE = re.compile(r"-[^\s=]*\s")
+_TEXT = "\0"
 
 
 def dispatch(arguments: list[str]) -> int:
@@ -64,6 +70,7 @@ class _Group(TyperGroup):
         if entry is None:
             if ctx.resilient_parsing:
                 return None
+            cmd_name = cmd_name.removeprefix(_TEXT)
             close = difflib.get_close_matches(cmd_name, self._entries, n=1)
             hint = f" Did you mean {close[0]!r}?" if close else ""
             hint = " To run a prompt, use `axl run PROMPT`." if " " in cmd_name else hint
@@ -88,8 +95,10 @@ class _Group(TyperGroup):
 
 class _Root(_Group):
     def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
-        given = list(args)
-        rest = super().parse_args(ctx, args)
+        if args[:1] == ["help"]:
+            args = [*args[1:], "--help"]
+        given = [_TEXT + word if _PROSE.match(word) else word for word in args]
+        rest = super().parse_args(ctx, list(given))
         ctx.meta["named"] = bool(ctx._protected_args)  # pyright: ignore[reportPrivateUsage]
         # Options before the command's name are the command's, so one that it lacks is refused.
         ctx.args = [*given[: len(given) - len(rest) - 1], *rest] if ctx.meta["named"] else []
@@ -131,6 +140,9 @@ def _call(function: Callable[..., Any], **values: Any) -> int:
 
     from .host import Host
 
+    values = {
+        key: each.removeprefix(_TEXT) if isinstance(each, str) else each for key, each in values.items()
+    }
     if "flags" in inspect.signature(function).parameters:
         values["flags"] = Flags(**{field.name: values.pop(field.name) for field in dataclasses.fields(Flags)})
     work = partial(function, Host.here(), **values)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -87,10 +88,17 @@ def _spawn(home: Home, env: Mapping[str, str]) -> tuple["subprocess.Popen[bytes]
             cwd="/",
             env={key: value for key, value in env.items() if _INHERITED.fullmatch(key)},
             start_new_session=True,
+            preexec_fn=_heed_signals,
         )
     # A command may outlive its daemon, which must not linger as a zombie.
     threading.Thread(target=process.wait, daemon=True).start()
     return process, logged
+
+
+def _heed_signals() -> None:
+    # `nohup` and a script's `&` ignore these, which every command of every later session would inherit.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTTIN, signal.SIGTTOU):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def _died(home: Home, status: int, logged: int) -> AxlError:

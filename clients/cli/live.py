@@ -1,5 +1,6 @@
 """A few lines at the bottom of a terminal that are drawn again in place."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TextIO
@@ -7,7 +8,8 @@ from typing import TextIO
 import anyio
 
 from ...sdk import Subscription
-from .output import Line, capable, note, painted, size
+from ...sdk.text import plain
+from .output import Line, capable, cells, note, painted, size
 from .tables import tree_lines
 
 _FRAME_SECONDS = 0.1
@@ -48,11 +50,15 @@ class LiveTree:
         return size(self._stream) or (80, 24)
 
     def _replace(self, lines: Sequence[Line]) -> None:
-        drawn = [painted(line, self._stream, self._size()[0] - 1) for line in lines]
+        columns = self._size()[0]
+        drawn = [painted(line, self._stream, columns - 1) for line in lines]
         if drawn == self._shown:
             return
-        back = f"\x1b[{len(self._shown)}A" if self._shown else ""
-        body = "".join(f"{line}\x1b[K\n" for line in drawn)
+        # A child's pane narrows this one, and tmux then folds the lines that no longer fit.
+        folded = sum((cells(plain(line)) - 1) // columns for line in self._shown if line)
+        rows = len(self._shown) + (folded if os.environ.get("TMUX") else 0)
+        back = f"\x1b[{rows}A" if rows else ""
+        body = "".join(f"\x1b[2K{line}\n" for line in drawn)
         # Wrapping is off meanwhile, so that a character of unexpected width cannot add a row.
         with suppress(OSError):
             self._stream.write(f"\r{back}\x1b[?7l{body}\x1b[?7h\x1b[J")

@@ -69,7 +69,8 @@ def _report(error: BaseException) -> int:
             message, status = str(error), error.exit_status
         case TyperException():
             path = getattr(getattr(error, "ctx", None), "command_path", "axl")
-            message, status = error.format_message().strip(), 2
+            # Less the character that the grammar puts before prose.
+            message, status = error.format_message().strip().replace("\\x00-", "-"), 2
             message += f"{'' if message.endswith(('.', '?')) else '.'} See `{path} --help`."
         case ValidationError():
             problem = error.errors()[0]

@@ -2,12 +2,13 @@
 
 import json
 import os
+import subprocess
 import threading
 
 import psutil
 from filelock import FileLock
 
-from support.daemon import Axl, alive, eventually, spawn
+from support.daemon import Axl, alive, call, eventually, spawn
 
 
 def held_tree(axl):
@@ -125,3 +126,10 @@ def test_a_run_outlives_a_crash_and_a_later_wait_resumes_nothing(own_axl):
     own_axl.kill()
     gate.touch()
     assert own_axl.json("wait", root, "--timeout", "0.5", status=124)["status"] == "paused"
+
+
+def test_commands_do_not_inherit_the_signals_that_the_daemons_starter_ignored(own_axl):
+    subprocess.run(["sh", "-c", "trap '' HUP QUIT; axl daemon start"], env=own_axl.env, check=True)
+    own_axl.script({"root": [{"calls": [call("bash", command="echo ignored: $(trap)")]}, {"text": "done"}]})
+    events = own_axl.log(own_axl.json("run", "go", "--yes")["session"])
+    assert [each["result"]["text"] for each in events if each["type"] == "tool_finished"] == ["ignored:"]

@@ -257,3 +257,27 @@ def test_in_tmux_a_run_draws_its_tree_and_gives_children_panes(axl, tmux):
     assert (screen.count("└─ scout"), screen.count("✓ completed")) == (1, 2)
     assert "all done" in screen
     eventually(lambda: not tmux.children())
+
+
+def test_approving_an_escalation_for_the_tree_says_that_it_counts_once(axl):
+    axl.script({"root": [{"calls": [call("bash", command="true", escalate="why")]}, {"text": "done"}]})
+    root = axl.cli("run", "go", "--detach").stdout.strip()
+    request = eventually(lambda: [each for each in axl.json("approvals") if each["session"] == root])[0]
+    assert "Allowed once" in axl.cli("approve", request["id"], "--tree").stderr
+
+
+def test_the_live_tree_leaves_no_scraps_when_its_pane_narrows(axl, tmux):
+    gate = axl.folder / "gate"
+    axl.script({"root": [{"text": "the end", "until_file": str(gate)}]})
+    pane = tmux.run("sh", "-c", "seq 50; axl run go; sleep 600", env=axl.env, cwd=axl.project)
+    tmux.wait_for(pane, "1 agent")
+    tmux("resize-window", "-t", pane, "-x", "30")
+    eventually(lambda: any(line.endswith("…") for line in tmux.capture(pane).splitlines()))
+    gate.touch()
+    tmux.wait_for(pane, "\nthe end")
+    assert [line[:4] for line in tmux.capture(pane).strip().splitlines()[-4:]] == [
+        "50",
+        "root",
+        "1 ag",
+        "the ",
+    ]

@@ -53,8 +53,12 @@ async def approve(
     for_tree: Annotated[bool, typer.Option("--tree", help="Also allow the like of it in this tree.")] = False,
 ) -> None:
     async with host.connect() as client:
+        waiting = await client.approvals() if for_tree else ()
         await client.approve(approval, for_tree=for_tree)
-    note("Allowed for the whole tree." if for_tree else "Allowed.")
+    if any(each.id.startswith(approval) and each.arguments.get("escalate") for each in waiting):
+        note("Allowed once: a command outside the sandbox asks each time.")
+    else:
+        note("Allowed for the whole tree." if for_tree else "Allowed.")
 
 
 async def deny(

@@ -35,17 +35,20 @@ def login(
     asking, key = sys.stdin.isatty(), None
     if asking or provider is None:
         offers = host.call(lambda client: client.models()).providers
+        names = ", ".join(offer.name for offer in offers)
         if provider is None and not asking:
-            raise InvalidRequest(f"Name a provider: {', '.join(offer.name for offer in offers)}.")
+            raise InvalidRequest(f"Name a provider: {names}.")
         provider = provider or _choose(offers)
         offer = next((offer for offer in offers if offer.name == provider.lower()), None)
-        if offer and offer.name == _OWN_SERVER:
+        if offer is None:
+            raise InvalidRequest(f"Unknown provider {provider[:60]!r}. Choose one of {names}.")
+        if offer.name == _OWN_SERVER:
             base_url = base_url or ask("The server's URL, such as http://localhost:8000/v1:") or None
             model = model or ask("The model's name:") or None
-        if offer is None or offer.key_variable or offer.name == _OWN_SERVER:
+        if offer.key_variable or offer.name == _OWN_SERVER:
             from getpass import getpass
 
-            optional = offer and (offer.ready or not offer.key_variable)
+            optional = offer.ready or not offer.key_variable
             key = getpass(f"Paste the key (it stays hidden){', or Enter to skip' if optional else ''}: ")
     else:
         key = decode_text(sys.stdin.buffer.read(_KEY_BYTES))

@@ -22,6 +22,7 @@ from support.daemon import COMMAND
         (["tre"], "Did you mean 'tree'?"),
         (["fix the bug"], "axl run PROMPT"),
         (["run"], "PROMPT"),
+        (["run", "- one", "- two"], "(- two)"),
         (["run", " "], "The prompt is empty"),
         (["run", "x", "--access", "root"], "--access"),
         (["run", "x", "--budget-usd", "nan"], "above 0"),
@@ -132,3 +133,32 @@ def test_the_run_script_keeps_the_callers_folder_stdin_and_path(axl, tmp_path):
     assert done.returncode == 0, done.stderr
     assert "a piped prompt" in done.stdout
     assert f"{axl.project}\\n{path}" in done.stdout
+
+
+def test_a_prompt_may_open_with_front_matter_or_a_list(axl):
+    axl.script({"root": [{"text": "Done."}]})
+    prompt = "---\ntitle: x\n---\n- one"
+    events = axl.log(axl.json("run", prompt, "--yes")["session"])
+    assert [event["message"]["text"] for event in events if "message" in event] == [prompt]
+
+
+def test_help_is_also_a_command(own_axl):
+    assert "--detach" in own_axl.cli("help", "run").stdout
+
+
+def test_login_names_a_mistyped_provider_before_it_asks_for_a_key(axl):
+    ours, theirs = os.openpty()
+    try:
+        done = subprocess.run(
+            [COMMAND, "login", "antropic"],
+            env=axl.env,
+            stdin=theirs,
+            capture_output=True,
+            text=True,
+            start_new_session=True,
+            timeout=60,
+        )
+    finally:
+        os.close(ours)
+        os.close(theirs)
+    assert (done.returncode, done.stderr.startswith("axl: Unknown provider 'antropic'")) == (2, True)
