@@ -4,7 +4,7 @@ import json
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..protocol.content import Reasoning, ResultKey, Text, ToolCall
+from ..protocol.content import Reasoning, Text, ToolCall
 from ..protocol.events import AnyEvent, ChildMerged, Compacted, HandedOver, MessageQueued, ResultReceived
 from .models.port import AssistantTurn, ContextOverflow, ModelRequest, Reply, ToolTurn, Turn, UserTurn
 from .prompt import template
@@ -65,16 +65,17 @@ def still_needed(events: Sequence[AnyEvent]) -> list[AnyEvent]:
     """They make the same conversation as all of `events`, at a cost that does not grow with its age."""
     compacted = next((event for event in reversed(events) if isinstance(event, Compacted)), None)
     start = compacted.keep_from if compacted else 0
-    read = {key for e in events if isinstance(e, HandedOver) and e.seq < start for key in e.results}
+    handed = (event for event in events if isinstance(event, HandedOver) and event.seq < start)
+    read = {(key.child, key.run) for event in handed for key in event.results}
 
     def needed(event: AnyEvent) -> bool:
         match event:
             case HandedOver():
                 return bool(event.messages)
             case ResultReceived():
-                return ResultKey(child=event.child, run=event.result.run) not in read
+                return (event.child, event.result.run) not in read
             case ChildMerged():
-                return event.key not in read
+                return (event.key.child, event.key.run) not in read
             case _:
                 return isinstance(event, MessageQueued) or event is compacted
 

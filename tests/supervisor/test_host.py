@@ -1,5 +1,6 @@
 """Host control: looking at a daemon, and ending it only with the consent that its state calls for."""
 
+import gc
 import json
 import resource
 import socket
@@ -11,6 +12,10 @@ import pytest
 
 from axl import sdk
 from axl.protocol.errors import Conflict, DaemonStopping
+from axl.protocol.tasks import background
+from axl.supervisor import forest
+from axl.supervisor.daemon import Daemon
+from axl.supervisor.session import Session
 from support.daemon import alive, call, eventually, spawn
 
 
@@ -158,3 +163,34 @@ def test_an_idle_daemon_exits_but_not_while_a_tree_waits_out_a_quota(own_axl):
     own_axl.cli("interrupt", root)
     eventually(lambda: not alive(daemon.pid))
     assert not own_axl.home.socket.exists()
+
+
+async def test_a_finished_tree_leaves_memory_and_comes_back_when_asked_for(own_axl, monkeypatch):
+    def in_memory():
+        return [each for each in gc.get_objects() if type(each) is Session and each.spec.root == root]
+
+    monkeypatch.setattr(forest, "_LINGER_SECONDS", 0.1)
+    own_axl.script(
+        {
+            "root": [{"calls": [spawn("scout")]}, {"after": ["scout"], "text": "all done"}],
+            "scout": [{"calls": [call("find", glob="*")]}, {"text": "found it"}],
+        }
+    )
+    own_axl.home.prepare()
+    # In this process, where the test can see its objects.
+    async with background() as tasks:
+        tasks.start_soon(Daemon(own_axl.home, tasks, lambda: None, lambda: None).serve)
+        try:
+            await anyio.to_thread.run_sync(eventually, own_axl.status)
+            async with own_axl.connect() as client:
+                async with client.subscribe(root := (await client.create()).id) as watch:
+                    await client.send(root, "Go.", options=sdk.Options(delegate=True))
+                    tree = (await watch.until(lambda p: p.settled)).node()
+                    assert len(in_memory()) == 2
+                with anyio.fail_after(30):
+                    while in_memory():
+                        await anyio.sleep(0.2)
+                        gc.collect()
+                assert await client.tree(root) == tree
+        finally:
+            own_axl.home.socket.unlink(missing_ok=True)
