@@ -10,7 +10,7 @@ from .authority import least
 
 _HARMLESS = frozenset(
     {"reasoning_effort", "max_output_tokens", "context_tokens", "tool_calling", "stall_seconds"}
-    | {"subagent_panes", "layout", "theme", "notify", "keys"}
+    | {"subagent_panes", "layout", "theme", "notify", "keys", "deny_commands"}
 )
 _CEILINGS = frozenset(
     {"max_depth", "max_children", "max_descendants", "max_steps", "max_spawns", "max_retries"}
@@ -41,8 +41,6 @@ def _safe(key: str, wanted: Settings, own: Settings) -> bool:
             return wanted.sandbox == "required"
         case "network":
             return not wanted.network
-        case "deny_commands":
-            return set(own.deny_commands) <= set(wanted.deny_commands)
         case "tools" | "child_models":
             return getattr(own, key) is None
         case "model":

@@ -86,7 +86,13 @@ class Layers:
         return self.home.warnings + self.project.warnings
 
     def merged(self) -> Settings:
-        return Settings.model_validate({**self.home.values, **self.project.values, **self.env.values})
+        layers = (self.home, self.project, self.env)
+        values = {key: value for layer in layers for key, value in layer.values.items()}
+        # Deny rules add up: a project's own must not lift the user's.
+        denied = (Settings.model_validate(layer.values).deny_commands for layer in layers)
+        if rules := tuple(dict.fromkeys(rule for each in denied for rule in each)):
+            values["deny_commands"] = rules
+        return Settings.model_validate(values)
 
 
 def project_root(cwd: Path, home: Home) -> Path:

@@ -9,7 +9,10 @@ import psutil
 import pytest
 
 from axl import sdk
+from axl.protocol.home import Home
+from axl.supervisor.terms import read_terms
 from support.daemon import call, eventually, spawn
+from support.repository import put
 
 
 def results(axl, session):
@@ -138,3 +141,11 @@ async def test_a_request_from_depth_3_is_in_the_one_inbox_and_the_first_answer_w
             await first.interrupt(root.id)
         assert not [each for each in await first.approvals() if each.session == asked.session]
     assert "Not there." in str(axl.log(asked.session)) and not (axl.project / "deep.txt").exists()
+
+
+def test_a_projects_deny_rules_add_to_the_users_and_need_no_trust(tmp_path):
+    home = Home(tmp_path / "home")
+    put(tmp_path, {"home/config.toml": 'deny_commands = ["rm"]'})
+    put(tmp_path, {"p/.axl/config.toml": 'deny_commands = ["git push"]'})
+    terms = read_terms(home, tmp_path / "p", {"AXL_DENY_COMMANDS": "curl, rm"})
+    assert (terms.settings.deny_commands, terms.warnings) == (("rm", "git push", "curl"), ())
