@@ -159,7 +159,8 @@ class Cockpit:
     async def _lost(self, error: AxlError) -> None:
         # A `/quit` in progress knows better how the shutdown went.
         await self.until(lambda: not self.quitting or self.parting)
-        stopped = isinstance(error, DaemonStopping)
+        # One that refuses a newcomer may be stuck in a failed shutdown, and says how to end that.
+        stopped = isinstance(error, DaemonStopping) and self._client is not None
         cause = "The daemon was stopped." if stopped else str(error)
         way_back = self.way_back() if self.projection else ""
         self.leave(Parting(0 if stopped else error.exit_status, f"{cause} {way_back}".strip()))

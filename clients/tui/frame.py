@@ -56,9 +56,9 @@ def compose(seat: Seat, keyboard: Keyboard, width: int, height: int, *, animate:
     room = max(height - len(header) - len(dock) - lines - len(below), 0)
     body = _transcript(seat, width, max(room - (not compact), 0), compact)
     if not body and not seat.pane:
-        body = chrome.welcome(scene, cockpit.folder, cockpit.launch.env, bool(cockpit.options.delegate))[
-            :room
-        ]
+        body = chrome.welcome(scene, cockpit.folder, cockpit.launch.env, bool(cockpit.options.delegate))
+        # Its blank first row gives way before its mark is cut.
+        body = body[room < 4 :][:room]
         body = [] if cockpit.root and not view else body
     rows = header + body + [Text()] * (room - len(body)) + dock
     rows = rows[max(len(rows) + lines + len(below) - height, 0) :]

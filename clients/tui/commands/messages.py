@@ -39,9 +39,11 @@ async def deliver(seat: Seat, text: str, interrupt: bool = False) -> None:
                 await send()
             accepted = True
     finally:
-        seat.outbox.remove(text)
-        if not accepted:
-            _give_back(seat, text)
+        # On the way out the prompt may be gone already, and the outbox is saved as the draft.
+        if accepted or not cockpit.parting:
+            seat.outbox.remove(text)
+            if not accepted:
+                _give_back(seat, text)
 
 
 def _give_back(seat: Seat, text: str) -> None:

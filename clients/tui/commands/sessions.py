@@ -15,6 +15,7 @@ from ..seat import Seat
 from . import subagents
 
 _SENDING_SECONDS = 5
+_ASKING = "Waiting for the daemon; /detach leaves without it"
 
 
 def _switch(cockpit: Cockpit, root: str | None) -> None:
@@ -81,10 +82,11 @@ def detached(cockpit: Cockpit) -> Parting:
 
 async def detach(seat: Seat, _: str) -> None:
     # A message that was typed before this is sent first. If it cannot be, it is kept as the draft.
-    with anyio.move_on_after(_SENDING_SECONDS):
+    with seat.busy("Leaving"), anyio.move_on_after(_SENDING_SECONDS):
         async with seat.cockpit.in_order:
             pass
-    seat.cockpit.leave(detached(seat.cockpit))
+    unsent = "The daemon has not confirmed your message; it is kept as the draft. " if seat.outbox else ""
+    seat.cockpit.leave(Parting(message=unsent + detached(seat.cockpit).message))
 
 
 async def quit_all(seat: Seat, _: str) -> None:
@@ -92,9 +94,10 @@ async def quit_all(seat: Seat, _: str) -> None:
     cockpit, host = seat.cockpit, seat.cockpit.launch.host
     if host is None:
         raise Unsupported("/quit is unavailable: this host may not stop the daemon. /detach leaves.")
-    async with cockpit.in_order:
-        client = await cockpit.client()
-    while (preview := await host.status(client.id)) is not None:
+    with seat.busy(_ASKING):
+        async with cockpit.in_order:
+            client = await cockpit.client()
+    while (preview := await _preview(seat, host, client.id)) is not None:
         others = _affected(preview, cockpit.root)
         choice = await seat.ask(_quit_menu(others)) if others else "all"
         if choice == "tree" and cockpit.projection and not cockpit.projection.settled:
@@ -114,6 +117,11 @@ async def quit_all(seat: Seat, _: str) -> None:
     cockpit.leave(Parting(message=cockpit.way_back()))
 
 
+async def _preview(seat: Seat, host: HostControl, client: str) -> HostStatus | None:
+    with seat.busy(_ASKING):
+        return await host.status(client)
+
+
 async def _stop(
     cockpit: Cockpit, host: HostControl, preview: HostStatus, client: str, *, confirmed: bool
 ) -> None:
@@ -131,7 +139,8 @@ async def _stop(
     except Conflict:
         raise
     except AxlError as error:
-        cockpit.leave(Parting(1, f"{error} See `axl daemon status`."))
+        advice = "" if "`axl daemon" in str(error) else " See `axl daemon status`."
+        cockpit.leave(Parting(1, f"{error}{advice}"))
     finally:
         cockpit.quitting = False
         cockpit.touch()

@@ -1,9 +1,13 @@
 """The first run, and what happens when the daemon stops or dies. Each test has a daemon of its own."""
 
+import resource
+
 import anyio.to_thread
+import psutil
 import pytest
 
 from axl.clients.cli.host import Host
+from axl.clients.tui.commands import sessions
 from support.tui import running
 
 
@@ -98,3 +102,41 @@ async def test_quit_asks_before_it_stops_others_and_they_leave_without_a_new_dae
             assert "The work is paused" in (await terminal.parting()).message
         assert (await bystander.parting()).message == "The daemon was stopped."
         await bystander.until(lambda: own_axl.status() is None)
+
+
+async def test_a_stuck_daemon_is_named_and_so_is_the_way_out_of_a_failed_shutdown(
+    own_axl, connect, monkeypatch
+):
+    hold(own_axl)
+    monkeypatch.setattr(sessions, "_SENDING_SECONDS", 0.2)
+    async with running(own_axl, connect=connect, first_message="go") as terminal:
+        await terminal.sees("Working on")
+        root, status = terminal.cockpit.root, own_axl.status()
+        daemon = psutil.Process(status.pid)
+        daemon.suspend()
+        try:
+            terminal.enter("/quit")
+            await terminal.sees("Waiting for the daemon")
+            terminal.enter("one more thing")
+            await terminal.sees("sending")
+            terminal.enter("/detach")
+            assert "kept as the draft" in (await terminal.parting()).message
+        except BaseException:
+            daemon.resume()
+            raise
+    daemon.resume()
+
+    try:
+        async with running(own_axl, connect=connect, session=root) as terminal:
+            await terminal.until(lambda: terminal.draft == "one more thing")
+            await terminal.until(lambda: own_axl.status().clients == 1)
+            daemon.rlimit(resource.RLIMIT_FSIZE, (1, 1))
+            terminal.press("ctrl+c")
+            terminal.enter("/quit")
+            parting = await terminal.parting()
+            assert parting.status == 1 and "could not stop" in parting.message
+        async with running(own_axl, connect=connect) as terminal:
+            parting = await terminal.parting()
+            assert parting.status == 1 and "axl daemon" in parting.message
+    finally:
+        own_axl.kill()
