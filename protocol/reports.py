@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Literal
 
+from pydantic import JsonValue
+
 from .base import Frozen, OsString
 from .content import LIMIT_REASONS, Approval, Result, Usage
 from .state import SessionState, Status
@@ -185,3 +187,80 @@ class Undone(Frozen):
     files: tuple[OsString, ...]
     kept: tuple[OsString, ...]
     """Changed by the tree, but also by someone else, and so left alone."""
+
+
+class ToolInfo(Frozen):
+    name: str
+    description: str
+    risk: str
+    """`read`, `write`, `command`, `destructive` or `billing`."""
+    source: str
+    parameters: dict[str, JsonValue]
+    """A JSON schema."""
+    catalog: str | None = None
+    noun: str | None = None
+    verb: str | None = None
+
+
+class ToolList(Frozen):
+    tools: tuple[ToolInfo, ...]
+    warnings: tuple[str, ...] = ()
+
+
+class ToolOutput(Frozen):
+    text: str
+    error: bool = False
+    data: JsonValue = None
+
+
+class AgentInfo(Frozen):
+    name: str
+    description: str
+    tools: tuple[str, ...] | None
+    """In Axl's names. None: all that its parent may pass down."""
+    model: str | None
+    source: OsString
+    """Its file, or `built-in`."""
+    notes: tuple[str, ...] = ()
+    """What its file asks for and Axl cannot do as written."""
+
+
+class SkillInfo(Frozen):
+    name: str
+    description: str
+    source: OsString
+    url: str | None = None
+    commit: str | None = None
+
+
+class CommandInfo(Frozen):
+    name: str
+    description: str
+    hint: str = ""
+    """What its arguments are."""
+    source: OsString
+
+
+class LibraryList(Frozen):
+    agents: tuple[AgentInfo, ...]
+    skills: tuple[SkillInfo, ...]
+    commands: tuple[CommandInfo, ...]
+    warnings: tuple[str, ...] = ()
+
+
+class SkillSource(Frozen):
+    """A git repository of skills."""
+
+    url: str
+    ref: str | None
+    commit: str
+    previous: str | None = None
+    """The commit that it was pinned to before this request."""
+    skills: tuple[str, ...] = ()
+
+
+class SkillSources(Frozen):
+    sources: tuple[SkillSource, ...]
+    warnings: tuple[str, ...] = ()
+    errors: tuple[str, ...] = ()
+    """Repositories that could not be updated. They stay as they were."""

@@ -5,7 +5,7 @@ A `session` is an id, a unique prefix of one, or a child's name where that is un
 
 from typing import Annotated, Literal, get_args
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, JsonValue
 
 from .base import Frozen, OsString
 from .spec import Access, ChildRequest
@@ -190,6 +190,45 @@ class Trust(Strict):
     """None: only report."""
 
 
+class ListTools(Strict):
+    method: Literal["tools"] = "tools"
+
+
+class CallTool(Strict):
+    """One call in the caller's folder, through the gate, with no model."""
+
+    method: Literal["call_tool"] = "call_tool"
+    name: str
+    arguments: dict[str, JsonValue] = Field(default_factory=dict[str, JsonValue])
+    options: Options = Options()
+
+
+class ListLibrary(Strict):
+    """The agents, skills and commands that are found from a session's folder, or else the caller's."""
+
+    method: Literal["library"] = "library"
+    session: str | None = None
+    cwd: OsString | None = None
+
+
+class AddSkills(Strict):
+    method: Literal["add_skills"] = "add_skills"
+    url: str
+    ref: str | None = None
+    """A branch, a tag or a commit. None: the repository's default branch."""
+
+
+class UpdateSkills(Strict):
+    method: Literal["update_skills"] = "update_skills"
+    source: str | None = None
+    """A repository's URL or name. None: all."""
+
+
+class RemoveSkills(Strict):
+    method: Literal["remove_skills"] = "remove_skills"
+    source: str
+
+
 AnyRequest = (
     Create
     | ListSessions
@@ -217,6 +256,12 @@ AnyRequest = (
     | Login
     | Doctor
     | Trust
+    | ListTools
+    | CallTool
+    | ListLibrary
+    | AddSkills
+    | UpdateSkills
+    | RemoveSkills
 )
 Request = Annotated[AnyRequest, Field(discriminator="method")]
 

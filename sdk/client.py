@@ -2,9 +2,11 @@
 
 import os
 import uuid
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from typing import TypeVar
+
+from pydantic import JsonValue
 
 from ..protocol import reports, requests
 from ..protocol.base import Frozen
@@ -213,6 +215,32 @@ class Client:
     async def trust(self, trusted: bool | None = True) -> reports.Trusted:
         """Trust the caller's project as it is configured now, revoke that, or (None) only report."""
         return await self._call(requests.Trust(trusted=trusted), reports.Trusted)
+
+    async def tools(self) -> reports.ToolList:
+        """The tools on offer in the caller's folder."""
+        return await self._call(requests.ListTools(), reports.ToolList)
+
+    async def call_tool(
+        self, name: str, arguments: Mapping[str, JsonValue] | None = None, *, options: Options = _AS_BEFORE
+    ) -> reports.ToolOutput:
+        """One call, through the same gate as a model's."""
+        request = requests.CallTool(name=name, arguments=dict(arguments or {}), options=options)
+        return await self._call(request, reports.ToolOutput, again=False)
+
+    async def library(self, session: str | None = None, *, cwd: str | None = None) -> reports.LibraryList:
+        """The agents, skills and commands of a session's folder, of `cwd`, or of the caller's."""
+        return await self._call(requests.ListLibrary(session=session, cwd=cwd), reports.LibraryList)
+
+    async def add_skills(self, url: str, ref: str | None = None) -> reports.SkillSources:
+        """Fetch a git repository's skills for all projects, pinned to the commit that `ref` is now."""
+        return await self._call(requests.AddSkills(url=url, ref=ref), reports.SkillSources)
+
+    async def update_skills(self, source: str | None = None) -> reports.SkillSources:
+        """Move one repository's pin, or all, to the latest commit of its ref."""
+        return await self._call(requests.UpdateSkills(source=source), reports.SkillSources)
+
+    async def remove_skills(self, source: str) -> reports.SkillSources:
+        return await self._call(requests.RemoveSkills(source=source), reports.SkillSources)
 
     async def _call(self, request: requests.AnyRequest, result: type[R], *, again: bool = True) -> R:
         return result.model_validate(await self._connection.call(request, again=again))

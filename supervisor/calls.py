@@ -13,7 +13,7 @@ from ..protocol.errors import AxlError, DaemonStopping
 
 _REMEMBERED = 2048
 # Asking these again is harmless, and their answers can be large.
-_READS = frozenset({"sessions", "tree", "approvals", "files", "diff", "models", "doctor"})
+_READS = frozenset({"sessions", "tree", "approvals", "files", "diff", "models", "doctor", "tools", "library"})
 
 
 @dataclass

@@ -71,6 +71,14 @@ class Dispatch:
                 return await self._doctor(hello)
             case requests.Trust():
                 return set_trust(home, Path(cwd), env, request.trusted)
+            case requests.ListTools():
+                from . import direct
+
+                return await direct.list_tools(self._services, self._forest, hello)
+            case requests.CallTool():
+                from . import direct
+
+                return await direct.call_tool(self._services, self._forest, hello, request, derived_id(call))
             case requests.Subscribe() | requests.Unsubscribe():
                 raise AssertionError("A subscription belongs to its connection.")
             case _:
