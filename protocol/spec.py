@@ -32,6 +32,14 @@ class Role(Frozen):
     prompt: str = ""
     tools: tuple[str, ...] | None = None
     """The tools that this session itself uses. They do not bound its children."""
+    max_steps: int | None = None
+    """Lowers the limit on the steps of one run."""
+    command: tuple[str, ...] | None = None
+    """The program and arguments of an ACP agent that does the work in place of Axl's own loop."""
+    env_names: tuple[str, ...] = ()
+    """Variables that look like secrets and that this program is given all the same: its own keys."""
+    state_folders: tuple[str, ...] = ()
+    """Folders outside the workspace that this program may write. `~` is the user's home."""
 
 
 class ModelChoice(Frozen):
