@@ -1,28 +1,103 @@
 """What a project and its user have written for agents: roles, skills and commands."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..protocol.errors import BadConfiguration
 from ..protocol.home import Home
+from .authored import places
+from .authored.commands import Command, load_commands
+from .authored.listing import bounded
+from .authored.places import Broken, Shelf
+from .authored.roles import AgentFile, agents_on, load_agents
+from .authored.skill_tool import skill_tool
+from .authored.skills import Skill, by_name, skills_of_checkout, skills_of_repository, skills_on
+from .authored.sources import read_sources
+from .prompt import template
 from .tools.port import Tool
+
+SKILLS_CHARACTERS = 8000
+AGENTS_CHARACTERS = 5000
 
 
 @dataclass(frozen=True)
 class Library:
+    agents: Mapping[str, AgentFile] = field(default_factory=dict[str, AgentFile])
+    skills: Mapping[str, Skill] = field(default_factory=dict[str, Skill])
+    commands: Mapping[str, Command] = field(default_factory=dict[str, Command])
+    trusted: bool = False
     readable: tuple[Path, ...] = ()
+    """The folders of the user's own skills, which a sandbox must show."""
     warnings: tuple[str, ...] = ()
 
-    def sections(self, delegating: bool) -> list[str]:
-        return []
+    def may_start(self, agent: AgentFile) -> bool:
+        return self.trusted or not (agent.command and agent.in_project)
+
+    def sections(self, delegating: bool, skills: bool = True) -> list[str]:
+        """For the system prompt. `skills`: the agent has the `skill` tool."""
+        found: list[str] = []
+        if skills and (offered := self._offered()):
+            text, whole = bounded({each.name: each.description for each in offered}, SKILLS_CHARACTERS)
+            more = "" if whole else "\nThis list is shortened. `skill` with `search` looks through all of it."
+            found.append(f"{template('skills')}\n{text}{more}")
+        if delegating and self.agents:
+            agents = {name: each.description for name, each in self.agents.items() if self.may_start(each)}
+            found.append(f"{template('agents')}\n{bounded(agents, AGENTS_CHARACTERS)[0]}")
+        return found
 
     def tools(self) -> Mapping[str, Tool]:
-        return {}
+        return {"skill": skill_tool(by_name(offered))} if (offered := self._offered()) else {}
+
+    def _offered(self) -> list[Skill]:
+        return [skill for skill in self.skills.values() if skill.for_model]
 
 
 def load_library(cwd: Path, home: Home, env: Mapping[str, str], trusted: bool) -> Library:
-    return Library()
+    """It reads the disk, and raises nothing: a file that cannot be used becomes a warning."""
+    warnings: list[str] = []
+    shelves = places.shelves(cwd, home, env)
+    agents = load_agents(shelves, warnings)
+    skills = by_name(_skills(shelves, cwd, home, env, warnings))
+    commands = load_commands(shelves, skills.values(), warnings)
+    return Library(agents, skills, commands, trusted, _readable(skills), tuple(dict.fromkeys(warnings)))
 
 
 def needs_trust(project: Path) -> Mapping[str, bytes]:
-    return {}
+    """The project's agent files that start a program, by their path in it."""
+    shelf = Shelf(project / ".axl", "axl", project.resolve())
+    found: dict[str, bytes] = {}
+    for path, _, agent in agents_on(shelf, []):
+        if agent and agent.command:
+            with suppress(Broken):
+                found[str(path.relative_to(project))] = places.read_bytes(path, shelf.inside)
+    return found
+
+
+def _skills(
+    shelves: list[Shelf], cwd: Path, home: Home, env: Mapping[str, str], warnings: list[str]
+) -> Iterator[Skill]:
+    for shelf in (each for each in shelves if each.inside):
+        yield from skills_on(shelf, warnings)
+    top = places.project_folders(cwd, home)[-1]
+    yield from skills_of_repository(top, places.boundary(top, top, env), warnings)
+    for shelf in (each for each in shelves if not each.inside):
+        yield from skills_on(shelf, warnings)
+    try:
+        sources = read_sources(home)
+    except BadConfiguration as error:
+        warnings.append(str(error))
+        return
+    for source in sources:
+        if source.checkout(home).is_dir():
+            yield from skills_of_checkout(source.checkout(home), source, warnings)
+        else:
+            warnings.append(f"The skills from {source.url} are missing. Run `axl skills update`.")
+
+
+def _readable(skills: Mapping[str, Skill]) -> tuple[Path, ...]:
+    """Each is a mount in the sandbox, so skills that lie side by side share one."""
+    folders = (Path(os.path.realpath(each.path.parent)) for each in skills.values() if not each.inside)
+    return tuple(dict.fromkeys(each.parent if each.parent.name == "skills" else each for each in folders))

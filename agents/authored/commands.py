@@ -1,0 +1,155 @@
+"""Custom slash commands: a prompt with places for arguments. A skill is one too."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from ...protocol.errors import InvalidRequest
+from .header import Document, checked_name, parse
+from .mentions import mentioned
+from .places import Broken, Dialect, Shelf, each_read, files_in, read_text
+from .skills import Skill
+
+_CALL = re.compile(r"/([\w.:-]+)(?:\s+(.*))?", re.DOTALL)
+_WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
+_PLACE = re.compile(r"\$(?:ARGUMENTS\[(\d{1,2})\]|(\d{1,2})(?!\w|[.,]\d)|([A-Za-z_]\w*|@))")
+_SHELL = re.compile(r"(?<!\S)!`([^`\n]+)`")
+_FOLDERS: Mapping[Dialect, tuple[str, ...]] = {
+    "opencode": ("commands", "command"),
+    "codex": ("prompts",),
+    "pi": ("prompts",),
+}
+_NOT_APPLIED = ("model", "agent", "subtask", "context", "hooks", "disallowedtools", "allowedtools")
+_MOST_ATTACHED = 20
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    description: str
+    hint: str
+    path: Path
+    inside: Path | None
+    dialect: Dialect
+    skill: Skill | None = None
+
+
+@dataclass(frozen=True)
+class Expanded:
+    text: str
+    warnings: tuple[str, ...] = ()
+
+
+def load_commands(
+    shelves: Iterable[Shelf], skills: Iterable[Skill], warnings: list[str]
+) -> dict[str, Command]:
+    found: dict[str, Command] = {}
+    for shelf in shelves:
+        paths = files_in(shelf, _FOLDERS.get(shelf.dialect, ("commands",)), ".md", warnings)
+        for command in each_read(paths, partial(_read, shelf), warnings):
+            found.setdefault(command.name, command)
+    for skill in (each for each in skills if each.for_person):
+        name = _typed(skill.name)
+        found.setdefault(
+            name, Command(name, skill.description, skill.hint, skill.path, skill.inside, "claude", skill)
+        )
+    return found
+
+
+def called(text: str) -> tuple[str, str] | None:
+    """The name and the arguments, if the text has the form of a command."""
+    found = _CALL.fullmatch(text)
+    return (found[1], (found[2] or "").strip()) if found else None
+
+
+def find_command(name: str, commands: Mapping[str, Command]) -> Command | None:
+    """None: it is like no command, so it may be a path. A near miss is refused rather than paid for."""
+    for wanted in (name, re.sub(r"^(project|user|skill|prompts):", "", name)):
+        if command := commands.get(wanted):
+            return command
+        fitting = [each for key, each in commands.items() if f":{key}".lower().endswith(f":{wanted}".lower())]
+        if len(fitting) > 1:
+            raise InvalidRequest(f"/{name} could be {' or '.join(f'/{each.name}' for each in fitting)}.")
+        if fitting:
+            return fitting[0]
+    close = difflib.get_close_matches(name[:100], commands, n=1, cutoff=0.8)
+    if close and not os.path.lexists(f"/{name}"):
+        raise InvalidRequest(
+            f"There is no command /{name}. Did you mean /{close[0]}? A space before it sends it as text."
+        )
+    return None
+
+
+def expand(command: Command, arguments: str, cwd: Path, project: Path) -> Expanded:
+    """`project`: the real folder from which `@path` may attach files."""
+    try:
+        document = parse(read_text(command.path, command.inside))
+        template = command.skill.body() if command.skill else document.body
+        # The agent runs it, so that it passes the gate like any other command.
+        template = _SHELL.sub(r"(run `\1` for this)", template)
+        text = _filled(template, arguments, command.dialect, document)
+    except Broken as error:
+        raise InvalidRequest(error.warning(command.path)) from error
+    warnings: list[str] = []
+    if unread := [entry.key for key in _NOT_APPLIED if (entry := document.get(key))]:
+        warnings.append(
+            f"/{command.name} runs with this session's model, tools and approvals. "
+            f"Not applied, from {command.path}: {', '.join(unread)}."
+        )
+    paths = list(dict.fromkeys(mentioned(text, cwd, None)))[:_MOST_ATTACHED]
+    attached = each_read(paths, lambda path: f"# Contents of {path}\n{read_text(path, project)}", warnings)
+    text = "\n\n".join((command.skill.framed(text) if command.skill else text, *attached))
+    return Expanded(text, tuple(warnings))
+
+
+def _filled(template: str, arguments: str, dialect: Dialect, document: Document) -> str:
+    words = ["".join(parts) for parts in _WORD.findall(arguments)]
+    first = 0 if dialect == "claude" else 1
+    named = {name: " ".join(words[index : index + 1]) for index, name in enumerate(_names(document))}
+    named |= {"ARGUMENTS": arguments} | ({"@": arguments} if dialect == "pi" else {})
+    last = max((int(found[2]) for found in _PLACE.finditer(template) if found[2]), default=0)
+    used: list[str] = []
+
+    def value(found: re.Match[str]) -> str:
+        if found[3]:
+            filled = named.get(found[3])
+        elif (index := int(found[1]) if found[1] else int(found[2]) - first) < 0:
+            filled = None
+        elif dialect == "opencode" and found[2] and int(found[2]) == last:
+            filled = " ".join(words[index:])
+        else:
+            # Claude Code leaves a place with no argument as it is: it may be a script's own `$1`.
+            filled = words[index] if index < len(words) else None if dialect == "claude" else ""
+        if filled is not None:
+            used.append(filled)
+        return found[0] if filled is None else filled
+
+    # One pass, so that an argument which holds `$1` stays as it was typed.
+    text = _PLACE.sub(value, template)
+    return text if used or not arguments else f"{text}\n\nArguments: {arguments}"
+
+
+def _names(document: Document) -> list[str]:
+    try:
+        return entry.items() if (entry := document.get("arguments")) else []
+    except Broken:
+        # Some files describe their arguments here, in a shape of their own.
+        return []
+
+
+def _read(shelf: Shelf, path: Path) -> Command:
+    document = parse(read_text(path, shelf.inside))
+    if not document.body:
+        raise Broken("it has no prompt", 1)
+    name = checked_name(":".join(map(_typed, path.relative_to(shelf.folder).with_suffix("").parts[1:])))
+    return Command(
+        name, document.description()[:200], document.text("argumenthint"), path, shelf.inside, shelf.dialect
+    )
+
+
+def _typed(name: str) -> str:
+    return re.sub(r"[^\w.:-]+", "-", name)

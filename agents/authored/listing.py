@@ -1,0 +1,39 @@
+"""Names and descriptions within a bounded part of the prompt, and a search for what does not fit."""
+
+import difflib
+import math
+import re
+from collections.abc import Mapping
+
+
+def bounded(descriptions: Mapping[str, str], room: int) -> tuple[str, bool]:
+    """The list, and whether it is whole. Descriptions shrink first, then go; the last names go last."""
+    for longest in (1024, 400, 200, 120, 60):
+        text = "\n".join(entry(name, about, longest) for name, about in descriptions.items())
+        if len(text) <= room:
+            return text, longest == 1024
+    names: list[str] = []
+    for name in descriptions:
+        if (room := room - len(name) - 2) < 0:
+            break
+        names.append(name)
+    left = len(descriptions) - len(names)
+    return ", ".join(names) + (f", and {left} more" if left else ""), False
+
+
+def entry(name: str, description: str, longest: int) -> str:
+    return f"- {name}: {description if len(description) <= longest else description[: longest - 1] + '…'}"
+
+
+def search(query: str, descriptions: Mapping[str, str], most: int = 12) -> list[str]:
+    """The names that fit best. A rare word counts for more than a common one."""
+    texts = {name: f"{name} {about}".lower() for name, about in descriptions.items()}
+    scores: dict[str, float] = {}
+    for word in dict.fromkeys(re.findall(r"[^\W_]+", query.lower())[:30]):
+        stem = re.sub(r"(?<=\w{3})(ing|ed|es|s)$", "", word)
+        hits = [name for name, text in texts.items() if stem in text]
+        for name in hits:
+            weight = math.log(1 + len(texts) / len(hits)) * (2 if stem in name.lower() else 1)
+            scores[name] = scores.get(name, 0) + weight
+    ranked = sorted(scores, key=lambda name: -scores[name])[:most]
+    return ranked or difflib.get_close_matches(query[:100], descriptions, n=3)

@@ -1,0 +1,179 @@
+"""Where each tool keeps its files, and how they are read without following a link out of a project."""
+
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from ...protocol.home import Home
+from ...protocol.settings import decode_text, project_root
+
+Dialect = Literal["axl", "claude", "shared", "opencode", "codex", "pi"]
+T = TypeVar("T")
+
+FILE_BYTES = 512 * 1024
+_MOST_FOLDERS = 5000
+_IN_PROJECT: Mapping[Dialect, str] = {
+    "axl": ".axl",
+    "claude": ".claude",
+    "shared": ".agents",
+    "opencode": ".opencode",
+    "codex": ".codex",
+    "pi": ".pi",
+}
+
+
+class Broken(Exception):
+    """Why one file cannot be used."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(cause)
+        self.line = line
+
+    def warning(self, path: Path) -> str:
+        return f"Skipped {path}{f':{self.line}' if self.line else ''}: {self}."
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """One tool's folder, such as `.claude`."""
+
+    folder: Path
+    dialect: Dialect
+    inside: Path | None = None
+    """The real folder that its links must stay in. None: it is the user's own."""
+
+
+def user_folder(env: Mapping[str, str]) -> Path | None:
+    return Path(env["HOME"]) if os.path.isabs(env.get("HOME", "")) else None
+
+
+def project_folders(cwd: Path, home: Home) -> list[Path]:
+    """From `cwd` up to the top of its project."""
+    chain = [cwd, *cwd.parents]
+    top = repository_of(cwd) or project_root(cwd, home)
+    return chain[: chain.index(top) + 1]
+
+
+def repository_of(folder: Path) -> Path | None:
+    return next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), None)
+
+
+def boundary(folder: Path, top: Path, env: Mapping[str, str]) -> Path:
+    """What a file in `folder` may draw on: its own repository, but never the user's whole home."""
+    wanted, user = (repository_of(folder) or top).resolve(), user_folder(env)
+    return folder.resolve() if user and user.resolve().is_relative_to(wanted) else wanted
+
+
+def project_shelves(folder: Path, inside: Path) -> list[Shelf]:
+    return [Shelf(folder / name, dialect, inside) for dialect, name in _IN_PROJECT.items()]
+
+
+def user_shelves(home: Home, env: Mapping[str, str]) -> list[Shelf]:
+    found, user = [Shelf(home.path, "axl")], user_folder(env)
+    if user:
+        found += [
+            Shelf(user / ".axl", "axl"),
+            Shelf(user / (env.get("CLAUDE_CONFIG_DIR") or ".claude"), "claude"),
+            Shelf(user / ".agents", "shared"),
+            Shelf(user / (env.get("XDG_CONFIG_HOME") or ".config") / "opencode", "opencode"),
+            Shelf(user / ".opencode", "opencode"),
+            Shelf(user / (env.get("CODEX_HOME") or ".codex"), "codex"),
+            Shelf(user / (env.get("PI_CODING_AGENT_DIR") or ".pi/agent"), "pi"),
+            Shelf(user / ".pi", "pi"),
+        ]
+    return found
+
+
+def shelves(cwd: Path, home: Home, env: Mapping[str, str]) -> list[Shelf]:
+    """Those that exist. Where two define one name, the earlier wins."""
+    folders, own = project_folders(cwd, home), user_shelves(home, env)
+    taken = {os.path.realpath(shelf.folder.parent) + "/" + shelf.folder.name for shelf in own}
+    found = [
+        shelf
+        for folder in folders
+        for shelf in project_shelves(folder, boundary(folder, folders[-1], env))
+        if f"{os.path.realpath(folder)}/{shelf.folder.name}" not in taken
+    ]
+    return [shelf for shelf in dict.fromkeys(found + own) if os.path.isdir(shelf.folder)]
+
+
+def contained(path: Path, inside: Path | None) -> Path:
+    """The real path. A cloned repository's link must not send the user's other files to a provider."""
+    real = Path(os.path.realpath(path))
+    if inside is None:
+        return real
+    if not real.is_relative_to(inside):
+        raise Broken("it leads out of the project. Copy it into the project, or link it from your home")
+    # A checkout did not bring these: they hold the user's own tokens.
+    parts = [part.lower() for part in real.parts[len(inside.parts) :]]
+    if ".git" in parts or (parts and parts[-1].startswith(".env") and not parts[-1].endswith(".example")):
+        raise Broken("it leads to a file that may hold secrets")
+    return real
+
+
+def read_bytes(path: Path, inside: Path | None, most: int = FILE_BYTES) -> bytes:
+    """Up to one byte more than `most`."""
+    try:
+        with open(os.open(contained(path, inside), os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                raise Broken("it is not a regular file")
+            return file.read(most + 1)
+    except OSError as error:
+        raise Broken(f"it cannot be read ({error.strerror})") from error
+
+
+def read_text(path: Path, inside: Path | None) -> str:
+    data = read_bytes(path, inside)
+    if len(data) > FILE_BYTES:
+        raise Broken(f"it is over {FILE_BYTES >> 10} KiB")
+    text = decode_text(data)
+    if "\0" in text:
+        raise Broken("it is not text. Save it as UTF-8", text.count("\n", 0, text.index("\0")) + 1)
+    return text
+
+
+def walk(
+    folder: Path, inside: Path | None, warnings: list[str], depth: int = 6
+) -> Iterator[tuple[Path, list[str], list[str]]]:
+    """As `os.walk`, in order, through links that stay inside, and past hidden names."""
+    seen: set[Path] = set()
+    pending = [(folder, depth)] if os.path.isdir(folder) else []
+    while pending:
+        here, left = pending.pop()
+        try:
+            if (real := contained(here, inside)) in seen:
+                continue
+            seen.add(real)
+            if len(seen) > _MOST_FOLDERS:
+                warnings.append(f"Stopped after {_MOST_FOLDERS:,} folders in {folder}.")
+                return
+            with os.scandir(here) as entries:
+                names = sorted(each.name for each in entries if not each.name.startswith("."))
+        except Broken as error:
+            warnings.append(error.warning(here))
+            continue
+        except OSError as error:
+            warnings.append(Broken(f"it cannot be read ({error.strerror})").warning(here))
+            continue
+        folders = [name for name in names if os.path.isdir(os.path.join(here, name))]
+        yield here, folders, sorted(set(names) - set(folders))
+        pending += [(here / name, left - 1) for name in reversed(folders) if left and name != "node_modules"]
+
+
+def files_in(shelf: Shelf, names: Sequence[str], suffix: str, warnings: list[str]) -> Iterator[Path]:
+    for name in names:
+        for folder, _, files in walk(shelf.folder / name, shelf.inside, warnings):
+            wanted = (file for file in files if file.lower().endswith(suffix) and file.lower() != "readme.md")
+            yield from (folder / file for file in wanted)
+
+
+def each_read(paths: Iterable[Path], read: Callable[[Path], T], warnings: list[str]) -> Iterator[T]:
+    """One bad file costs that file."""
+    for path in paths:
+        try:
+            yield read(path)
+        except Broken as error:
+            warnings.append(error.warning(path))

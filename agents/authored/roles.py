@@ -1,0 +1,215 @@
+"""Agent files: Axl's own, Claude Code's, OpenCode's, Codex's and pi's."""
+
+import difflib
+import re
+import shlex
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import cast
+
+from pydantic import ValidationError
+
+from ...protocol.spec import Access, Budget, Isolation
+from .header import Document, Entry, checked_name, folded, parse
+from .places import Broken, Shelf, contained, each_read, files_in, read_text
+from .restrictions import Restrictions
+
+BUILT_IN = "built-in"
+
+_ONLY = ("tools", "allowedtools")
+_WITHOUT = ("disallowedtools", "excludetools")
+_PERMISSION = ("permission", "permissions")
+_MODES = ("access", "permissionmode", "sandboxmode")
+_STEPS = ("maxsteps", "maxturns", "steps")
+_EFFORT = ("reasoningeffort", "modelreasoningeffort", "effort", "thinking")
+_PROMPT = ("developerinstructions", "prompt")
+_OWN = ("command", "env", "check", "budget")
+_READ = (
+    *("name", "description", "model", "isolation", "skills", "skill", "disable", "mode"),
+    *(*_ONLY, *_WITHOUT, *_PERMISSION, *_MODES, *_STEPS, *_EFFORT, *_PROMPT),
+)
+_DECORATION = frozenset(
+    {"color", "colour", "hidden", "background", "nicknamecandidates", "version", "author", "tags"}
+    | {"category", "license", "metadata", "emoji", "icon", "title"}
+)
+_ADVICE = {
+    "mcpservers": "it gets the session's MCP servers. Choose among them with `tools`",
+    "hooks": "put hooks in Axl's settings",
+    **dict.fromkeys(_OWN, "it counts only in `.axl/agents`"),
+}
+
+
+@dataclass(frozen=True)
+class AgentFile:
+    name: str
+    description: str
+    source: str
+    prompt: str
+    tools: tuple[str, ...] | None
+    without: tuple[str, ...]
+    access: Access | None
+    model: str | None
+    reasoning_effort: str | None
+    max_steps: int | None
+    isolation: Isolation | None
+    check: str | None
+    budget: Budget | None
+    skills: tuple[str, ...]
+    """Loaded into its prompt from the start."""
+    command: tuple[str, ...] | None
+    env_names: tuple[str, ...]
+    in_project: bool
+    notes: tuple[str, ...]
+
+
+def load_agents(shelves: Iterable[Shelf], warnings: list[str]) -> dict[str, AgentFile]:
+    found: dict[str, AgentFile | None] = {}
+    for shelf in shelves:
+        here: dict[str, Path] = {}
+        for path, name, agent in agents_on(shelf, warnings):
+            if here.setdefault(name, path) != path:
+                warnings.append(f"Skipped {path}: {here[name]} already defines the agent `{name}`.")
+            found.setdefault(name, agent)
+    for agent in _built_in():
+        found.setdefault(agent.name, agent)
+    return {name: agent for name, agent in found.items() if agent}
+
+
+def agents_on(shelf: Shelf, warnings: list[str]) -> Iterator[tuple[Path, str, AgentFile | None]]:
+    """None: the file switches its agent off."""
+    suffix = ".toml" if shelf.dialect == "codex" else ".md"
+    folders = {"opencode": ("agents", "agent"), "shared": ()}.get(shelf.dialect, ("agents",))
+    return each_read(files_in(shelf, folders, suffix, warnings), partial(_read, shelf), warnings)
+
+
+@cache
+def _built_in() -> tuple[AgentFile, ...]:
+    folder = Path(__file__).with_name("built_in")
+    return tuple(
+        _agent(parse(read_text(folder / f"{name}.md", None)), name, BUILT_IN, Shelf(folder, "axl"))
+        for name in ("explorer", "reviewer", "worker", "coordinator")
+    )
+
+
+def _read(shelf: Shelf, path: Path) -> tuple[Path, str, AgentFile | None]:
+    text = read_text(path, shelf.inside)
+    document = _toml(text) if shelf.dialect == "codex" else parse(text)
+    if document.header is None:
+        raise Broken("an agent file starts with front matter between two `---` lines", 1)
+    name = checked_name(path.stem) if shelf.dialect == "opencode" else document.name(path.stem)
+    if document.flag("disable"):
+        return path, name, None
+    agent = _agent(document, name, str(path), shelf)
+    if agent.command and shelf.inside:
+        # Agents cannot write in `.axl`, but could in a file that it links to.
+        own = contained(shelf.folder.parent, shelf.inside) / shelf.folder.name
+        if not contained(path, shelf.inside).is_relative_to(own):
+            raise Broken("an agent with a `command` must lie in `.axl` itself, not behind a link")
+    return path, name, agent
+
+
+def _toml(text: str) -> Document:
+    try:
+        values = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = int(place[1]) if place else text.rstrip().count("\n") + 1
+        raise Broken(f"it is not valid TOML ({str(error).partition(' (at ')[0]})", line) from error
+
+    def line_of(key: str) -> int:
+        found = re.search(rf"^[ \t\[]*{re.escape(key)}\b", text, re.MULTILINE)
+        return text.count("\n", 0, found.start() if found else 0) + 1
+
+    if not values:
+        raise Broken("it is empty", 1)
+    return Document({folded(key): Entry(key, value, line_of(key)) for key, value in values.items()}, "")
+
+
+def _agent(document: Document, name: str, source: str, shelf: Shelf) -> AgentFile:
+    limits = Restrictions(shelf.dialect)
+    for keys, apply in (
+        (_ONLY, limits.tools),
+        (_WITHOUT, limits.disallowed),
+        (_PERMISSION, limits.permission),
+        (_MODES, limits.mode),
+    ):
+        for entry in filter(None, map(document.get, keys)):
+            apply(entry)
+    own = document if shelf.dialect == "axl" else Document({}, "")
+    steps, skills, env = document.get(*_STEPS), document.get("skills", "skill"), own.get("env")
+    model = document.text("model")
+    return AgentFile(
+        name=name,
+        description=document.description(),
+        source=source,
+        prompt="\n\n".join(filter(None, (document.text(*_PROMPT), document.body))),
+        tools=None if limits.only is None else tuple(limits.only),
+        without=tuple(dict.fromkeys(limits.without)),
+        access=limits.access,
+        model=None if model.lower() in ("", "inherit", "default") else model,
+        reasoning_effort=_effort(document.get(*_EFFORT), limits.notes),
+        max_steps=steps.count() if steps else None,
+        isolation=_isolation(document.get("isolation")),
+        check=own.text("check") or None,
+        budget=_budget(own.get("budget")),
+        skills=tuple(skills.items()) if skills else (),
+        command=_command(own.get("command")),
+        env_names=_env_names(env) if env else (),
+        in_project=shelf.inside is not None,
+        notes=tuple(dict.fromkeys((*limits.notes, *_unread(document.header or {}, shelf)))),
+    )
+
+
+def _unread(header: Mapping[str, Entry], shelf: Shelf) -> Iterator[str]:
+    known = (*_READ, *_OWN) if shelf.dialect == "axl" else _READ
+    for key, entry in header.items():
+        if key not in known and key not in _DECORATION:
+            close = difflib.get_close_matches(key, known, n=1, cutoff=0.8)
+            advice = _ADVICE.get(key) or (f"did you mean `{close[0]}`?" if close else "")
+            yield f"`{entry.key}` (line {entry.line}) is not applied" + (f": {advice}" if advice else "")
+
+
+def _effort(entry: Entry | None, notes: list[str]) -> str | None:
+    word = entry.value.lower() if entry and isinstance(entry.value, str) else None
+    if word in ("minimal", "low", "medium", "high"):
+        return word
+    if entry:
+        notes.append(f"`{entry.key}` (line {entry.line}) is not applied: use minimal, low, medium or high")
+    return None
+
+
+def _isolation(entry: Entry | None) -> Isolation | None:
+    if entry and entry.text().lower() not in ("shared", "worktree"):
+        raise Broken("`isolation` must be shared or worktree", entry.line)
+    return cast(Isolation, entry.text().lower()) if entry else None
+
+
+def _budget(entry: Entry | None) -> Budget | None:
+    if entry is None:
+        return None
+    try:
+        return Budget.model_validate(entry.value)
+    except ValidationError as error:
+        raise Broken("`budget` takes `usd`, `tokens` and `minutes`, each above 0", entry.line) from error
+
+
+def _command(entry: Entry | None) -> tuple[str, ...] | None:
+    if entry is None:
+        return None
+    try:
+        words = shlex.split(entry.value) if isinstance(entry.value, str) else entry.listed()
+    except ValueError as error:
+        raise Broken("`command` has a quote that is not closed", entry.line) from error
+    if not words or not words[0]:
+        raise Broken("`command` is empty", entry.line)
+    return tuple(words)
+
+
+def _env_names(entry: Entry) -> tuple[str, ...]:
+    names = entry.items()
+    if not all(re.fullmatch(r"[A-Za-z_]\w*", name) for name in names):
+        raise Broken("`env` lists the names of variables to pass on, without values", entry.line)
+    return tuple(names)

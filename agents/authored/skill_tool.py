@@ -1,0 +1,52 @@
+"""The `skill` tool: it loads a skill by name, or finds one by words."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import anyio.to_thread
+from pydantic import Field
+
+from ...protocol.base import Frozen
+from ...protocol.content import ToolResult
+from ...protocol.errors import InvalidRequest, NotFound
+from ..prompt import template
+from ..tools.port import Action, Tool
+from ..tools.typed import TypedTool
+from .listing import entry, search
+from .places import Broken
+from .skills import Skill
+
+_BODY_CHARACTERS = 50_000
+
+
+class _Arguments(Frozen):
+    name: str | None = None
+    search: str | None = Field(default=None, description="Instead of a name: words to look for")
+
+
+def skill_tool(skills: Mapping[str, Skill]) -> Tool:
+    async def prepare(arguments: _Arguments) -> Action:
+        if not (arguments.name or arguments.search):
+            raise InvalidRequest("Give a skill's `name`, or words to `search` for.")
+        return Action("read", partial(anyio.to_thread.run_sync, _answer, skills, arguments))
+
+    return TypedTool("skill", template("skill_tool"), _Arguments, prepare)
+
+
+def _answer(skills: Mapping[str, Skill], arguments: _Arguments) -> ToolResult:
+    name = (arguments.name or "").strip().removeprefix("/")
+    same = (skill for skill in skills.values() if skill.name.lower() == name.lower())
+    if skill := skills.get(name) or next(same, None):
+        try:
+            body = skill.body()
+        except Broken as error:
+            raise NotFound(error.warning(skill.path)) from error
+        if len(body) > _BODY_CHARACTERS:
+            body = f"{body[:_BODY_CHARACTERS]}\n[It goes on. Read {skill.path} for the rest.]"
+        return ToolResult(text=skill.framed(body))
+    descriptions = {each.name: each.description for each in skills.values()}
+    lines = [entry(each, descriptions[each], 400) for each in search(arguments.search or name, descriptions)]
+    found = "\n".join(("Load one of these by its name:", *lines)) if lines else "No skill fits those words."
+    if name:
+        raise NotFound(f"There is no skill `{name[:100]}`. {found}")
+    return ToolResult(text=found)
