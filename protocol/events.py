@@ -116,6 +116,14 @@ class ModelReplied(Envelope):
     end: Literal["done", "length", "filtered", "interrupted"] = "done"
 
 
+class AgentAttached(Envelope):
+    """An ACP agent took up this session's work."""
+
+    type: Literal["agent_attached"] = "agent_attached"
+    conversation: str
+    """The agent's own id for it, by which a later process of that agent continues."""
+
+
 class ToolStarted(Envelope):
     """On disk before the tool runs, so that a crash never runs it twice."""
 
@@ -245,6 +253,7 @@ AnyEvent = (
     | RunContinued
     | RunFinished
     | ModelReplied
+    | AgentAttached
     | ToolStarted
     | ToolFinished
     | CommandRan

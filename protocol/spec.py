@@ -73,6 +73,18 @@ class SessionSpec(Frozen):
     check: str | None = None
     budget: Budget | None = None
 
+    @property
+    def foreign(self) -> bool:
+        """Another program does its work. `model` then serves only the children that a person gives it."""
+        return bool(self.role and self.role.command)
+
+    @property
+    def model_name(self) -> str | None:
+        """What to show as its model."""
+        if self.role and self.role.command:
+            return f"acp:{self.role.name}"
+        return self.model.name if self.model else None
+
 
 class Mode(Frozen):
     """What one prompt's whole tree may do without a person."""

@@ -164,7 +164,7 @@ class SessionState:
             case ev.Compacted():
                 self._spend(event.usage)
                 self.context_used = 0
-            case ev.ChangesUndone() | ev.Notice():
+            case ev.ChangesUndone() | ev.Notice() | ev.AgentAttached():
                 pass
 
     def _hand_over(self, event: ev.HandedOver) -> None:
@@ -200,7 +200,9 @@ class SessionState:
             return
         self.steps += 1
         self.replies, self.replied_at = self.replies + 1, event.seq
-        self.open_calls = {part.id: part for part in event.parts if isinstance(part, ToolCall)}
+        calls = {part.id: part for part in event.parts if isinstance(part, ToolCall)}
+        # An ACP agent announces its calls one by one, while earlier ones still run.
+        self.open_calls = self.open_calls | calls if self.spec.foreign else calls
         self.answered = not self.open_calls and event.end == "done" and bool(text_of(event).strip())
         self.context_used, self.context_tokens = event.usage.tokens, event.context_tokens
 

@@ -1,10 +1,12 @@
 """Supervising one run: the agent's loop, its waits for children, its check, and its one result."""
 
+import importlib
 import logging
 import secrets
 from dataclasses import replace
 
 import anyio
+import anyio.to_thread
 
 from ..agents import loop
 from ..agents.loop import RunEnded
@@ -16,7 +18,7 @@ from ..protocol.errors import AxlError, BadConfiguration, StorageFailed
 from ..protocol.state import SessionState
 from ..protocol.tasks import background
 from . import lineage
-from .desk import kit_of
+from .desk import equip, kit_of
 from .endings import Ending
 from .line import ModelLine
 from .services import Services
@@ -33,8 +35,9 @@ async def supervise(services: Services, tree: Tree, session: Session) -> None:
         async with background() as tasks:
             tasks.start_soon(_keep_time, tree, session)
             await session.load_history()
+            await equip(services, tree, session)
             await services.files.prepare(session, lambda owner: _set_up(services, tree, owner))
-            await Runner(services, tree, session).run()
+            await (await _kind_of(session))(services, tree, session).run()
     except Exception as error:
         ending = _ending_for(error)
         session.draft.clear()
@@ -57,7 +60,7 @@ class Runner:
         while True:
             await self._wait_for_children()
             if state.checks <= CHECK_RETURNS and (state.has_mail or not state.answered):
-                await loop.work(self, self._speaker)
+                await self._work()
             last = not state.has_mail and not lineage.has_live_children(session)
             ending = await self._conclude() if last or state.checks > CHECK_RETURNS else None
             async with tree.transaction():
@@ -78,7 +81,8 @@ class Runner:
 
     @property
     def max_steps(self) -> int:
-        return self._tree.prompt.limits.steps
+        role, most = self.state.spec.role, self._tree.prompt.limits.steps
+        return min(most, (role and role.max_steps) or most)
 
     def ordered(self, call: ToolCall) -> bool:
         return call.name in self._line.tools and self._line.tools[call.name].ordered
@@ -113,6 +117,9 @@ class Runner:
                         )
                     )
                     return
+
+    async def _work(self) -> None:
+        await loop.work(self, self._speaker)
 
     async def _wait_for_children(self) -> None:
         while self.state.waiting:
@@ -151,6 +158,14 @@ class Runner:
                 return Ending(
                     "failed", "empty_answer", "The model gave an empty answer. Try again, or use another."
                 )
+
+
+async def _kind_of(session: Session) -> type[Runner]:
+    if not session.spec.foreign:
+        return Runner
+    # The ACP SDK takes a second to import.
+    module = await anyio.to_thread.run_sync(importlib.import_module, ".foreign.runner", __package__)
+    return module.ForeignRunner
 
 
 async def _set_up(services: Services, tree: Tree, owner: Session) -> ToolResult | None:

@@ -68,6 +68,10 @@ class Toolkit:
         self.tools: Mapping[str, Tool] = dict(zip(BUILT_IN, tools, strict=True))
 
     @property
+    def around(self) -> Surroundings:
+        return self._around
+
+    @property
     def busy(self) -> bool:
         """A background job is alive."""
         return self._shell.busy

@@ -1,0 +1,60 @@
+"""What an ACP agent is told at the start of a turn. It comes from the log, so a restart loses nothing."""
+
+from collections.abc import Sequence
+
+from ...agents import mail
+from ...protocol import events as ev
+from ...protocol.content import Message, ResultKey, ToolCall
+from ...protocol.spec import Role
+from ...protocol.state import text_of
+
+_RECAP_CHARACTERS = 60_000
+_PLACE = "Another agent gave you this task. Your last answer is all that it will see of your work."
+_GO_ON = "You were stopped. Check what was done, and go on with your task."
+
+
+def briefing(role: Role, history: Sequence[ev.AnyEvent], *, remembers: bool) -> str:
+    """`remembers`: the agent still has this session's earlier turns."""
+    earlier, news = _split(history)
+    parts: list[str] = []
+    if not remembers:
+        parts += [role.prompt.strip(), mail.from_axl(_PLACE), *earlier[:1]]
+        if rest := "\n\n".join(earlier[1:]):
+            parts += [mail.from_axl("You have worked on it before:"), rest[-_RECAP_CHARACTERS:]]
+            parts += [mail.from_axl("That is all that happened before.")]
+    return "\n\n".join(filter(None, [*parts, *(news or [mail.from_axl(_GO_ON)])]))
+
+
+def _split(history: Sequence[ev.AnyEvent]) -> tuple[list[str], list[str]]:
+    """All up to the agent's last reply, and what it has been given since."""
+    messages: dict[str, Message] = {}
+    results: dict[ResultKey, ev.ResultReceived] = {}
+    merges: dict[ResultKey, ev.ChildMerged] = {}
+    earlier: list[str] = []
+    news: list[str] = []
+    for event in history:
+        match event:
+            case ev.MessageQueued(message=message):
+                messages[message.id] = message
+            case ev.ResultReceived():
+                results[ResultKey(child=event.child, run=event.result.run)] = event
+            case ev.ChildMerged():
+                merges[event.key] = event
+            case ev.HandedOver():
+                keys = (key for key in event.results if key in results)
+                news += [mail.result_text(results[key], merges.get(key), None) for key in keys]
+                news += [mail.message_text(messages[key]) for key in event.messages if key in messages]
+            case ev.CommandRan() if event.by == "person" or event.result.error:
+                news.append(mail.command_text(event))
+            case ev.ModelReplied():
+                said = [f"You said: {text}" for text in [text_of(event)] if text.strip()]
+                calls = (part for part in event.parts if isinstance(part, ToolCall))
+                earlier += [
+                    *news,
+                    *said,
+                    *(f"You called: {call.name} {call.arguments[:300]}" for call in calls),
+                ]
+                news = []
+            case _:
+                pass
+    return earlier, news

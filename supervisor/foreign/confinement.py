@@ -1,0 +1,129 @@
+"""How an agent's program starts: in the session's sandbox, plus the network and its own state folders."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from types import MappingProxyType
+from typing import cast
+
+from ...agents.tools.command import Launch
+from ...agents.tools.launcher import Launcher
+from ...agents.tools.port import Desk
+from ...agents.tools.programs import Sandbox
+from ...agents.tools.surroundings import Surroundings
+from ...policies.paths import PathRules, Right, locate
+from ...policies.repository import real
+from ...protocol.errors import BadConfiguration
+from ...protocol.spec import Authority, Role
+from .limits import refusal
+
+# By a word in the program's or its package's name.
+_STATE: Mapping[str, tuple[str, ...]] = MappingProxyType(
+    {
+        "opencode": ("$XDG_DATA_HOME/opencode", "$XDG_STATE_HOME/opencode"),
+        "claude": ("~/.claude",),
+        "codex": ("~/.codex",),
+        "gemini": ("~/.gemini",),
+    }
+)
+_XDG = MappingProxyType({"XDG_DATA_HOME": "~/.local/share", "XDG_STATE_HOME": "~/.local/state"})
+# In a state folder, these decide what the program runs when the user next starts it with no sandbox.
+_CONFIGURATION = (
+    *("settings.json", "settings.local.json", "config.toml", "CLAUDE.md", "AGENTS.md", "GEMINI.md"),
+    *("agents", "bin", "commands", "extensions", "hooks", "local", "plugins", "skills"),
+)
+
+
+class _Online:
+    """The session's desk, but with the network open."""
+
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+
+    @property
+    def authority(self) -> Authority:
+        return self._desk.authority.model_copy(update={"network": True})
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._desk, name)
+
+
+@dataclass(frozen=True)
+class _Widened(Surroundings):
+    widened: PathRules | None = None
+
+    def rules(self) -> PathRules:
+        return self.widened or super().rules()
+
+
+def prepare(role: Role, around: Surroundings, sandbox: Sandbox | None) -> tuple[Launcher, Launch]:
+    """It touches the disk: call it in a thread."""
+    place = around.desk.place
+    argv = _resolved(role, place.cwd, place.env)
+    shared = {each.name: getattr(around, each.name) for each in fields(around)}
+    own = replace(
+        _Widened(**shared),
+        desk=cast(Desk, _Online(around.desk)),
+        widened=_rules(role, argv, around) if sandbox else None,
+    )
+    launcher = Launcher(own)
+    launch = launcher.prepare(f"exec {shlex.join(argv)}", place.cwd, sandbox)
+    keys = {name: place.env[name] for name in role.env_names if name in place.env}
+    return launcher, replace(launch, env={**keys, **launch.env})
+
+
+def _resolved(role: Role, cwd: Path, env: Mapping[str, str]) -> list[str]:
+    name, *arguments = role.command or ("",)
+    wanted = str(locate(".", cwd, env) / name) if "/" in name else name
+    if name.startswith("~/"):
+        wanted = str(locate("~", cwd, env) / name[2:])
+    if not (program := shutil.which(wanted, path=env.get("PATH", os.defpath))):
+        raise BadConfiguration(
+            f"The agent `{role.name}` needs the program {name}, which was not found. "
+            "Install it, or mend `command` in the agent's file."
+        )
+    return [program, *arguments]
+
+
+def _rules(role: Role, argv: list[str], around: Surroundings) -> PathRules:
+    place, rules = around.desk.place, around.rules()
+    rights: dict[Path, Right] = dict(rules.rights)
+    user = locate("~", place.cwd, place.env)
+    # The sandbox has a /tmp of its own, which would hide a program or a home that lies in the real one.
+    for path in (user, *(real(word) for word in argv if word.startswith("/")), Path(argv[0])):
+        if Path("/tmp") in path.parents and rules.right(top := Path(*path.parts[:3])) == "read":
+            rights.setdefault(top, "read")
+    for named in role.state_folders or _known_state(argv):
+        for variable, default in _XDG.items():
+            named = named.replace(f"${variable}", place.env.get(variable) or default)
+        folder = locate(named, user, place.env)
+        guarded = (user, real(place.workspace), real(place.home.path))
+        if any(path.is_relative_to(folder) for path in guarded) or any(
+            map(folder.is_relative_to, guarded[2:])
+        ):
+            raise refusal(
+                role, f"its state folder {named} covers more than its own state. Name a narrower one."
+            )
+        if not folder.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+        # Its own stored login is hidden from every other session.
+        rights = {
+            path: right
+            for path, right in rights.items()
+            if right != "hidden" or not path.is_relative_to(folder)
+        }
+        rights[folder] = "write"
+        rights |= {real(folder / name): "read" for name in _CONFIGURATION if _plain(folder / name)}
+    return PathRules(rights, rules.protected)
+
+
+def _known_state(argv: list[str]) -> tuple[str, ...]:
+    names = [Path(word).name for word in argv[:3]]
+    return next((_STATE[key] for name in names for key in _STATE if key in name), ())
+
+
+def _plain(path: Path) -> bool:
+    return path.exists() and not path.is_symlink()
