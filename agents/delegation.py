@@ -25,6 +25,10 @@ class Children(Protocol):
         """Returns the child's name."""
         ...
 
+    def notes(self, child: str) -> list[str]:
+        """What its agent file asks for and does not get."""
+        ...
+
     async def message(self, child: str, text: str, interrupt: bool) -> None: ...
     async def stop(self, child: str) -> bool:
         """False if it was not at work."""
@@ -71,7 +75,7 @@ A = TypeVar("A", bound=_Arguments)
 def delegation_tools(children: Children) -> dict[str, Tool]:
     async def start(arguments: _Start) -> str:
         name = await children.spawn(ChildRequest.model_validate(arguments.model_dump()))
-        return f"Started {name}. Its result will reach you by itself."
+        return "\n".join((f"Started {name}. Its result will reach you by itself.", *children.notes(name)))
 
     async def say(arguments: _Say) -> str:
         await children.message(arguments.child, arguments.message, arguments.interrupt)

@@ -1,35 +1,143 @@
-"""The project's own instructions to agents: `AGENTS.md`, or `CLAUDE.md` where a folder has only that."""
+"""A project's instructions to agents: `AGENTS.md`, `CLAUDE.md`, their imports, and `.claude/rules`."""
 
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import cast
 
+from ..protocol.content import ToolCall
 from ..protocol.home import Home
 from ..protocol.settings import decode_text
+from .authored import places
+from .authored.header import Entry, parse
+from .authored.mentions import mentioned
+from .authored.places import Broken, Shelf
 
-_NAMES = ("AGENTS.md", "CLAUDE.md")
+_NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _BYTES = 64 * 1024
+_ALL_CHARACTERS = 192 * 1024
+_IMPORT_DEPTH = 5
+_MOST_WORDS = 200
 
 
-def instructions(cwd: Path, home: Home) -> list[str]:
-    """The user's own first, then the project's from the repository's root down to `cwd`."""
-    chain = (cwd, *cwd.parents)
-    top = next((folder for folder in chain if (folder / ".git").exists()), cwd)
-    found = [
-        _read(home.path, None),
-        *(_read(folder, top) for folder in reversed(chain[: chain.index(top) + 1])),
-    ]
-    return [text for text in found if text]
+class Instructions:
+    """Gathers them for one agent, each file once. It reads the disk."""
 
+    def __init__(self, cwd: Path, home: Home, env: Mapping[str, str]) -> None:
+        self._cwd, self._home, self._env = cwd, home, env
+        self._folders = places.project_folders(cwd, home)
+        self._seen: set[object] = set()
+        self._room = _ALL_CHARACTERS
+        self.warnings: list[str] = []
 
-def _read(folder: Path, inside: Path | None) -> str | None:
-    for path in (folder / name for name in _NAMES):
-        try:
-            # A cloned repository's link must not send one of the user's other files to a provider.
-            if not path.is_file() or (inside and not path.resolve().is_relative_to(inside.resolve())):
+    def standing(self) -> list[str]:
+        """The user's own first, then the project's from its top down to the working folder."""
+        shelves = places.user_shelves(self._home, self._env)
+        own = (shelf.folder / name for shelf in shelves for name in _NAMES[:2])
+        # People keep one copy for each tool, so only the first counts.
+        found = [*self._file(first, None)] if (first := next(filter(os.path.isfile, own), None)) else []
+        for folder in reversed(self._folders):
+            found += self._folder(folder)
+        return found + list(self._rules(()))
+
+    def near(self, paths: Iterable[Path]) -> list[str]:
+        """What applies to these paths, beyond what was already gathered."""
+        top = self._folders[-1]
+        inside = [path for path in paths if path.is_relative_to(top)]
+        found: list[str] = []
+        for path in inside:
+            for folder in reversed((path, *path.parents)):
+                parts = set(folder.parts[len(top.parts) :])
+                if parts and folder not in self._folders and not parts & {"node_modules", ".venv", ".git"}:
+                    found += self._folder(folder, f"\nThey apply to the files under {folder}.")
+        return found + list(self._rules(inside))
+
+    def _inside(self, folder: Path) -> Path:
+        return places.boundary(folder, self._folders[-1], self._env)
+
+    def _folder(self, folder: Path, scope: str = "") -> Iterator[str]:
+        for path in filter(os.path.isfile, (folder / name for name in _NAMES)):
+            yield from self._file(path, self._inside(folder), scope)
+
+    def _rules(self, touched: Iterable[Path]) -> Iterator[str]:
+        for folder in reversed(self._folders):
+            if not os.path.isdir(folder / ".claude/rules"):
                 continue
-            with path.open("rb") as file:
-                data = file.read(_BYTES + 1)
-        except OSError:
-            continue
-        rest = "\n(The file goes on. Read it for the rest.)" if len(data) > _BYTES else ""
-        return f"# Instructions from {path}\n{decode_text(data[:_BYTES]).strip()}{rest}"
-    return None
+            shelf = Shelf(folder / ".claude", "claude", self._inside(folder))
+            names = [str(path.relative_to(folder)) for path in touched if path.is_relative_to(folder)]
+            for path in places.files_in(shelf, ("rules",), ".md", self.warnings):
+                try:
+                    patterns = parse(places.read_text(path, shelf.inside)).get("paths")
+                    if patterns is None or (names and _matches(patterns, names)):
+                        yield from self._file(path, shelf.inside)
+                except Broken as error:
+                    self.warnings.append(error.warning(path))
+
+    def _file(self, path: Path, inside: Path | None, scope: str = "", depth: int = 0) -> Iterator[str]:
+        if (real := os.path.realpath(path)) in self._seen:
+            return
+        try:
+            data = places.read_bytes(path, inside, _BYTES)
+            text = decode_text(data[:_BYTES]).strip()
+            if "\0" in text:
+                raise Broken("it is not text")
+        except Broken as error:
+            self.warnings.append(error.warning(path))
+            return
+        repeated = (path.parent, text) in self._seen
+        self._seen |= {real, (path.parent, text)}
+        if repeated or not text:
+            return
+        shown, self._room = text[: max(self._room, 0)], self._room - len(text)
+        rest = "\n(The file goes on. Read it for the rest.)" if len(data) > _BYTES or shown != text else ""
+        yield f"# Instructions from {path}{scope}\n{shown}{rest}"
+        if depth < _IMPORT_DEPTH and self._room > 0:
+            for imported in mentioned(text, path.parent, places.user_folder(self._env)):
+                yield from self._file(imported, inside, scope, depth + 1)
+
+
+def touched(calls: Iterable[ToolCall], cwd: Path) -> list[Path]:
+    """The paths that calls name: as an argument, or as a word of a command."""
+    named: list[str] = []
+    for call in calls:
+        with suppress(ValueError, RecursionError):
+            if isinstance(arguments := json.loads(call.arguments, strict=False), dict):
+                named += _named(cast(dict[str, object], arguments), cwd)
+    paths = (Path(os.path.normpath(cwd / name)) for name in named if "\0" not in name and len(name) < 1000)
+    return list(dict.fromkeys(paths))
+
+
+def _named(arguments: Mapping[str, object], cwd: Path) -> Iterator[str]:
+    if isinstance(path := arguments.get("path"), str):
+        yield path
+    if isinstance(command := arguments.get("command"), str):
+        found = re.findall(r""""([^"]+)"|'([^']+)'|([^\s;&|<>()=:"']+)""", command)[:_MOST_WORDS]
+        words = ("".join(parts) for parts in found)
+        yield from (word for word in words if "/" in word or os.path.lexists(cwd / word))
+
+
+def _matches(patterns: Entry, names: Iterable[str]) -> bool:
+    from pathspec import GitIgnoreSpec
+
+    written = (each.strip() for text in patterns.listed() for each in re.split(r",(?![^{]*\})", text))
+    try:
+        spec = GitIgnoreSpec.from_lines(each for pattern in written for each in _unbraced(pattern))
+    except (ValueError, re.error) as error:
+        raise Broken("`paths` holds a pattern that is not valid", patterns.line) from error
+    return any(map(spec.match_file, names))
+
+
+def _unbraced(pattern: str) -> list[str]:
+    """`*.{ts,tsx}` is two patterns."""
+    patterns = [""]
+    for index, part in enumerate(re.split(r"\{([^{}]*)\}", pattern)):
+        choices = part.split(",") if index % 2 else [part]
+        patterns = [start + choice for start in patterns for choice in choices][:200]
+    return patterns
+
+
+def instructions(cwd: Path, home: Home, env: Mapping[str, str]) -> list[str]:
+    return Instructions(cwd, home, env).standing()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..protocol.errors import BadConfiguration
 from ..protocol.home import Home
+from ..protocol.settings import project_root
 from .authored import places
 from .authored.commands import Command, load_commands
 from .authored.listing import bounded
@@ -28,13 +29,16 @@ class Library:
     agents: Mapping[str, AgentFile] = field(default_factory=dict[str, AgentFile])
     skills: Mapping[str, Skill] = field(default_factory=dict[str, Skill])
     commands: Mapping[str, Command] = field(default_factory=dict[str, Command])
-    trusted: bool = False
+    trusted: Path | None = None
+    """The project folder whose agent files may start programs."""
     readable: tuple[Path, ...] = ()
     """The folders of the user's own skills, which a sandbox must show."""
     warnings: tuple[str, ...] = ()
 
     def may_start(self, agent: AgentFile) -> bool:
-        return self.trusted or not (agent.command and agent.in_project)
+        if not (agent.command and agent.in_project):
+            return True
+        return self.trusted is not None and Path(agent.source).is_relative_to(self.trusted)
 
     def sections(self, delegating: bool, skills: bool = True) -> list[str]:
         """For the system prompt. `skills`: the agent has the `skill` tool."""
@@ -62,7 +66,8 @@ def load_library(cwd: Path, home: Home, env: Mapping[str, str], trusted: bool) -
     agents = load_agents(shelves, warnings)
     skills = by_name(_skills(shelves, cwd, home, env, warnings))
     commands = load_commands(shelves, skills.values(), warnings)
-    return Library(agents, skills, commands, trusted, _readable(skills), tuple(dict.fromkeys(warnings)))
+    own = project_root(cwd, home) / ".axl" if trusted else None
+    return Library(agents, skills, commands, own, _readable(skills), tuple(dict.fromkeys(warnings)))
 
 
 def needs_trust(project: Path) -> Mapping[str, bytes]:

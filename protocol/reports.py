@@ -8,6 +8,7 @@ from pydantic import JsonValue
 
 from .base import Frozen, OsString
 from .content import LIMIT_REASONS, Approval, Result, Usage
+from .spec import Access
 from .state import SessionState, Status
 
 
@@ -221,6 +222,7 @@ class AgentInfo(Frozen):
     model: str | None
     source: OsString
     """Its file, or `built-in`."""
+    access: Access | None = None
     notes: tuple[str, ...] = ()
     """What its file asks for and Axl cannot do as written."""
 

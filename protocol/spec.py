@@ -32,6 +32,10 @@ class Role(Frozen):
     prompt: str = ""
     tools: tuple[str, ...] | None = None
     """The tools that this session itself uses. They do not bound its children."""
+    without: tuple[str, ...] = ()
+    """Patterns of tools that it does not use, whatever `tools` says."""
+    notes: tuple[str, ...] = ()
+    """What its agent file asks for and does not get."""
     max_steps: int | None = None
     """Lowers the limit on the steps of one run."""
     command: tuple[str, ...] | None = None

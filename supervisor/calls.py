@@ -14,6 +14,7 @@ from ..protocol.errors import AxlError, DaemonStopping
 _REMEMBERED = 2048
 # Asking these again is harmless, and their answers can be large.
 _READS = frozenset({"sessions", "tree", "approvals", "files", "diff", "models", "doctor", "tools", "library"})
+_WAIT_ON_OTHERS = (requests.Login, requests.AddSkills, requests.UpdateSkills)
 
 
 @dataclass
@@ -54,10 +55,10 @@ class Calls:
         return self._running[call.id][1]
 
     async def drain(self) -> None:
-        """Wait for those that change something. The rest, and a login waiting on a provider, are dropped."""
+        """Wait for those that change something. The rest, and those waiting on a server, are dropped."""
         running = list(self._running.values())
         for request, outcome in running:
-            if request.method in _READS or isinstance(request, requests.Login):
+            if request.method in _READS or isinstance(request, _WAIT_ON_OTHERS):
                 outcome.scope.cancel()
         for _, outcome in running:
             await outcome.done.wait()

@@ -13,7 +13,7 @@ from ..protocol.state import text_of
 from .endings import INTERRUPTED, Ending
 from .services import Services
 from .session import Session
-from .spawning import admit_child, check_text, derived_id, plan_child, start_child
+from .spawning import admit_child, check_text, derived_id, notes_on, plan_child, start_child
 from .tree import Tree
 
 
@@ -28,7 +28,9 @@ class OwnChildren:
         try:
             async with tree.transaction():
                 admit_child(tree, parent, tree.prompt)
-            spec = await plan_child(self._services, parent, identity, request, tree.prompt, tree.terms)
+            spec = await plan_child(
+                self._services, parent, identity, request, tree.prompt, tree.terms, tree.extensions
+            )
             async with tree.transaction():
                 return (await start_child(tree, parent, spec, request.task, "model")).spec.name
         except SpawnsSpent as spent:
@@ -37,6 +39,9 @@ class OwnChildren:
             if request.isolation == "worktree" and identity not in tree.sessions:
                 with anyio.CancelScope(shield=True), suppress(AxlError):
                     await self._services.files.workspaces.release(identity)
+
+    def notes(self, child: str) -> list[str]:
+        return notes_on(self._find(child).spec)
 
     async def message(self, child: str, text: str, interrupt: bool) -> None:
         check_text(text, "message")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+import anyio.to_thread
 from anyio.abc import TaskGroup
 
 from ..agents.models.source import ModelSource
@@ -12,9 +13,11 @@ from ..protocol.base import Frozen
 from ..protocol.errors import AxlError, NotFound
 from ..protocol.events import ApprovalResolved
 from ..protocol.wire import Hello
+from .authored import list_library, with_command
 from .forest import Forest, node
 from .services import Services
 from .session import Session
+from .skill_sources import SkillSources
 from .spawning import check_text, derived_id
 from .steering import Steering, new_root, terms_for
 from .terms import Terms, set_trust
@@ -40,6 +43,7 @@ SessionRequest = (
 class Dispatch:
     def __init__(self, services: Services, source: ModelSource, forest: Forest, tasks: TaskGroup) -> None:
         self._services, self._source, self._forest, self._tasks = services, source, forest, tasks
+        self._skills = SkillSources(services.home)
 
     async def answer(self, request: requests.AnyRequest, call: str, hello: Hello) -> Frozen:
         home, cwd, env = self._services.home, hello.caller.cwd, hello.caller.env
@@ -79,6 +83,14 @@ class Dispatch:
                 from . import direct
 
                 return await direct.call_tool(self._services, self._forest, hello, request, derived_id(call))
+            case requests.ListLibrary():
+                return await self._library(request, hello)
+            case requests.AddSkills():
+                return await self._skills.add(request.url, request.ref, hello.caller)
+            case requests.UpdateSkills():
+                return await self._skills.update(request.source, hello.caller)
+            case requests.RemoveSkills():
+                return await self._skills.remove(request.source, hello.caller)
             case requests.Subscribe() | requests.Unsubscribe():
                 raise AssertionError("A subscription belongs to its connection.")
             case _:
@@ -92,7 +104,9 @@ class Dispatch:
                 case requests.GetTree():
                     return node(tree, session)
                 case requests.Send():
-                    return await steering.send(request, identity)
+                    cwd, home = Path(request.options.cwd or session.spec.cwd), self._services.home
+                    message = await with_command(request, cwd, home, hello.caller.env, tree)
+                    return await steering.send(message, identity)
                 case requests.Spawn():
                     return node(tree, await steering.spawn(request, identity))
                 case requests.Interrupt():
@@ -143,6 +157,14 @@ class Dispatch:
             decision = decision.model_copy(update={"approval": found[0][1], "by": hello.client})
             await Steering(self._services, tree, session, hello.caller.env).decide(decision)
         return reports.Done()
+
+    async def _library(self, request: requests.ListLibrary, hello: Hello) -> reports.LibraryList:
+        cwd, env = Path(hello.caller.cwd, request.cwd or ""), hello.caller.env
+        if request.session:
+            async with self._forest.hold(request.session) as (_, session):
+                cwd = Path(session.spec.cwd)
+        trusted = terms_for(self._services, str(cwd), env).trusted
+        return await anyio.to_thread.run_sync(list_library, cwd, self._services.home, env, trusted)
 
     async def _doctor(self, hello: Hello) -> reports.Health:
         warnings = self._forest.listing().warnings

@@ -20,6 +20,7 @@ from ..protocol.tasks import background
 from . import lineage
 from .desk import equip, kit_of
 from .endings import Ending
+from .guidance import fresh_instructions
 from .line import ModelLine
 from .services import Services
 from .session import Session
@@ -51,6 +52,7 @@ class Runner:
 
     def __init__(self, services: Services, tree: Tree, session: Session) -> None:
         self._files, self._tree, self._session = services.files, tree, session
+        self._home = services.home
         self._kit = kit_of(services, tree, session)
         self._line = ModelLine(services, tree, session)
         self._speaker = Speaker(self._line)
@@ -101,6 +103,8 @@ class Runner:
         if session.compact_wanted:
             session.compact_wanted = False
             await self._speaker.compact()
+        for text in await fresh_instructions(self._home, self._tree, session):
+            await self.tell(text)
         while state.has_mail:
             results = dict(state.results)
             await self._files.merge_results(session)

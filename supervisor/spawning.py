@@ -5,15 +5,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+import anyio.to_thread
+
 from ..agents import delegation
+from ..agents.authored.aliases import is_alias, model_for
 from ..agents.tools.kit import BUILT_IN
 from ..policies import authority, budgets
 from ..policies.limits import admit_spawn, child_name
-from ..protocol.errors import InvalidRequest, NeedsLogin, NotAllowed
+from ..protocol.errors import AxlError, InvalidRequest, NeedsLogin, NotAllowed
 from ..protocol.events import ChildSpawned, PromptOpened
 from ..protocol.requests import MESSAGE_CHARACTERS
-from ..protocol.spec import Authority, ChildRequest, ModelChoice, SessionSpec
+from ..protocol.spec import Authority, ChildRequest, ModelChoice, Role, SessionSpec
 from . import lineage
+from .casting import Part, cast
+from .extensions import Extensions
+from .foreign import check_foreign
 from .services import Services
 from .session import Session
 from .terms import Terms
@@ -50,19 +56,28 @@ async def plan_child(
     request: ChildRequest,
     prompt: PromptOpened,
     terms: Terms,
+    extensions: Extensions | None = None,
 ) -> SessionSpec:
     """All the checks that do not depend on the tree's shape, and the child's worktree if it wants one."""
     check_text(request.task, "task")
     child_name(request.name, ())
-    if request.agent:
-        raise InvalidRequest(f"There is no agent `{request.agent}`. Leave `agent` out.")
-    ceiling = lineage.authority(parent, plan=prompt.mode.plan)
-    allowed = authority.narrow(ceiling, request, (*BUILT_IN, *delegation.NAMES))
+    ceiling, top = lineage.authority(parent, plan=prompt.mode.plan), list(lineage.upwards(parent))[-1].spec
+    part = await cast(services.home, top.cwd, terms, request, ceiling)
+    request, role, known = part.request, part.role, (*BUILT_IN, *delegation.NAMES)
+    if extensions and not set(request.tools or ()) <= set(known):
+        await extensions.load(services, terms, Path(top.cwd))
+        known = (*known, *extensions.tools)
+    allowed = authority.narrow(ceiling, request, known)
     limits = [lineage.budget_of(above, prompt.limits) for above in lineage.upwards(parent)]
     for limit in limits if request.budget else ():
         budgets.narrow_budget(request.budget or limit, limit)
-    terms = replace(terms, settings=terms.for_root(list(lineage.upwards(parent))[-1].spec.model))
-    model = _model(services, parent, request.model, ceiling, terms)
+    if role:
+        check_foreign(role, allowed, terms, (request.budget, *limits))
+    terms = replace(terms, settings=terms.for_root(top.model))
+    model, note = await _model_of(services, parent, part, ceiling, terms)
+    if note:
+        role = role or Role(name=request.name)
+        role = role.model_copy(update={"notes": (*role.notes, note)})
     opened = services.models.open(model, terms.settings, terms.env)
     if (
         any(budget and budget.usd for budget in (request.budget, *limits))
@@ -84,6 +99,7 @@ async def plan_child(
         cwd=cwd,
         model=model,
         authority=allowed,
+        role=role,
         isolation=request.isolation or "shared",
         check=request.check or None,
         budget=request.budget,
@@ -101,7 +117,37 @@ async def start_child(
     )
     child = await tree.spawn(parent, spawned)
     tree.launch()
+    for note in notes_on(spec):
+        await tree.warn(note)
     return child
+
+
+def notes_on(spec: SessionSpec) -> list[str]:
+    role = spec.role
+    return [f"Agent {role.name}: {note.rstrip('.')}." for note in role.notes] if role else []
+
+
+async def _model_of(
+    services: Services, parent: Session, part: Part, ceiling: Authority, terms: Terms
+) -> tuple[ModelChoice, str | None]:
+    """A model that a call names must be had. An alias, or a file's model, gives way with a note."""
+    wanted, note = part.request.model or part.model, None
+    if not wanted or (part.request.model and not is_alias(wanted)):
+        model = _model(services, parent, wanted, ceiling, terms)
+    else:
+        model = _model(services, parent, None, ceiling, terms)
+        try:
+            if not (name := await anyio.to_thread.run_sync(model_for, wanted, model.name, terms.env)):
+                raise NotAllowed("This session's provider does not serve it.")
+            model = _model(services, parent, name, ceiling, terms)
+        except AxlError as error:
+            note = f"it uses its parent's model, {model.name}, in place of `{wanted}`. {error}"
+    # A model that does not reason refuses an effort, and the session's own shows that this one takes it.
+    if part.reasoning_effort and (
+        model.reasoning_effort or (part.model and wanted == part.model and not note)
+    ):
+        model = model.model_copy(update={"reasoning_effort": part.reasoning_effort})
+    return model, note
 
 
 def _model(

@@ -89,7 +89,7 @@ class Steering:
             await self._configure(opening)
         # Not in a transaction: a worktree takes a while, and the rest of the tree goes on meanwhile.
         spec = await plan_child(
-            self._services, parent, identity, request.child, opening.prompt, opening.terms
+            self._services, parent, identity, request.child, opening.prompt, opening.terms, tree.extensions
         )
         async with self._transaction():
             opening = await self._opening(request.options, new_prompt=not tree.root.state.live)

@@ -26,7 +26,7 @@ _MODES = ("access", "permissionmode", "sandboxmode")
 _STEPS = ("maxsteps", "maxturns", "steps")
 _EFFORT = ("reasoningeffort", "modelreasoningeffort", "effort", "thinking")
 _PROMPT = ("developerinstructions", "prompt")
-_OWN = ("command", "env", "check", "budget")
+_OWN = ("command", "env", "statefolders", "check", "budget")
 _READ = (
     *("name", "description", "model", "isolation", "skills", "skill", "disable", "mode"),
     *(*_ONLY, *_WITHOUT, *_PERMISSION, *_MODES, *_STEPS, *_EFFORT, *_PROMPT),
@@ -61,6 +61,7 @@ class AgentFile:
     """Loaded into its prompt from the start."""
     command: tuple[str, ...] | None
     env_names: tuple[str, ...]
+    state_folders: tuple[str, ...]
     in_project: bool
     notes: tuple[str, ...]
 
@@ -158,6 +159,7 @@ def _agent(document: Document, name: str, source: str, shelf: Shelf) -> AgentFil
         skills=tuple(skills.items()) if skills else (),
         command=_command(own.get("command")),
         env_names=_env_names(env) if env else (),
+        state_folders=_folders(own.get("statefolders")),
         in_project=shelf.inside is not None,
         notes=tuple(dict.fromkeys((*limits.notes, *_unread(document.header or {}, shelf)))),
     )
@@ -213,3 +215,10 @@ def _env_names(entry: Entry) -> tuple[str, ...]:
     if not all(re.fullmatch(r"[A-Za-z_]\w*", name) for name in names):
         raise Broken("`env` lists the names of variables to pass on, without values", entry.line)
     return tuple(names)
+
+
+def _folders(entry: Entry | None) -> tuple[str, ...]:
+    if entry is None:
+        return ()
+    names = entry.value.split(",") if isinstance(entry.value, str) else entry.listed()
+    return tuple(filter(None, map(str.strip, names)))

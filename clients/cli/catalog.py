@@ -18,6 +18,13 @@ _DAEMON = (
     Entry("restart", "daemon:restart", "Stop the daemon and start a new one."),
 )
 
+_SKILLS = (
+    Entry("list", "library:skills", "List the skills that were found, and from where."),
+    Entry("add", "library:add", "Fetch a git repository's skills, pinned to a commit."),
+    Entry("update", "library:update", "Move the pins to the latest commits."),
+    Entry("remove", "library:remove", "Remove a repository's skills."),
+)
+
 SECTIONS = (
     (
         "Work",
@@ -75,6 +82,14 @@ SECTIONS = (
             Entry("focus", "panes:focus", "Go to a session's pane, reopening a closed one."),
             Entry("close", "panes:close", "Close a child's pane. The child goes on."),
             Entry("pane", "panes:pane", "Do what a pane key does, for tmux bindings."),
+        ),
+    ),
+    (
+        "Library",
+        (
+            Entry("agents", "library:agents", "List the roles that a child can take, and their files."),
+            Entry("skills", _SKILLS, "List, add or update skills."),
+            Entry("commands", "library:commands", "List the custom slash commands."),
         ),
     ),
     (

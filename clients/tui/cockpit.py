@@ -11,6 +11,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from ...protocol.errors import DaemonStopping, Disconnected
+from ...protocol.reports import LibraryList
 from ...protocol.tasks import Signal, background
 from ...sdk import AxlError, Client, Options, Projection, Subscription
 from .drawing.look import look_for
@@ -48,6 +49,8 @@ class Cockpit:
         self.model = launch.options.model or launch.settings.model
         """What a new root would use, as far as is known."""
         self.history: list[str] = []
+        self.library: LibraryList | None = None
+        """As it was when a command was last typed."""
         self.warnings = list(self.keys.warnings)
 
         self.root = launch.session

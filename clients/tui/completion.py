@@ -6,7 +6,8 @@ from contextlib import suppress
 import anyio
 
 from ...sdk import AxlError
-from .commands.table import offered
+from .commands import library
+from .commands.table import built_in, offered
 from .dialogs import Choice, Press
 from .seat import Seat
 
@@ -29,6 +30,8 @@ class Completion:
         before = self._seat.prompt.before_cursor
         if before == self._before:
             return
+        if before.startswith("/") and not self._before.startswith("/") and not quiet:
+            self._seat.start(self._find_commands)
         self._before, self.selected, self._moved, self._fresh = before, 0, False, True
         if quiet:
             self.choices = []
@@ -74,11 +77,29 @@ class Completion:
             self._word, typed = name, name[1:].lower()
             fitting = [each for each in commands if any(word.startswith(typed) for word in each.names)]
             fitting.sort(key=lambda each: typed not in each.names)
-            return [Choice(each.synopsis, f"/{each.name}", each.summary) for each in fitting]
+            choices = [Choice(each.synopsis, f"/{each.name}", each.summary) for each in fitting]
+            return choices + self._custom(typed)
         self._word = arguments[-1]
         command = next((each for each in commands if name[1:] in each.names), None)
         found = command.complete(self._seat, arguments[:-1]) if command and command.complete else ()
         return [Choice(word, word) for word in found if word.startswith(self._word)]
+
+    def _custom(self, typed: str) -> list[Choice[str]]:
+        choices: list[Choice[str]] = []
+        for each in library.custom(self._seat):
+            name = f"/user:{each.name}" if built_in(each.name) else f"/{each.name}"
+            if f":{typed}" in f":{name[1:].lower()}":
+                choices.append(Choice(f"{name} {each.hint}".strip(), name, each.description))
+        return choices
+
+    async def _find_commands(self, seat: Seat) -> None:
+        """Each time, so that a file which was just saved is on offer."""
+        with suppress(AxlError):
+            known = library.custom(seat)
+            changed = seat.cockpit.granted("library") and (await library.look_up(seat)).commands != known
+            if changed and re.fullmatch(r"/\S*", self._before):
+                self.choices = self._commands(self._before)
+                self.selected = max(0, min(self.selected, len(self.choices) - 1))
 
     async def _find_files(self, seat: Seat, before: str) -> None:
         await anyio.sleep(_PAUSE_SECONDS)

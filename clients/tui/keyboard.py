@@ -13,7 +13,7 @@ from .dialogs import Choice, Finder, Picker, Press
 from .overview import Overview
 from .seat import Seat
 
-_COMMAND = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)
+_COMMAND = re.compile(r"/([\w:-]+(?:\.[\w:-]+)*)(?:\s+(.*))?", re.DOTALL)
 _EVERYWHERE = frozenset({"next", "previous", "root", "close", "zoom", "attention", "redraw"})
 
 
@@ -136,7 +136,10 @@ class Keyboard:
             if now and messages.queued(seat):
                 seat.start(messages.hurry)
             return
-        if called := _COMMAND.fullmatch(text):
+        called = _COMMAND.fullmatch(text)
+        if called and not table.built_in(called[1]) and seat.cockpit.granted("library"):
+            seat.start(table.run_custom, called[1], text, now)
+        elif called:
             command = table.find(seat, called[1])
             if command is None:
                 return

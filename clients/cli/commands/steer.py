@@ -47,6 +47,7 @@ def spawn(
     ],
     name: Annotated[str, typer.Argument(metavar="NAME", help="The child's name.")],
     task: Annotated[str, typer.Argument(metavar="TASK", help="All that it is told. `-` reads stdin.")],
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="A role from `axl agents`.")] = None,
     model: Model = None,
     access: Access = None,
     tools: Annotated[str | None, typer.Option(metavar="A,B", help="Only these tools.")] = None,
@@ -67,6 +68,7 @@ def spawn(
     child = ChildRequest(
         name=name,
         task=text_argument(task, "task"),
+        agent=agent,
         model=model,
         access=access,
         tools=None if tools is None else tuple(tools.replace(",", " ").split()),

@@ -41,10 +41,10 @@ async def deliver(seat: Seat, text: str, interrupt: bool = False) -> None:
     finally:
         seat.outbox.remove(text)
         if not accepted:
-            _give_back(seat, text)
+            give_back(seat, text)
 
 
-def _give_back(seat: Seat, text: str) -> None:
+def give_back(seat: Seat, text: str) -> None:
     if seat.app.is_running and seat.prompt.is_attached:
         seat.prompt.put("\n".join(filter(None, (text, seat.prompt.message))))
 
@@ -63,7 +63,7 @@ async def _take_back(seat: Seat) -> str:
 
 
 async def withdraw(seat: Seat, _: str) -> None:
-    _give_back(seat, await _take_back(seat))
+    give_back(seat, await _take_back(seat))
 
 
 async def hurry(seat: Seat) -> None:

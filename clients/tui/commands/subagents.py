@@ -135,11 +135,14 @@ async def send(seat: Seat, view: SessionView, text: str = "") -> None:
 
 
 async def spawn(seat: Seat, argument: str) -> None:
+    agent = None
+    if argument.startswith("--agent "):
+        _, agent, argument = (*argument.split(maxsplit=2), "")[:3]
     name, task = (*argument.split(maxsplit=1), "", "")[:2]
     if not task:
         raise InvalidRequest("Give the child a name and a task: /spawn NAME TASK")
     cockpit, parent = seat.cockpit, await seat.session(ready=True)
-    child = ChildRequest(name=name, task=task)
+    child = ChildRequest(name=name, task=task, agent=agent)
     await (await cockpit.client()).spawn(parent, child, options=cockpit.options_for(parent))
 
 

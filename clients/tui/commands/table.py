@@ -10,10 +10,10 @@ from rich.text import Text
 from ..cockpit import Cockpit
 from ..dialogs import Pager
 from ..drawing.look import Look
-from ..drawing.rows import hang, prose, row, spread
+from ..drawing.rows import hang, prose, row, safe, spread
 from ..keys import DEFAULTS
 from ..seat import Seat
-from . import changes, messages, models, sessions, subagents, workplace
+from . import changes, library, messages, models, sessions, subagents, workplace
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,11 @@ async def show_help(seat: Seat, _: str) -> None:
         ],
         "Commands": [(each.synopsis, each.summary, "") for each in offered(seat.cockpit)],
     }
+
+    if own := library.custom(seat):
+        sections["Your commands"] = [
+            (safe(f"/{each.name} {each.hint}"), each.description, "") for each in own
+        ]
 
     def body(look: Look, width: int) -> list[Text]:
         rows: list[Text] = []
@@ -98,11 +103,24 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "merge", "[NAME]", "Merge them into its parent's files", changes.merge, ("merge",), subagents.names
     ),
-    Command("spawn", "NAME TASK", "Start a child yourself", subagents.spawn, ("spawn",)),
+    Command(
+        "spawn", "NAME TASK", "Start a child yourself", subagents.spawn, ("spawn",), library.complete_agent
+    ),
     Command("timeline", "", "Who ran when, and what it cost", workplace.timeline, aliases=("cost",)),
     Command("approvals", "", "What waits for you, in every tree", workplace.approvals, ("approvals",)),
     Command("withdraw", "", "Take back the last queued message", messages.withdraw, ("withdraw",)),
     Command("copy", "", "Copy the last answer", messages.copy),
+    Command("agents", "", "The roles that a child can take", library.agents, ("library",)),
+    Command(
+        "skills",
+        "[VERB]",
+        "List skills, or add, update or remove them",
+        library.skills,
+        ("library", "add_skills", "update_skills", "remove_skills"),
+        library.complete_verb,
+    ),
+    Command("tools", "", "The tools on offer", library.tools, ("tools",)),
+    Command("tool", "NAME [JSON]", "Call one yourself, with no model", library.tool, ("call_tool",)),
     Command("login", "", "Set up a provider", models.login, ("login",)),
     Command("trust", "", "Trust this project's configuration", workplace.trust, ("trust",)),
     Command("doctor", "", "Check the installation", workplace.doctor, ("doctor",)),
@@ -134,11 +152,32 @@ def offered(cockpit: Cockpit) -> list[Command]:
     return [each for each in COMMANDS if not each.uses or any(map(cockpit.granted, each.uses))]
 
 
+def built_in(name: str) -> bool:
+    return any(name.lower() in each.names for each in COMMANDS)
+
+
+async def run_custom(seat: Seat, name: str, text: str, interrupt: bool) -> None:
+    """The daemon expands it. A name that nobody knows goes back to the prompt."""
+    known = False
+    try:
+        await library.look_up(seat)
+        ending = ":" + name.lower().rpartition(":")[2]
+        known = any(f":{each.name.lower()}".endswith(ending) for each in library.custom(seat))
+    finally:
+        if not known:
+            messages.give_back(seat, text)
+    if known:
+        await messages.deliver(seat, text, interrupt)
+    else:
+        find(seat, name)
+
+
 def find(seat: Seat, name: str) -> Command | None:
     """None after telling the person why not."""
     command = next((each for each in COMMANDS if name.lower() in each.names), None)
     if command is None:
-        close = difflib.get_close_matches(name, [each.name for each in offered(seat.cockpit)], n=1)
+        names = [each.name for each in (*offered(seat.cockpit), *library.custom(seat))]
+        close = difflib.get_close_matches(name, names, n=1)
         advice = f"Did you mean /{close[0]}?" if close else "/help lists them."
         seat.tell(f"There is no command /{name}. {advice} A space before it sends it as text.", "error")
     elif command not in offered(seat.cockpit):

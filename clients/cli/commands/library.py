@@ -1,0 +1,146 @@
+"""Agents, skills and custom commands: what was found, and from where."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ....protocol.reports import AgentInfo, LibraryList, SkillSource, SkillSources
+from ....sdk.text import one_line
+from ... import display
+from ..flags import Flags, Json
+from ..host import Host
+from ..output import Line, emit, note, say, show
+from ..tables import heading, table
+
+Folder = Annotated[str | None, typer.Option("--cwd", metavar="DIR", help="The folder to look from.")]
+_SOURCE = "A repository's URL, or the last part of it."
+
+
+def agents(host: Host, cwd: Folder = None, as_json: Json = False) -> None:
+    """It reads Axl's, Claude Code's, OpenCode's, Codex's and pi's folders, in the project and in your
+    home. Start one with `axl spawn --agent NAME`, or ask the agent to."""
+    found = _library(host, cwd).agents
+    if as_json:
+        emit(found)
+    else:
+        show(line for agent in found for line in _agent(host, agent))
+    for agent in found if as_json else ():
+        _warn(f"Agent {agent.name}: {each}." for each in agent.notes)
+
+
+def _agent(host: Host, agent: AgentInfo) -> Iterable[Line]:
+    yield [(one_line(agent.name, 100), "1"), (f"  {_place(host, agent.source)}", "2")]
+    yield [(f"  {one_line(agent.description, 100)}", "")]
+    tools = "all" if agent.tools is None else ", ".join(agent.tools) or "none"
+    facts = {"tools": tools, "access": agent.access, "model": agent.model}
+    yield [
+        ("  " + one_line(" · ".join(f"{key}: {value}" for key, value in facts.items() if value), 400), "2")
+    ]
+    yield from ([(f"  note: {one_line(each, 400)}", "33")] for each in agent.notes)
+
+
+def commands(host: Host, cwd: Folder = None, as_json: Json = False) -> None:
+    """Use one in the terminal UI, or with `axl run "/NAME ARGUMENTS"`."""
+    found = _library(host, cwd).commands
+    if as_json:
+        emit(found)
+        return
+    rows = [(f"/{each.name} {each.hint}", each.description, _place(host, each.source)) for each in found]
+    _table("COMMAND", rows, "No custom command was found. Write one as .axl/commands/NAME.md.")
+
+
+def skills(host: Host, cwd: Folder = None, as_json: Json = False) -> None:
+    found = _library(host, cwd).skills
+    if as_json:
+        emit(found)
+        return
+    rows = [
+        (
+            each.name,
+            each.description,
+            f"{each.url} at {each.commit[:12]}" if each.commit else _place(host, each.source),
+        )
+        for each in found
+    ]
+    _table("SKILL", rows, "No skill was found. Write .axl/skills/NAME/SKILL.md, or `axl skills add GIT_URL`.")
+
+
+def add(
+    host: Host,
+    url: Annotated[str, typer.Argument(metavar="GIT_URL", help="A repository's URL or folder.")],
+    ref: Annotated[
+        str | None, typer.Option("--ref", metavar="REF", help="A branch, a tag or a commit.")
+    ] = None,
+    as_json: Json = False,
+) -> int:
+    """They serve all your projects, and stay at this commit until `axl skills update`. A skill instructs
+    your agents, so add only what you trust."""
+    return _report(host.call(lambda client: client.add_skills(url, ref)), as_json)
+
+
+def update(
+    host: Host,
+    source: Annotated[str | None, typer.Argument(metavar="[SOURCE]", help=f"{_SOURCE} Default: all.")] = None,
+    as_json: Json = False,
+) -> int:
+    done = host.call(lambda client: client.update_skills(source))
+    if not (done.sources or done.errors):
+        note("Nothing to update. `axl skills add GIT_URL` adds a repository.")
+    return _report(done, as_json)
+
+
+def remove(
+    host: Host, source: Annotated[str, typer.Argument(metavar="SOURCE", help=_SOURCE)], as_json: Json = False
+) -> None:
+    done = host.call(lambda client: client.remove_skills(source))
+    emit(done) if as_json else say(f"Removed {done.sources[0].url}.")
+
+
+def _library(host: Host, cwd: str | None) -> LibraryList:
+    folder = str(host.folder(Flags(cwd=cwd)))
+    found = host.call(lambda client: client.library(cwd=folder))
+    _warn(found.warnings)
+    return found
+
+
+def _report(done: SkillSources, as_json: bool) -> int:
+    _warn((*done.warnings, *done.errors))
+    if as_json:
+        emit(done)
+    for source in () if as_json else done.sources:
+        say(_change(source))
+    return int(bool(done.errors))
+
+
+def _change(source: SkillSource) -> str:
+    moved = source.previous not in (None, source.commit)
+    state = (
+        f"moved from {(source.previous or '')[:12]} to"
+        if moved
+        else "is still at"
+        if source.previous
+        else "is pinned to"
+    )
+    skills = f"{display.count(len(source.skills), 'skill')}: {one_line(', '.join(source.skills), 300)}"
+    return f"{source.url} {state} {source.commit[:12]}, with {skills}"
+
+
+def _table(title: str, rows: list[tuple[str, str, str]], otherwise: str) -> None:
+    lines: list[Line] = [
+        [(one_line(name, 70), "1"), (one_line(about, 60), ""), (source, "2")] for name, about, source in rows
+    ]
+    show(table([heading(title, "DESCRIPTION", "SOURCE"), *lines])) if rows else note(otherwise)
+
+
+def _place(host: Host, source: str) -> str:
+    for start, folder in (("", str(host.cwd)), ("~/", host.env.get("HOME"))):
+        if folder and Path(source).is_relative_to(folder):
+            return one_line(start + str(Path(source).relative_to(folder)), 300)
+    return one_line(source, 300)
+
+
+def _warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        note(f"axl: {one_line(warning, 2000)}")

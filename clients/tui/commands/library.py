@@ -1,0 +1,123 @@
+"""Agents, skills, tools and the user's own slash commands."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+from pydantic import JsonValue
+from rich.text import Text
+
+from ....protocol.errors import InvalidRequest
+from ....protocol.reports import CommandInfo, LibraryList
+from ....sdk.text import one_line
+from ... import display
+from ..dialogs import Pager, words
+from ..drawing.look import Look
+from ..drawing.rows import hang, prose, row
+from ..seat import Seat
+
+SKILL_VERBS = ("add", "update", "remove")
+
+
+async def look_up(seat: Seat) -> LibraryList:
+    """It also renews what completion offers. It starts no session."""
+    cockpit = seat.cockpit
+    cwd = seat.view.state.spec.cwd if seat.view else cockpit.folder
+    cockpit.library = await (await cockpit.client()).library(cwd=cwd)
+    return cockpit.library
+
+
+def custom(seat: Seat) -> Sequence[CommandInfo]:
+    return seat.cockpit.library.commands if seat.cockpit.library else ()
+
+
+def complete_agent(seat: Seat, before: Sequence[str]) -> list[str]:
+    known = seat.cockpit.library.agents if seat.cockpit.library else ()
+    return [each.name for each in known] if list(before) == ["--agent"] else []
+
+
+def complete_verb(_: Seat, before: Sequence[str]) -> Sequence[str]:
+    return () if before else SKILL_VERBS
+
+
+async def agents(seat: Seat, _: str) -> None:
+    found = await look_up(seat)
+    entries = [
+        (
+            each.name,
+            each.source,
+            f"{one_line(each.description, 300)}\nTools: "
+            + ("all" if each.tools is None else ", ".join(each.tools) or "none")
+            + (f"\nModel: {each.model}" if each.model else "")
+            + "".join(f"\nNote: {note}" for note in each.notes),
+        )
+        for each in found.agents
+    ]
+    _page(seat, "Agents: /spawn --agent AGENT NAME TASK", entries, found.warnings)
+
+
+async def skills(seat: Seat, argument: str) -> None:
+    client = await seat.cockpit.client()
+    if argument in ("", "list"):
+        found = await look_up(seat)
+        entries = [(each.name, each.url or each.source, each.description) for each in found.skills]
+        if entries or found.warnings:
+            _page(seat, "Skills", entries, found.warnings)
+        else:
+            seat.tell("No skill was found. Write .axl/skills/NAME/SKILL.md, or use /skills add GIT_URL.")
+        return
+    with seat.busy(f"/skills {argument}"):
+        match argument.split():
+            case ["add", url, *ref] if len(ref) < 2:
+                done, verb = await client.add_skills(url, *ref), "Pinned"
+            case ["update", *source] if len(source) < 2:
+                done, verb = await client.update_skills(*source), "Pinned"
+            case ["remove", source]:
+                done, verb = await client.remove_skills(source), "Removed"
+            case _:
+                raise InvalidRequest("Use /skills add GIT_URL [REF], update [SOURCE] or remove SOURCE.")
+    said = [
+        f"{verb} {display.count(len(each.skills), 'skill')} from {each.url} at {each.commit[:12]}."
+        for each in done.sources
+    ]
+    text = " ".join((*said, *done.errors, *done.warnings)) or "No repository has been added."
+    seat.tell(text, "error" if done.errors else "info")
+
+
+async def tools(seat: Seat, _: str) -> None:
+    with seat.busy("Listing the tools"):
+        found = await (await seat.cockpit.client()).tools()
+    entries = [
+        (each.name, f"{each.risk} · {each.source}", one_line(each.description, 300)) for each in found.tools
+    ]
+    _page(seat, "Tools", entries, found.warnings)
+
+
+async def tool(seat: Seat, argument: str) -> None:
+    name, text = (*argument.split(maxsplit=1), "", "")[:2]
+    try:
+        arguments: JsonValue = json.loads(text or "{}")
+    except (ValueError, RecursionError):
+        arguments = None
+    if not name or not isinstance(arguments, dict):
+        raise InvalidRequest('Give a tool and a JSON object: /tool read {"path": "README.md"}')
+    cockpit, spec = seat.cockpit, seat.view.state.spec if seat.view else None
+    # No card shows a request from outside this tree, so the call must not wait for one.
+    given = {"attended": False, "plan": cockpit.plan, "model": None}
+    here = {"cwd": spec.cwd, "access": spec.authority.access} if spec else {}
+    with seat.busy(f"Calling {name}"):
+        options = cockpit.options.model_copy(update={**given, **here})
+        output = await (await cockpit.client()).call_tool(name, arguments, options=options)
+    seat.open(
+        Pager(f"{one_line(name, 60)}{' failed' if output.error else ''}", words(output.text or "(no output)"))
+    )
+
+
+def _page(seat: Seat, title: str, entries: Iterable[tuple[str, str, str]], warnings: Sequence[str]) -> None:
+    def body(look: Look, width: int) -> list[Text]:
+        rows = [each for warning in warnings for each in prose(warning, width, look.warn)]
+        for name, source, about in entries:
+            rows.append(row((one_line(name, width), look.bold)))
+            rows += hang("  ", prose(source, width - 2, look.dim) + prose(about, width - 2))
+        return rows
+
+    seat.open(Pager(title, body))
