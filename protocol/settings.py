@@ -25,6 +25,42 @@ def _split(value: object) -> object:
 Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
 PaneMode = Literal["off", "tmux", "headless", "auto"]
 
+Risk = Literal["read", "write", "destructive", "billing"]
+_TABLES = ("keys", "hooks", "mcp_servers", "catalogs")
+
+
+class Hook(Frozen):
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+    on: Literal["before_tool", "after_tool", "child_end", "tree_end"]
+    command: str = Field(min_length=1)
+    tools: Names | None = None
+    """Patterns of tool names. None: every tool."""
+    timeout: float = Field(default=30, gt=0, le=600)
+
+
+class CatalogAuth(Frozen):
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+    env: str = Field(pattern=r"^[A-Za-z_]\w*$")
+    """The variable that holds the credential."""
+    type: Literal["bearer", "basic", "header", "query"] = "bearer"
+    name: str = Field(default="X-API-Key", pattern=r"^[\w.-]+$")
+    """Of the header or the query parameter."""
+
+
+class CatalogSetting(Frozen):
+    """Names a catalog's file, and overrides what it says."""
+
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+    file: str
+    base_url: str | None = None
+    auth: CatalogAuth | None = None
+    only: Names | None = None
+    """Patterns of `NOUN VERB`."""
+    risks: dict[str, Risk] = Field(default_factory=dict[str, Risk])
+
 
 class Settings(Frozen):
     model_config = ConfigDict(str_strip_whitespace=True, allow_inf_nan=False)
@@ -61,6 +97,11 @@ class Settings(Frozen):
     worktree_setup: str | None = None
     idle_minutes: float = Field(default=30, gt=0)
 
+    hooks: tuple[Hook, ...] = ()
+    mcp_servers: dict[str, object] = Field(default_factory=dict[str, object], repr=False)
+    """Checked one by one where they are used, so that a broken entry costs only itself."""
+    catalogs: dict[str, CatalogSetting] = Field(default_factory=dict[str, CatalogSetting])
+
     subagent_panes: PaneMode = "off"
     layout: Literal["tiled", "main"] = "tiled"
     theme: Literal["dark", "light"] = "dark"
@@ -86,7 +127,12 @@ class Layers:
         return self.home.warnings + self.project.warnings
 
     def merged(self) -> Settings:
-        return Settings.model_validate({**self.home.values, **self.project.values, **self.env.values})
+        settings = Settings.model_validate({**self.home.values, **self.project.values, **self.env.values})
+        if "hooks" not in self.home.values:
+            return settings
+        # A project adds hooks, and cannot take the user's own away.
+        own = Settings.model_validate(self.home.values).hooks
+        return settings.model_copy(update={"hooks": tuple(dict.fromkeys(own + settings.hooks))})
 
 
 def project_root(cwd: Path, home: Home) -> Path:
@@ -99,7 +145,7 @@ def project_root(cwd: Path, home: Home) -> Path:
 
 
 def read_layers(home: Home, cwd: Path, env: Mapping[str, str]) -> Layers:
-    names = {key: f"AXL_{key.upper()}" for key in Settings.model_fields if key != "keys"}
+    names = {key: f"AXL_{key.upper()}" for key in Settings.model_fields if key not in _TABLES}
     from_env = {key: env[name] for key, name in names.items() if env.get(name)}
     return Layers(
         home=_read_file(home.config),
@@ -143,5 +189,8 @@ def _checked(layer: Layer, names: Mapping[str, str]) -> Layer:
         first = error.errors()[0]
         key = str(first["loc"][0])
         shown = "" if key == "api_key" else f" = {layer.values[key]!r}"
+        if key in _TABLES[1:]:
+            # These tables can hold secrets, so the place is named and not the value.
+            shown = "".join(f".{part + 1 if isinstance(part, int) else part}" for part in first["loc"][1:])
         raise BadConfiguration(f"{names.get(key, key)}{shown} in {layer.source}: {first['msg']}.") from error
     return layer

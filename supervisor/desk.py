@@ -27,6 +27,13 @@ def kit_of(services: Services, tree: Tree, session: Session) -> Toolkit:
     return session.kit
 
 
+async def equip(services: Services, tree: Tree, session: Session) -> None:
+    """Before a session's tools are used: load what its tree's terms name. Never in a transaction."""
+    await tree.extensions.load(services.home, tree.terms, Path(tree.root.spec.cwd))
+    for warning in tree.extensions.warnings:
+        await tree.warn(warning)
+
+
 class SessionDesk:
     def __init__(self, services: Services, tree: Tree, session: Session) -> None:
         self._services, self._tree, self._session = services, tree, session
@@ -43,7 +50,7 @@ class SessionDesk:
             home=self._services.home,
             env=terms.env,
             settings=terms.settings,
-            readable=readable,
+            readable=(*readable, *self._tree.extensions.library.readable),
             secrets=self._services.secrets(),
         )
 

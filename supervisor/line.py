@@ -35,8 +35,12 @@ class ModelLine:
         self._opened: tuple[object, Model] | None = None
         self.tools = self._offered()
         spec, prompt = session.spec, tree.prompt
-        sections = [kit_of(services, tree, session).notes(), *instructions(Path(spec.cwd), services.home)]
+        sections = [
+            kit_of(services, tree, session).notes(),
+            *instructions(Path(spec.cwd), services.home, tree.terms.env),
+        ]
         delegation = prompt.limits if "subagent" in self.tools else None
+        sections += tree.extensions.library.sections(delegation is not None, "skill" in self.tools)
         self._frame = ModelRequest(
             agent=lineage.path(session),
             step=0,
@@ -113,9 +117,10 @@ class ModelLine:
 
     def _offered(self) -> Mapping[str, Tool]:
         services, tree, session = self._services, self._tree, self._session
-        tools = dict(kit_of(services, tree, session).tools)
+        tools = {**kit_of(services, tree, session).tools, **tree.extensions.tools}
         if tree.prompt.mode.delegate:
             tools |= delegation_tools(OwnChildren(services, tree, session))
         ceiling, role = lineage.authority(session, plan=False).tools, session.spec.role
         own = role.tools if role else None
+        tools = {name: tool for name, tool in tools.items() if not (role and covers(role.without, name))}
         return {name: tool for name, tool in tools.items() if covers(ceiling, name) and covers(own, name)}

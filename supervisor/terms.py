@@ -1,10 +1,12 @@
 """The terms that a command brings to a tree: its environment, and the settings that the user trusts."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ..agents import library
 from ..policies.trust import fingerprint, needs_trust
 from ..protocol.errors import StorageFailed
 from ..protocol.home import Home
@@ -13,6 +15,7 @@ from ..protocol.requests import Options
 from ..protocol.settings import Layer, Layers, Settings, project_root, read_layers
 from ..protocol.spec import Access, Authority, Budget, Limits, Mode, ModelChoice
 from .durable import replace_file
+from .sources import Source, Sources, catalog_files, server_files
 
 _TRUST_FORMAT = 1
 
@@ -22,6 +25,9 @@ class Terms:
     env: Mapping[str, str] = field(repr=False)
     settings: Settings
     warnings: tuple[str, ...] = ()
+    trusted: bool = False
+    """The user trusts the project's settings and agent files, as they are now."""
+    sources: Sources = field(default_factory=Sources)
 
     def for_root(self, model: ModelChoice | None) -> Settings:
         """`api_key` and `base_url` belong to the root's provider, and must not follow a child to another."""
@@ -76,30 +82,61 @@ def read_terms(home: Home, cwd: Path, env: Mapping[str, str]) -> Terms:
         ignored = ", ".join(report.keys)
         warnings += (f"Ignored {ignored} in {layers.project.source}. Read that file, then run `axl trust`.",)
         layers = replace(layers, project=replace(layers.project, values=safe))
-    return Terms(env, layers.merged(), warnings)
+    project = Path(report.project)
+    servers, catalogs, agents = _files(cwd, project, layers, env)
+    marks = _trusted(home).get(report.project, "").split()
+    # Each file is trusted on its own, so an agent that edits `.mcp.json` does not turn the hooks off.
+    warnings += tuple(
+        f"Ignored {file.path}. Read that file, then run `axl trust`."
+        for file in (*servers, *catalogs)
+        if file.mark not in marks
+    )
+    own = catalog_files(home.path / "catalogs", home.path, layers.home, env)
+    sources = Sources(
+        project,
+        (layers.home, *(file for file in servers if file.mark in marks), layers.project),
+        (*own, *(file for file in catalogs if file.mark in marks)),
+    )
+    trusted = report.trusted and all(file.mark in marks for file in agents)
+    return Terms(env, layers.merged(), warnings, trusted, sources)
 
 
 def set_trust(home: Home, cwd: Path, env: Mapping[str, str], trusted: bool | None) -> Trusted:
     """Trust covers the project's settings as they are now: a change to them needs it again."""
     layers, project = read_layers(home, cwd, env), str(project_root(cwd, home))
+    files = [file for kind in _files(cwd, Path(project), layers, env) for file in kind]
     if trusted is not None:
         projects = {key: mark for key, mark in _trusted(home).items() if key != project}
         if trusted:
-            projects[project] = _mark(layers)
+            projects[project] = " ".join((_mark(layers), *(file.mark for file in files)))
         try:
             replace_file(
                 home.path / "trust.json", json.dumps({"format": _TRUST_FORMAT, "projects": projects}).encode()
             )
         except OSError as error:
             raise StorageFailed(f"Cannot write {home.path / 'trust.json'}: {error.strerror}.") from error
-    return _trust(home, cwd, layers)
+    report, marks = _trust(home, cwd, layers), _trusted(home).get(project, "").split()
+    return Trusted(
+        project=project,
+        keys=(*report.keys, *(os.path.relpath(file.path, project) for file in files)),
+        trusted=report.trusted and all(file.mark in marks for file in files),
+    )
+
+
+def _files(cwd: Path, project: Path, layers: Layers, env: Mapping[str, str]) -> tuple[list[Source], ...]:
+    """The project's files that need trust: of MCP servers, of catalogs, and of agents."""
+    return (
+        server_files(cwd, project),
+        catalog_files(project / ".axl" / "catalogs", project, layers.project, env),
+        [Source(project / name, data) for name, data in library.needs_trust(project).items()],
+    )
 
 
 def _trust(home: Home, cwd: Path, layers: Layers) -> Trusted:
     project = str(project_root(cwd, home))
     own = replace(layers, project=Layer("", {})).merged()
     keys = tuple(key for key in needs_trust(layers.project, own) if key not in layers.env.values)
-    return Trusted(project=project, keys=keys, trusted=_trusted(home).get(project) == _mark(layers))
+    return Trusted(project=project, keys=keys, trusted=_mark(layers) in _trusted(home).get(project, ""))
 
 
 def _mark(layers: Layers) -> str:

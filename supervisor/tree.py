@@ -20,6 +20,7 @@ from ..protocol.settings import Settings
 from ..protocol.spec import Limits, Mode, SessionSpec
 from . import lineage
 from .endings import DISPOSED, Ending, loose_ends, result_of
+from .extensions import Extensions
 from .feed import Feed
 from .logs import Logs
 from .session import Journal, Session, Task
@@ -42,6 +43,7 @@ class Tree:
         self.sessions: dict[str, Session] = {}
         self.terms = Terms({}, Settings())
         """From the command that last set the tree to work. Never stored."""
+        self.extensions = Extensions(tasks)
         self.closing = False
         self._warned: set[str] = set()
         self._run = run
