@@ -1,0 +1,121 @@
+"""The one HTTP client of catalogs, for a model's calls and a person's."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+import anyio
+import anyio.to_thread
+import httpx
+from pydantic import JsonValue
+
+from ....policies.redaction import Redactor
+from ....protocol.base import scrub
+from ....protocol.errors import AxlError
+from ..outside import Outcome, mapped
+from ..routes import certificates, proxy_for
+from .catalog import Catalog, Operation
+from .reduce import reduced
+from .request import Credentials, Request, credentials
+
+REPLY_BYTES = 16 * 1024 * 1024
+_PAUSES = (0.2, 0.4)
+_PASSING = (429, 502, 503, 504)
+_REDIRECTS = 5
+_UNSURE = " It was not sent again, and it may have been done: check before you repeat it."
+
+
+@dataclass(frozen=True)
+class _Reply:
+    response: httpx.Response
+    body: bytes | None
+    """None: too large."""
+
+
+async def send(catalog: Catalog, operation: Operation, request: Request, env: Mapping[str, str]) -> Outcome:
+    keys = credentials(catalog, env)
+    repeatable = operation.risk == "read" and request.method in ("GET", "HEAD")
+    unsure = "" if operation.risk == "read" else _UNSURE
+    verify = await anyio.to_thread.run_sync(certificates, request.url, env)
+    proxy = proxy_for(request.url, env)
+    try:
+        async with httpx.AsyncClient(verify=verify, proxy=proxy, trust_env=False, timeout=None) as http:
+            with anyio.fail_after(catalog.timeout):
+                reply = await (_patiently if repeatable else _once)(http, request, keys, request.url)
+    except TimeoutError:
+        raise AxlError(f"{catalog.name} did not answer in {catalog.timeout:g} s.{unsure}") from None
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        why = _hidden(str(error) or type(error).__name__, keys).rstrip(".")
+        if isinstance(error, httpx.ConnectError | httpx.InvalidURL):
+            raise AxlError(f"Cannot reach {request.url}: {why}. Nothing was sent.") from None
+        raise AxlError(f"The connection to {catalog.name} failed: {why}.{unsure}") from None
+    # What is done must be reported as done, even if an interrupt arrives now.
+    with anyio.CancelScope(shield=True):
+        outcome = await anyio.to_thread.run_sync(_outcome, reply, operation, keys, Redactor(env), unsure)
+    return outcome
+
+
+async def _patiently(http: httpx.AsyncClient, request: Request, keys: Credentials, url: str) -> _Reply:
+    """For a read: try again after a passing fault, and follow redirects that stay with the API's host."""
+    pauses, redirects, origin = list(_PAUSES), _REDIRECTS, httpx.URL(url)
+    while True:
+        try:
+            reply = await _once(http, request, keys, url)
+        except httpx.TransportError:
+            if not pauses:
+                raise
+        else:
+            response, onward = reply.response, reply.response.next_request
+            if onward and redirects and (onward.url.scheme, onward.url.netloc) == (origin.scheme, origin.netloc):
+                url, redirects = str(onward.url), redirects - 1
+                continue
+            if response.status_code not in _PASSING or not pauses or "retry-after" in response.headers:
+                return reply
+        await anyio.sleep(pauses.pop(0))
+
+
+async def _once(http: httpx.AsyncClient, request: Request, keys: Credentials, url: str) -> _Reply:
+    headers = httpx.Headers({"Accept": "application/json, */*;q=0.5", "User-Agent": "axl"})
+    headers.update(request.headers)
+    headers.update(keys.headers)
+    target = httpx.URL(url).copy_merge_params(keys.query) if keys.query else url
+    async with http.stream(request.method, target, headers=headers, content=request.body) as response:
+        body = bytearray()
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > REPLY_BYTES:
+                return _Reply(response, None)
+        return _Reply(response, bytes(body))
+
+
+def _outcome(reply: _Reply, operation: Operation, keys: Credentials, redact: Redactor, unsure: str) -> Outcome:
+    response = reply.response
+    status = f"HTTP {response.status_code} {response.reason_phrase}".strip()
+    if response.next_request:
+        where = response.next_request.url.copy_with(query=None, fragment=None, userinfo=b"")
+        status += f". The redirect to {where} was not followed."
+    elif wait := response.headers.get("retry-after"):
+        status += f". Retry-After: {wait[:40]}."
+    elif response.is_server_error and unsure:
+        status += f".{unsure}"
+    if "next" in response.links:
+        status += f"\nNext page: {response.links['next'].get('url', '')[:500]}"
+    status, failed = _hidden(status, keys), not response.is_success
+    if reply.body is None:
+        return Outcome(f"{status}\nThe reply is over {REPLY_BYTES >> 20} MiB. Ask for less.", error=True)
+    if not reply.body.strip():
+        return Outcome(status, failed, {"status": response.status_code})
+    if b"\0" in reply.body[:1024] and not response.charset_encoding:
+        return Outcome(f"{status}\n[{len(reply.body):,} bytes of binary data]", failed)
+    text = reply.body.decode(response.encoding or "utf-8", errors="replace").removeprefix("\ufeff")
+    data: JsonValue = _hidden(text, keys)
+    with suppress(ValueError, RecursionError):
+        data = mapped(json.loads(text), lambda each: scrub(_hidden(each, keys)))
+    return Outcome(f"{status}\n{reduced(data, () if failed else operation.fields, redact)}", failed, data)
+
+
+def _hidden(text: str, keys: Credentials) -> str:
+    for spelling in keys.spellings:
+        text = text.replace(spelling, "[REDACTED:credential]")
+    return text

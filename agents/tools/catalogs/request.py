@@ -1,0 +1,156 @@
+"""An operation and its arguments as an HTTP request. Credentials are kept apart until it is sent."""
+
+import base64
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from urllib.parse import quote, quote_plus, unquote, urlencode, urlsplit
+
+from pydantic import JsonValue
+
+from ....protocol.errors import BadConfiguration, InvalidRequest
+from ..documents import expand, variables
+from ..outside import Json, shown
+from .catalog import SLOT, Catalog, Operation
+from .openapi import FORM
+
+_HEADER_VALUE = re.compile(r"[ -~]*")
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    url: str
+    headers: Mapping[str, str]
+    body: bytes | None
+    detail: str
+    """For whoever approves it."""
+
+
+@dataclass(frozen=True)
+class Credentials:
+    headers: Mapping[str, str] = field(repr=False)
+    query: Mapping[str, str] = field(repr=False)
+    spellings: tuple[str, ...] = field(repr=False)
+    """Each way in which a server might echo one, the longest first."""
+
+
+def build(catalog: Catalog, operation: Operation, arguments: Json, env: Mapping[str, str]) -> Request:
+    slots: dict[str, str] = {}
+    query: list[tuple[str, str]] = []
+    headers: dict[str, str] = {}
+    fields: Json = {}
+    body: JsonValue = fields
+    # In the catalog's order, so that the same call is the same bytes whoever makes it.
+    for name, parameter in operation.parameters.items():
+        if name not in arguments:
+            continue
+        value = arguments[name]
+        match parameter.place:
+            case "path":
+                slots[parameter.name] = _segment(name, value)
+            case "query":
+                query += _pairs(parameter.name, _text(value) if parameter.joined else value)
+            case "header":
+                if not _HEADER_VALUE.fullmatch(_text(value)):
+                    raise InvalidRequest(f"`{name}` goes in a header, so it must be one line of ASCII.")
+                headers[parameter.name] = _text(value).strip()
+            case "body":
+                fields[parameter.name] = value
+            case "whole":
+                body = value
+    if missing := set(SLOT.findall(operation.path)) - slots.keys():
+        raise InvalidRequest(f"`{min(missing)}` is required.")
+    url = base_url(catalog, env) + SLOT.sub(lambda slot: slots[slot[1]], operation.path.partition("#")[0])
+    if query:
+        url += ("&" if "?" in url else "?") + urlencode(query)
+    detail = "\n".join((f"{operation.method} {url}", *(f"{key}: {text}" for key, text in headers.items())))
+    if operation.media is None:
+        return Request(operation.method, url, headers, None, detail)
+    encoded = urlencode(list(_pairs("", body))) if operation.media == FORM else json.dumps(body)
+    headers["Content-Type"] = operation.media
+    return Request(operation.method, url, headers, encoded.encode(), f"{detail}\n{shown(body)}")
+
+
+def base_url(catalog: Catalog, env: Mapping[str, str]) -> str:
+    url = _expanded(catalog, catalog.base_url, env).strip().rstrip("/")
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or re.search(r"[?#\s]|://[^/]*@", url):
+        raise BadConfiguration(
+            f"The base_url of {catalog.name} must be http(s)://HOST[/PATH], with no password or query. "
+            f"See {catalog.path}."
+        )
+    return url
+
+
+def credential_names(catalog: Catalog) -> list[str]:
+    in_headers = [name for value in catalog.headers.values() for name in variables(value)]
+    return [catalog.auth.env, *in_headers] if catalog.auth else in_headers
+
+
+def credentials(catalog: Catalog, env: Mapping[str, str]) -> Credentials:
+    headers = {name: _expanded(catalog, value, env).strip() for name, value in catalog.headers.items()}
+    query: dict[str, str] = {}
+    secrets = [env.get(name, "").strip() for name in credential_names(catalog)]
+    if auth := catalog.auth:
+        if not (secret := secrets[0]):
+            raise BadConfiguration(
+                f"The catalog {catalog.name} needs a credential. Set {auth.env} where you run axl."
+            )
+        match auth.type:
+            case "bearer":
+                headers["Authorization"] = f"Bearer {secret}"
+            case "basic":
+                encoded = base64.b64encode(secret.encode(errors="surrogateescape")).decode()
+                headers["Authorization"] = f"Basic {encoded}"
+                secrets += [encoded, secret.partition(":")[2]]
+            case "header":
+                headers[auth.name] = secret
+            case "query":
+                query[auth.name] = secret
+    for name, value in headers.items():
+        # The HTTP library's own complaint would quote the value.
+        if not _HEADER_VALUE.fullmatch(value):
+            raise BadConfiguration(f"The header {name} of {catalog.name} must be one line of ASCII.")
+    forms = {form for text in secrets for form in (text, quote(text, safe=""), quote_plus(text))}
+    return Credentials(headers, query, tuple(sorted((f for f in forms if len(f) > 3), key=lambda f: -len(f))))
+
+
+def _expanded(catalog: Catalog, text: str, env: Mapping[str, str]) -> str:
+    try:
+        return expand(text, env)
+    except BadConfiguration as error:
+        raise BadConfiguration(f"The catalog {catalog.name} cannot be used: {error}.") from error
+
+
+def _segment(name: str, value: JsonValue) -> str:
+    text = _text(value)
+    # Encoding is not enough: many servers decode a slash, some twice, before they choose the route.
+    decoded = unquote(unquote(text))
+    if value is None or not decoded.partition(";")[0].strip(". ") or re.search(r"[/\\\x00-\x1f]", decoded):
+        raise InvalidRequest(
+            f"`{name}` is one step of the path, so it cannot be empty, be only dots or hold a slash."
+        )
+    return quote(text, safe=",")
+
+
+def _pairs(name: str, value: JsonValue) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _pairs(f"{name}[{key}]" if name else key, item)
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _pairs(f"{name}[{index}]" if isinstance(item, dict) else name, item)
+    elif value is not None:
+        yield name, _text(value)
+
+
+def _text(value: JsonValue) -> str:
+    if isinstance(value, list):
+        return ",".join(map(_text, value))
+    return value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,103 @@
+"""A document's schemas, made self-contained and small enough for a prompt."""
+
+from urllib.parse import unquote
+
+from pydantic import JsonValue
+
+from ..outside import Json
+
+_DEEPEST = 6
+_NODES = 150
+_DESCRIPTION_CHARACTERS = 300
+_NUMBERS = ("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems")
+_TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
+
+
+def table(value: JsonValue) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def listed(value: JsonValue) -> list[JsonValue]:
+    return value if isinstance(value, list) else []
+
+
+def resolved(document: Json, value: JsonValue) -> Json:
+    """Follows `$ref` within the document. Raises `ValueError` for one that leads elsewhere."""
+    found = table(value)
+    for _ in range(20):
+        if not isinstance(reference := found.get("$ref"), str):
+            return found
+        if not reference.startswith("#/"):
+            raise ValueError(f"$ref {reference} is in another file; bundle the document into one")
+        target: JsonValue = document
+        for part in unquote(reference[2:]).split("/"):
+            key = part.replace("~1", "/").replace("~0", "~")
+            items = {str(n): item for n, item in enumerate(target)} if isinstance(target, list) else target
+            if (target := table(items).get(key)) is None:
+                raise ValueError(f"$ref {reference} leads nowhere")
+        found = table(target) | {key: item for key, item in found.items() if key != "$ref"}
+    raise ValueError("a $ref leads back to itself")
+
+
+class Inliner:
+    """For one operation. Where its schemas recurse or grow too large, only the type is kept."""
+
+    def __init__(self, document: Json) -> None:
+        self._document = document
+        self._left = _NODES
+
+    def __call__(self, value: JsonValue, above: tuple[int, ...] = ()) -> Json:
+        schema = self.merged(value)
+        self._left -= 1
+        kept = _plain(schema)
+        identity = hash(reference) if isinstance(reference := table(value).get("$ref"), str) else id(value)
+        if len(above) >= _DEEPEST or self._left <= 0 or identity in above:
+            return kept | ({"items": {}} if kept.get("type") == "array" else {})
+        above = (*above, identity)
+        if properties := self.writable(schema):
+            kept["properties"] = {name: self(item, above) for name, item in properties.items()}
+            if required := [name for name in properties if name in listed(schema.get("required"))]:
+                kept["required"] = [*required]
+        if "items" in schema or kept.get("type") == "array":
+            kept["items"] = self(schema.get("items"), above)
+        if choices := listed(schema.get("anyOf") or schema.get("oneOf")):
+            kept["anyOf"] = [self(choice, above) for choice in choices]
+        return kept
+
+    def merged(self, value: JsonValue, depth: int = 0) -> Json:
+        """With its `$ref` followed and its `allOf` folded in."""
+        schema = resolved(self._document, value)
+        for part in listed(schema.get("allOf")) if depth < _DEEPEST and self._left > -_NODES else ():
+            self._left -= 1
+            other = self.merged(part, depth + 1)
+            schema = other | schema
+            schema["properties"] = table(other.get("properties")) | table(schema.get("properties"))
+            schema["required"] = [*listed(other.get("required")), *listed(schema.get("required"))]
+        return schema
+
+    def writable(self, schema: Json) -> Json:
+        properties = table(schema.get("properties")).items()
+        return {name: item for name, item in properties if not table(item).get("readOnly")}
+
+
+def _plain(schema: Json) -> Json:
+    kept: Json = {key: schema[key] for key in _NUMBERS if type(schema.get(key)) in (int, float)}
+    named = schema.get("type")
+    kinds: list[JsonValue] = [kind for kind in _TYPES if kind == named or kind in listed(named)]
+    if kinds and schema.get("nullable") is True:
+        kinds.append("null")
+    if kinds:
+        kept["type"] = kinds[0] if len(kinds) == 1 else kinds
+    if isinstance(description := schema.get("description"), str):
+        kept["description"] = description.strip()[:_DESCRIPTION_CHARACTERS]
+    choices = [schema["const"]] if "const" in schema else listed(schema.get("enum"))
+    if choices and all(map(_scalar, choices)):
+        # `enum: [1, 2]` beside `type: string` is how YAML reads a list that was meant as text.
+        kept["enum"] = [str(each) if named == "string" and each is not None else each for each in choices]
+    if schema.get("default") is not None and _scalar(schema["default"]):
+        kept["default"] = schema["default"]
+    return kept
+
+
+def _scalar(value: object) -> bool:
+    return value is None or isinstance(value, str | int | float)

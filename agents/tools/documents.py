@@ -1,0 +1,115 @@
+"""YAML and JSON that people write: reading it, pointing at a line of it, and filling in its variables."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, cast
+
+import yaml
+from pydantic import JsonValue, ValidationError
+
+from ...protocol.errors import BadConfiguration
+from ...protocol.settings import decode_text
+
+Location = Sequence[str | int]
+
+_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+")|,(?=\s*[}\]])')
+_VARIABLE = re.compile(r"\$\{(?:env:)?([\w:.-]+?)(?::-([^}]*))?\}")
+_TAG = "tag:yaml.org,2002:"
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+    """Only what JSON can hold: `no`, `on`, `12:30` and dates stay text, and so do all keys."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {
+        first: [
+            (tag, re.compile(r"[-+]?(?:0|[1-9]\d*)$") if tag == f"{_TAG}int" else pattern)
+            for tag, pattern in resolvers
+            if tag not in (f"{_TAG}timestamp", f"{_TAG}value") and (tag != f"{_TAG}bool" or first in "tTfF")
+        ]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.tag != f"{_TAG}merge":
+                key.tag = f"{_TAG}str"
+        return cast(Any, super()).construct_mapping(node, deep)
+
+
+class Document:
+    def __init__(self, path: Path, data: bytes) -> None:
+        """Raises `BadConfiguration`, with the file, the line and the cause."""
+        self.path = path
+        self._text = decode_text(data)
+        try:
+            self.value: JsonValue = self._parse()
+        except json.JSONDecodeError as error:
+            raise BadConfiguration(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from error
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise BadConfiguration(f"{path}:{line}: not valid YAML: {error.problem}") from error
+        except (yaml.YAMLError, ValueError, RecursionError) as error:
+            raise BadConfiguration(f"{path}:1: cannot be read: {str(error).splitlines()[0]}") from error
+
+    def at(self, *location: str | int) -> str:
+        """`FILE:LINE` of that place, or of the nearest one above it."""
+        node, line = self._nodes, 0
+        for part in location:
+            pairs: list[tuple[Any, Any]] = []
+            if isinstance(node, yaml.MappingNode):
+                pairs = [(key, value) for key, value in node.value if key.value == part]
+            elif isinstance(node, yaml.SequenceNode) and isinstance(part, int):
+                pairs = [(item, item) for item in node.value[part : part + 1]]
+            if not pairs:
+                break
+            line, node = pairs[-1][0].start_mark.line, pairs[-1][1]
+        return f"{self.path}:{line + 1}"
+
+    def fault(self, location: Location, error: ValidationError) -> str:
+        return f"{self.at(*location, *error.errors()[0]['loc'])}: {cause(error)}"
+
+    @cached_property
+    def _nodes(self) -> object:
+        with suppress(yaml.YAMLError):
+            return cast(Any, yaml).compose(self._text, Loader=_Loader)
+        return None
+
+    def _parse(self) -> JsonValue:
+        if self.path.suffix.lower() != ".json":
+            return yaml.load(self._text, Loader=cast(Any, _Loader))
+        with suppress(ValueError):
+            return json.loads(self._text)
+        # Editors allow comments and last commas in their settings. Line numbers stay as they were.
+        for extra in (_COMMENT, _LAST_COMMA):
+            self._text = extra.sub(lambda found: found[1] or "\n" * found[0].count("\n"), self._text)
+        return json.loads(self._text) if self._text.strip() else None
+
+
+def cause(error: ValidationError) -> str:
+    first = error.errors()[0]
+    where = ".".join(map(str, first["loc"]))
+    if first["type"] == "extra_forbidden":
+        return f"unknown key `{where}`"
+    said = "it must be a mapping" if first["type"] == "model_type" else first["msg"]
+    return f"{where}: {said.removeprefix('Value error, ')}".removeprefix(": ")
+
+
+def expand(text: str, env: Mapping[str, str]) -> str:
+    """Fill in `${VAR}` and `${VAR:-default}`."""
+
+    def value(found: re.Match[str]) -> str:
+        name, default = found.groups()
+        if default is None and name not in env:
+            raise BadConfiguration(f"the variable {name} is not set")
+        return env.get(name) or default or ""
+
+    return _VARIABLE.sub(value, text)
+
+
+def variables(text: str) -> list[str]:
+    return [found[1] for found in _VARIABLE.finditer(text)]

@@ -1,0 +1,118 @@
+"""A tool that an MCP server or an API carries out."""
+
+import hashlib
+import json
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import cast
+
+import anyio.to_thread
+from pydantic import JsonValue
+
+from ...protocol.content import ToolResult
+from ...protocol.errors import InvalidRequest
+from ...protocol.settings import Risk
+from ..models.port import ToolSpec
+from .port import Action
+
+Json = dict[str, JsonValue]
+_LONGEST_NAME = 64
+
+
+@dataclass(frozen=True)
+class Outcome:
+    text: str
+    """For a model: reduced."""
+    error: bool = False
+    data: JsonValue = None
+    """For a program: whole."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    detail: str
+    send: Callable[[], Awaitable[Outcome]]
+
+
+@dataclass(frozen=True)
+class OutsideTool:
+    spec: ToolSpec
+    risk: Risk
+    group: str
+    """Its server or catalog."""
+    source: str
+    plan: Callable[[Json], Prepared]
+    """Sends nothing. Raises `AxlError`."""
+    noun: str | None = None
+    verb: str | None = None
+    keep: Callable[[JsonValue], None] = lambda _: None
+    """Is given the reply's data."""
+
+    @property
+    def ordered(self) -> bool:
+        return self.risk != "read"
+
+    async def prepare(self, arguments: Mapping[str, object]) -> Action:
+        given = await anyio.to_thread.run_sync(_validated, self.spec, cast(Json, arguments))
+        prepared = self.plan(given)
+
+        async def run() -> ToolResult:
+            outcome = await prepared.send()
+            self.keep(outcome.data)
+            return ToolResult(text=outcome.text, error=outcome.error)
+
+        return Action(self.risk, run, prepared.detail, outside=True)
+
+
+def tool_name(*parts: str) -> str:
+    """One that every provider accepts."""
+    whole = "__".join(parts)
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", whole)
+    if len(name) <= _LONGEST_NAME and whole.isascii():
+        return name
+    return f"{name[: _LONGEST_NAME - 7]}_{hashlib.sha256(ascii(whole).encode()).hexdigest()[:6]}"
+
+
+def shown(value: JsonValue) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def mapped(value: JsonValue, change: Callable[[str], str]) -> JsonValue:
+    """`value` with each of its strings changed, keys included."""
+    match value:
+        case str():
+            return change(value)
+        case list():
+            return [mapped(item, change) for item in value]
+        case dict():
+            return {change(key): mapped(item, change) for key, item in value.items()}
+        case _:
+            return value
+
+
+def _validated(spec: ToolSpec, arguments: Json) -> Json:
+    from jsonschema import Draft202012Validator, ValidationError, validators
+    from referencing import Registry
+
+    schema = dict(spec.parameters)
+
+    def faults(given: Json) -> list[ValidationError]:
+        try:
+            # An empty registry, or a `$ref` in someone else's schema would be fetched.
+            kind = validators.validator_for(schema, default=Draft202012Validator)
+            return list(kind(schema, registry=Registry[Json]()).iter_errors(given))
+        except Exception:
+            # A schema that cannot be applied is its author's fault, and the server checks too.
+            return []
+
+    if found := faults(arguments):
+        # Models write null for an argument that they mean to leave out.
+        named = {fault.path[0] for fault in found if fault.path}
+        arguments = {key: item for key, item in arguments.items() if item is not None or key not in named}
+        found = faults(arguments)
+    if found:
+        said = (f"{'.'.join(map(str, each.path))}: {each.message[:200]}".lstrip(": ") for each in found[:5])
+        takes = ", ".join(cast(Json, schema.get("properties") or {}))[:600] or "no arguments"
+        raise InvalidRequest(f"Invalid arguments for {spec.name}. {'; '.join(said)}. It takes: {takes}.")
+    return arguments

@@ -1,0 +1,39 @@
+"""How a URL is reached: by the caller's proxy and certificates, not those of whoever started the daemon."""
+
+import ssl
+import urllib.request
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, cast
+from urllib.parse import urlsplit
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
+    def named(kind: str) -> str:
+        return env.get(f"{kind}_proxy") or env.get(f"{kind.upper()}_PROXY", "")
+
+    parts = urlsplit(url)
+    bypassed = cast(Any, urllib.request).proxy_bypass_environment(parts.netloc, {"no": named("no")})
+    proxy = named(parts.scheme) or named("all")
+    if parts.hostname in _LOOPBACK or bypassed or not proxy:
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def certificates(url: str, env: Mapping[str, str]) -> ssl.SSLContext:
+    """It can read the disk: call it in a thread."""
+    if url.startswith("http://") and not proxy_for(url, env):
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return _context(env.get("SSL_CERT_FILE"), env.get("SSL_CERT_DIR"))
+
+
+@lru_cache(maxsize=4)
+def _context(file: str | None, folder: str | None) -> ssl.SSLContext:
+    import certifi
+
+    context = ssl.create_default_context(cafile=file or None, capath=folder or None)
+    if not (file or folder):
+        context.load_verify_locations(certifi.where())
+    return context
