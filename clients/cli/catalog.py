@@ -93,6 +93,13 @@ SECTIONS = (
         ),
     ),
     (
+        "Gateways",
+        (
+            Entry("acp", "gateways:acp", "Be an editor's agent, over ACP on stdin and stdout."),
+            Entry("mcp", "gateways:mcp", "Let another agent run Axl trees, over MCP on stdin and stdout."),
+        ),
+    ),
+    (
         "Set-up",
         (
             Entry("login", "setup:login", "Set up a provider."),

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -49,14 +49,14 @@ class Host:
         return Caller(cwd=str(self.cwd), env=dict(self.env))
 
     @asynccontextmanager
-    async def connect(self, name: str = "cli") -> AsyncGenerator[Client]:
+    async def connect(self, name: str = "cli", only: Iterable[str] | None = None) -> AsyncGenerator[Client]:
         """Starts a daemon if none runs, and another if that one crashes."""
         transport, deadline = on_demand(self.home, self.env), anyio.current_time() + _STOPPING_SECONDS
         async with AsyncExitStack() as stack:
             while True:
                 try:
                     client = await stack.enter_async_context(
-                        connect(transport, caller=self.caller, name=name)
+                        connect(transport, caller=self.caller, name=name, capabilities=only)
                     )
                     break
                 except Disconnected:

@@ -32,7 +32,7 @@ async def admit_program(role: Role, around: Surroundings, *, approved: bool) -> 
         if sandbox.problem:
             raise refusal(
                 role,
-                f"no sandbox can start ({sandbox.problem}), so nothing would hold it to {terms.access} access. "
+                f"no sandbox can start ({sandbox.problem}) to hold it to {terms.access} access. "
                 "See `axl doctor`.",
             )
     command = shlex.join(role.command or ())

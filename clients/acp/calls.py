@@ -1,0 +1,79 @@
+"""Axl's tool calls and diffs in ACP's shapes."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import TypeAlias, cast
+
+import acp
+from acp import schema
+
+from ...protocol.content import ToolCall, ToolResult
+
+Content: TypeAlias = (
+    schema.ContentToolCallContent
+    | schema.FileEditToolCallContent
+    | schema.TerminalToolCallContent
+    | schema.ToolCallContentSession
+)
+
+_KINDS: Mapping[str, schema.ToolKind] = MappingProxyType(
+    {
+        "read": "read",
+        "skill": "read",
+        "write": "edit",
+        "edit": "edit",
+        "delete": "delete",
+        "move": "move",
+        "bash": "execute",
+        "job": "execute",
+        "grep": "search",
+        "find": "search",
+        "plan": "think",
+    }
+)
+
+
+def kind_of(tool: str) -> schema.ToolKind:
+    return _KINDS.get(tool, "other")
+
+
+def arguments_of(call: ToolCall) -> dict[str, object]:
+    try:
+        value: object = json.loads(call.arguments)
+    except (ValueError, RecursionError):
+        return {}
+    return cast(dict[str, object], value) if isinstance(value, dict) else {}
+
+
+def path_of(arguments: Mapping[str, object], cwd: str) -> str | None:
+    path = arguments.get("path")
+    return os.path.normpath(os.path.join(cwd, path)) if isinstance(path, str) else None
+
+
+def verbatim(text: str) -> Content:
+    """Editors read text as Markdown, where a tool's output could load an image or hide a line."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall(r"`+", text)), default=0))
+    return acp.tool_content(acp.text_block(f"{fence}\n{text.rstrip()}\n{fence}"))
+
+
+def shown(result: ToolResult, path: str | None) -> list[Content]:
+    return (hunks(result.diff, path) if result.diff and path else []) or [verbatim(result.text)]
+
+
+def hunks(diff: str, path: str) -> list[Content]:
+    """ACP has no unified diff, so each hunk becomes its text before and after."""
+    if not diff.startswith("--- "):
+        return []
+    found: list[Content] = []
+    for hunk in re.split(r"^@@.*\n", diff, flags=re.MULTILINE)[1:]:
+        lines = [
+            line if unended else f"{line}\n"
+            for line, unended in re.findall(r"^([-+ ][^\n]*)(\n\\ )?", hunk, re.MULTILINE)
+        ]
+        old = "".join(line[1:] for line in lines if line[0] != "+")
+        new = "".join(line[1:] for line in lines if line[0] != "-")
+        found.append(acp.tool_diff_content(path, new, None if diff.startswith("--- /dev/null") else old))
+    return found

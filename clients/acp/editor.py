@@ -1,0 +1,101 @@
+"""The person at the editor: what they are shown, and how they are asked."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import acp
+from acp import schema
+
+from ...protocol.content import Approval
+from ...sdk import Client
+from ...sdk.text import one_line
+from .calls import Content, hunks, kind_of, path_of, verbatim
+from .narrator import Card, Update
+
+_Kind = Literal["allow_once", "allow_always", "reject_once"]
+
+
+@dataclass(frozen=True)
+class Editor:
+    connection: acp.Client
+    session: str
+    has_forms: bool
+
+    async def show(self, *updates: Update) -> None:
+        for update in updates:
+            await self.connection.session_update(session_id=self.session, update=update)
+
+    async def decide(self, client: Client, approval: Approval, card: Card, cwd: str) -> None:
+        path = path_of(approval.arguments, cwd)
+        detail = (hunks(approval.detail, path) if path else []) or [verbatim(approval.detail)]
+        chosen = await self._choose(
+            approval,
+            card,
+            f"{approval.tool} {one_line(str(approval.arguments.get('path') or approval.detail), 200)}",
+            [*detail, *[verbatim(approval.why)] * bool(approval.why)],
+            ("allow", "Allow", "allow_once"),
+            ("tree", "Allow for this tree", "allow_always"),
+            ("deny", "Deny", "reject_once"),
+        )
+        if chosen in ("allow", "tree"):
+            await client.approve(approval.id, for_tree=chosen == "tree")
+        else:
+            await client.deny(approval.id)
+
+    async def answer(self, client: Client, question: Approval, card: Card) -> bool:
+        """False: the person will type the answer as their next message."""
+        if self.has_forms:
+            text = await self._form(question)
+        elif question.options:
+            choices = {str(number): option for number, option in enumerate(question.options)}
+            chosen = await self._choose(
+                question,
+                card,
+                one_line(question.detail, 200),
+                [verbatim(question.detail)],
+                *((key, option, "allow_once") for key, option in choices.items()),
+                ("other", "Answer in my own words", "reject_once"),
+            )
+            if chosen == "other":
+                return False
+            text = choices.get(chosen or "")
+        else:
+            return False
+        await (client.answer(question.id, text) if text else client.deny(question.id))
+        return True
+
+    async def _form(self, question: Approval) -> str | None:
+        field = schema.ElicitationStringPropertySchema(
+            type="string", title="Answer", description=" / ".join(question.options) or None
+        )
+        form = schema.ElicitationSchema(type="object", properties={"answer": field}, required=["answer"])
+        response = await self.connection.create_elicitation(
+            message=f"{question.name} asks: {question.detail}",
+            mode=schema.ElicitationFormSessionMode(session_id=self.session, requested_schema=form),
+        )
+        if isinstance(response, schema.AcceptElicitationResponse):
+            return str((response.content or {}).get("answer", "")).strip()
+        return None
+
+    async def _choose(
+        self,
+        approval: Approval,
+        card: Card,
+        title: str,
+        content: list[Content],
+        *options: tuple[str, str, _Kind],
+    ) -> str | None:
+        kind = kind_of(approval.tool)
+        title = title if approval.session == self.session else f"{approval.name}: {title}"
+        if not card.known:
+            await self.show(acp.start_tool_call(card.id, title, kind=kind, status="pending"))
+        response = await self.connection.request_permission(
+            session_id=self.session,
+            tool_call=schema.ToolCallUpdate(
+                tool_call_id=card.id, title=title, kind=kind, content=content, raw_input=approval.arguments
+            ),
+            options=[
+                schema.PermissionOption(option_id=key, name=name, kind=how) for key, name, how in options
+            ],
+        )
+        return response.outcome.option_id if isinstance(response.outcome, schema.AllowedOutcome) else None

@@ -1,0 +1,259 @@
+"""ACP's agent methods, each answered through the SDK."""
+
+import os
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+from typing import cast
+from urllib.parse import unquote, urlsplit
+
+import acp
+from acp import schema
+from anyio.abc import TaskGroup
+
+from ...protocol.content import LIMIT_REASONS, Result
+from ...protocol.errors import AxlError, InvalidRequest, NeedsLogin, NotFound
+from ...protocol.tasks import background
+from ...sdk import Client, Options
+from .. import display
+from .editor import Editor
+from .narrator import remark
+from .thread import Thread
+
+_MODES = (
+    ("ask", "Ask", "Every edit and command needs your approval."),
+    ("sandboxed", "Sandboxed", "Edits in the project and sandboxed commands need none."),
+    ("yes", "Yes", "As --yes: nothing within the session's access needs approval."),
+    ("plan", "Plan", "Change nothing, and answer with a plan."),
+)
+_COMMANDS = (
+    ("model", "Show or change the model.", "NAME"),
+    ("compact", "Summarise the older context.", ""),
+    ("resume", "Continue what is paused or was interrupted.", ""),
+)
+_PAGE = 100
+
+
+async def serve(client: Client, options: Options) -> None:
+    """Until the editor closes its end. `options`: the flags, for every session."""
+    async with background() as tasks:
+
+        async def leave_with_the_daemon() -> None:
+            raise await client.ended()
+
+        tasks.start_soon(leave_with_the_daemon)
+        await acp.run_agent(cast(acp.Agent, Gateway(client, options, tasks)))
+
+
+class Gateway:
+    def __init__(self, client: Client, options: Options, tasks: TaskGroup) -> None:
+        self._client, self._options, self._tasks = client, options, tasks
+        self._threads: dict[str, Thread] = {}
+        self._unapplied: set[str] = set()
+        """Loaded sessions that have yet to take the --model flag."""
+        self._has_forms = False
+        self._connection: acp.Client
+
+    def on_connect(self, conn: acp.Client) -> None:
+        self._connection = conn
+
+    async def initialize(
+        self, protocol_version: int, client_capabilities: schema.ClientCapabilities | None = None, **_: object
+    ) -> schema.InitializeResponse:
+        forms = client_capabilities and client_capabilities.elicitation
+        self._has_forms = bool(forms and forms.form)
+        login = schema.AuthMethodAgent(
+            id="login", name="Log in", description="Run `axl login` in a terminal."
+        )
+        return schema.InitializeResponse(
+            protocol_version=acp.PROTOCOL_VERSION,
+            agent_info=schema.Implementation(name="axl", title="Axl", version=version("axl-agents")),
+            auth_methods=[login],
+            agent_capabilities=schema.AgentCapabilities(
+                load_session=True,
+                prompt_capabilities=schema.PromptCapabilities(embedded_context=True),
+                session_capabilities=schema.SessionCapabilities(list=schema.SessionListCapabilities()),
+            ),
+        )
+
+    async def authenticate(self, method_id: str, **_: object) -> schema.AuthenticateResponse:
+        """Keys never pass through the editor. The next `session/new` tells whether the login is done."""
+        return schema.AuthenticateResponse()
+
+    async def new_session(
+        self, cwd: str, mcp_servers: Sequence[object] | None = None, **_: object
+    ) -> schema.NewSessionResponse:
+        with _as_acp_errors():
+            options = self._options.model_copy(update={"cwd": _folder(cwd)})
+            root = await self._client.create(options, ready=True)
+            thread = await self._open(root.id, root.model, mcp_servers)
+        return schema.NewSessionResponse(session_id=root.id, modes=_modes(thread))
+
+    async def load_session(
+        self, cwd: str, session_id: str, mcp_servers: Sequence[object] | None = None, **_: object
+    ) -> schema.LoadSessionResponse:
+        with _as_acp_errors():
+            root = await self._client.tree(session_id)
+            if root.depth or root.id != session_id:
+                raise NotFound(f"{session_id} is not the id of a root session. `axl ls --json` lists them.")
+            thread = await self._open(root.id, root.model, mcp_servers)
+            self._unapplied.add(root.id)
+        return schema.LoadSessionResponse(modes=_modes(thread))
+
+    async def list_sessions(
+        self, cwd: str | None = None, cursor: str | None = None, **_: object
+    ) -> schema.ListSessionsResponse:
+        with _as_acp_errors():
+            if not (cursor or "0").isdecimal():
+                raise InvalidRequest("That cursor is not one of Axl's. List again without it.")
+            roots, start = (await self._client.sessions()).sessions, int(cursor or "0")
+        found = [root for root in roots if root.title and (not cwd or root.cwd == os.path.realpath(cwd))]
+        page = [
+            schema.SessionInfo(
+                session_id=root.id,
+                cwd=root.cwd,
+                title=root.title,
+                updated_at=root.updated and root.updated.isoformat(),
+            )
+            for root in found[start : start + _PAGE]
+        ]
+        return schema.ListSessionsResponse(
+            sessions=page, next_cursor=str(start + _PAGE) if found[start + _PAGE :] else None
+        )
+
+    async def set_session_mode(
+        self, session_id: str, mode_id: str, **_: object
+    ) -> schema.SetSessionModeResponse:
+        with _as_acp_errors():
+            if mode_id not in (names := [name for name, *_ in _MODES]):
+                raise InvalidRequest(f"There is no mode {mode_id}. Modes: {', '.join(names)}.")
+            thread = self._thread(session_id)
+            thread.mode = mode_id
+            if (await self._client.tree(session_id)).status in ("running", "waiting", "blocked"):
+                await thread.editor.show(remark("The new mode holds from your next prompt."))
+        return schema.SetSessionModeResponse()
+
+    async def prompt(self, session_id: str, prompt: Sequence[object], **_: object) -> schema.PromptResponse:
+        with _as_acp_errors():
+            thread, text = self._thread(session_id), "\n".join(map(_text_of, prompt))
+            match text.split():
+                case ["/model", *name] if len(name) < 2:
+                    self._unapplied.discard(session_id)
+                    client = self._client
+                    root = await (client.set_model(session_id, *name) if name else client.tree(session_id))
+                    await thread.editor.show(remark(f"Model: {display.model_label(root.model)}"))
+                    result = None
+                case ["/compact"]:
+                    result = await self._client.compact(session_id)
+                case ["/resume"]:
+                    result = await thread.resume()
+                case _:
+                    result = await thread.prompt(text, self._options_for(thread))
+                    self._unapplied.discard(session_id)
+            return schema.PromptResponse(stop_reason=await _stop_reason(thread, result))
+
+    async def cancel(self, session_id: str, **_: object) -> None:
+        if thread := self._threads.get(session_id):
+            await thread.cancel()
+
+    def _thread(self, session: str) -> Thread:
+        if session not in self._threads:
+            raise NotFound(f"The session {session} is not open. Use session/new or session/load.")
+        return self._threads[session]
+
+    def _options_for(self, thread: Thread) -> Options:
+        plan, fresh = thread.mode == "plan", thread.editor.session in self._unapplied
+        approval = "sandboxed" if plan else thread.mode
+        model = self._options.model if fresh else None
+        return self._options.model_copy(
+            update={"approval": approval, "plan": plan, "attended": True, "cwd": None, "model": model}
+        )
+
+    async def _open(self, session: str, model: str | None, servers: Sequence[object] | None) -> Thread:
+        if earlier := self._threads.pop(session, None):
+            earlier.scope.cancel()
+        mode = "plan" if self._options.plan else self._options.approval or "sandboxed"
+        thread = Thread(self._client, Editor(self._connection, session, self._has_forms), mode)
+        await self._tasks.start(thread.follow)
+        self._threads[session] = thread
+        if model and model.startswith("script:"):
+            thread.remarks.append(f"This is a {display.model_label(model)}.")
+        if servers:
+            thread.remarks.append("Axl does not start the editor's MCP servers. List them in .mcp.json.")
+        self._tasks.start_soon(self._offer_commands, thread.editor)
+        return thread
+
+    async def _offer_commands(self, editor: Editor) -> None:
+        # The daemon's answer also gives the editor time to learn the session's id.
+        with suppress(AxlError, ConnectionError):
+            written = (await self._client.library(editor.session)).commands
+            commands = [
+                schema.AvailableCommand(
+                    name=name,
+                    description=description,
+                    input=schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=hint))
+                    if hint
+                    else None,
+                )
+                for name, description, hint in (
+                    *_COMMANDS,
+                    *((c.name, c.description, c.hint) for c in written),
+                )
+            ]
+            await editor.show(
+                schema.AvailableCommandsUpdate(
+                    session_update="available_commands_update", available_commands=commands
+                )
+            )
+
+
+@contextmanager
+def _as_acp_errors() -> Generator[None]:
+    try:
+        yield
+    except AxlError as error:
+        code = -32603
+        if isinstance(error, NeedsLogin | NotFound | InvalidRequest):
+            code = {"needs_login": -32000, "not_found": -32002, "invalid_request": -32602}[error.code]
+        raise acp.RequestError(code, str(error), {"code": error.code}) from error
+
+
+def _folder(cwd: str) -> str:
+    if not os.path.isabs(cwd) or not os.path.isdir(cwd):
+        raise InvalidRequest(f"`cwd` must be the absolute path of a folder, and {cwd} is not.")
+    return os.path.realpath(cwd)
+
+
+def _modes(thread: Thread) -> schema.SessionModeState:
+    modes = [schema.SessionMode(id=key, name=name, description=text) for key, name, text in _MODES]
+    return schema.SessionModeState(current_mode_id=thread.mode, available_modes=modes)
+
+
+def _text_of(block: object) -> str:
+    match block:
+        case schema.TextContentBlock():
+            return block.text
+        case schema.ResourceContentBlock():
+            return _place(block.uri)
+        case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents() as resource):
+            return f"<attached from={_place(resource.uri)!r}>\n{resource.text}\n</attached>"
+        case _:
+            raise InvalidRequest("Axl takes text and text files here. Remove the image or other attachment.")
+
+
+def _place(uri: str) -> str:
+    if not uri.startswith("file:///"):
+        return uri
+    parts = urlsplit(uri)
+    return unquote(parts.path) + (f"#{parts.fragment}" if parts.fragment else "")
+
+
+async def _stop_reason(thread: Thread, result: Result | None) -> schema.StopReason:
+    if result is None or result.status == "completed":
+        return "end_turn"
+    if result.status == "aborted":
+        return "cancelled"
+    if result.reason not in (*LIMIT_REASONS, "cut_off"):
+        raise AxlError(result.error or "The run failed.")
+    await thread.editor.show(remark(result.error or ""))
+    return "max_tokens" if result.reason == "cut_off" else "max_turn_requests"

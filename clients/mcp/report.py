@@ -1,0 +1,94 @@
+"""What another agent is told of a tree. Every part is bounded, since it all enters that agent's context."""
+
+from pydantic import Field
+
+from ...protocol import events as ev
+from ...protocol.base import Frozen
+from ...protocol.content import Approval, Message, Text, Usage
+from ...protocol.state import Status
+from ...sdk import CallEntry, Entry, Projection, SessionView
+from ...sdk.text import one_line
+from .. import display
+
+ANSWER_CHARACTERS = 16_000
+_STEPS = 20
+_AGENTS = 25
+_REQUESTS = 10
+
+
+class Agent(Frozen):
+    name: str
+    status: Status
+    activity: str
+
+
+class Report(Frozen):
+    session: str
+    status: Status
+    done: bool
+    answer: str = ""
+    more_at: int | None = Field(default=None, description="The answer goes on at this `offset`.")
+    error: str | None = None
+    needs_person: tuple[str, ...] = Field(default=(), description="Pass these on to your user.")
+    steps: tuple[str, ...] = Field(default=(), description="The latest steps after `since`.")
+    next_since: int = 0
+    agents: tuple[Agent, ...] = ()
+    model: str
+    usage: Usage
+
+
+def name_of(projection: Projection, view: SessionView) -> str:
+    return "/".join(projection.path(view)[1:])
+
+
+def report(projection: Projection, view: SessionView, since: int = 0, offset: int = 0) -> Report:
+    node, end = projection.node(view), offset + ANSWER_CHARACTERS
+    answer = node.result.text if node.result else ""
+    below = sorted(list(projection.walk(view))[1:], key=lambda each: each.state.live)[-_AGENTS:]
+    pause = view.state.pause
+    paused = [f"It is {display.describe_pause(pause)} (`axl resume {projection.top.id}`)"] if pause else []
+    return Report(
+        session=projection.top.id,
+        status=node.status,
+        done=not view.state.live,
+        answer=answer[offset:end],
+        more_at=end if answer[end:] else None,
+        error=node.result and node.result.error and one_line(node.result.error, 2000),
+        needs_person=(*paused, *map(_request, projection.approvals()[:_REQUESTS])),
+        steps=tuple(filter(None, map(_step, view.entries[since:][-3 * _STEPS :])))[-_STEPS:],
+        next_since=len(view.entries),
+        agents=tuple(
+            Agent(
+                name=name_of(projection, each),
+                status=projection.status(each),
+                activity=display.activity(projection, each),
+            )
+            for each in below
+        ),
+        model=display.model_label(node.model),
+        usage=node.total(),
+    )
+
+
+def _request(approval: Approval) -> str:
+    subject = one_line(str(approval.arguments.get("path") or approval.detail), 300)
+    if approval.is_question:
+        return f"{approval.name} asks: {subject} (`axl answer {approval.id} TEXT`)"
+    return f"{approval.name} needs approval of {approval.tool}: {subject} (`axl approve {approval.id}`)"
+
+
+def _step(entry: Entry) -> str | None:
+    match entry:
+        case Message():
+            return f"message: {one_line(entry.text, 200)}"
+        case Text():
+            return f"said: {one_line(entry.text, 300)}"
+        case CallEntry(result=result):
+            failure = f" failed: {one_line(result.text, 200)}" if result and result.error else ""
+            return display.describe_call(entry.call) + failure
+        case ev.ResultReceived():
+            return f"{entry.name} {entry.result.status}: {one_line(entry.result.text, 200)}"
+        case ev.Notice():
+            return f"notice: {one_line(entry.text, 300)}"
+        case _:
+            return None
