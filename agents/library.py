@@ -10,6 +10,7 @@ from ..protocol.errors import BadConfiguration
 from ..protocol.home import Home
 from ..protocol.settings import project_root
 from .authored import places
+from .authored.claude_settings import unapplied_rules
 from .authored.commands import Command, load_commands
 from .authored.listing import bounded
 from .authored.places import Broken, Shelf
@@ -66,6 +67,7 @@ def load_library(cwd: Path, home: Home, env: Mapping[str, str], trusted: bool) -
     agents = load_agents(shelves, warnings)
     skills = by_name(_skills(shelves, cwd, home, env, warnings))
     commands = load_commands(shelves, skills.values(), warnings)
+    warnings += unapplied_rules(shelves)
     own = project_root(cwd, home) / ".axl" if trusted else None
     return Library(agents, skills, commands, own, _readable(skills), tuple(dict.fromkeys(warnings)))
 

@@ -104,5 +104,7 @@ def _part(library: Library, agent: AgentFile, request: ChildRequest, ceiling: Au
 def _least(first: Budget | None, second: Budget | None) -> Budget | None:
     if not (first and second):
         return first or second
-    pairs = {key: (value, getattr(second, key)) for key, value in first}
+    pairs: dict[str, tuple[float | None, float | None]] = {
+        key: (value, getattr(second, key)) for key, value in first
+    }
     return Budget.model_validate({key: min(filter(None, pair), default=None) for key, pair in pairs.items()})

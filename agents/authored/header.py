@@ -15,9 +15,13 @@ _END = re.compile(r"^(?:---+|\.\.\.)[ \t]*$", re.MULTILINE)
 _KEY = re.compile(r"""(["']?)([A-Za-z_][\w.-]*)\1[ \t]*:(?!//)(.*)""")
 _PROSE = frozenset({"description", "argumenthint", "whentouse"})
 _SPEAKERS = frozenset({"user", "assistant", "context", "example", "examples", "commentary", "note", "usage"})
+_RESTRICTION = "(tools|disallowedTools|permission|permissionMode|access)"
+_MISTYPED = re.compile(rf"{_RESTRICTION}(\s*[=：]|\s+[A-Z\[])")
+_INDENTED = re.compile(rf"\s+{_RESTRICTION}:(\s|$)")
 _BLOCK_SCALAR = re.compile(r"[|>][-+\d]{0,2}(\s+#.*)?")
 # libyaml's bindings recurse in C, where deep nesting would end the process.
 _FAST_CHARACTERS = 3000
+_DEEPEST = 100
 _TRUE, _FALSE = ("true", "yes", "on"), ("false", "no", "off")
 
 
@@ -136,7 +140,7 @@ def _blocks(lines: list[str], first: int) -> list[tuple[str, int, list[str]]]:
             prose, examples = folded(found[2]) in _PROSE, 0
         elif line.startswith("#") or not (blocks or line.strip()):
             continue
-        elif blocks and (prose or not line or line[0] in " \t-]}"):
+        elif blocks and ((prose and not _MISTYPED.match(line)) or not line or line[0] in " \t-]}"):
             blocks[-1][2].append(line)
         else:
             raise Broken("expected `key: value`", number)
@@ -184,9 +188,8 @@ def _prose(key: str, line: int, lines: list[str]) -> str:
 
 def _indented_key(lines: list[str]) -> int | None:
     """A restriction that slipped into a description would be lost without a word."""
-    restriction = re.compile(r"\s+(tools|disallowedTools|permission|permissionMode|access):(\s|$)")
     plain = not _BLOCK_SCALAR.fullmatch(lines[0])
-    return next((n for n, line in enumerate(lines) if plain and n and restriction.match(line)), None)
+    return next((n for n, line in enumerate(lines) if plain and n and _INDENTED.match(line)), None)
 
 
 def _yaml(key: str, line: int, lines: list[str]) -> object:
@@ -196,6 +199,8 @@ def _yaml(key: str, line: int, lines: list[str]) -> object:
     # `*` and `mcp_*` are patterns here, never aliases.
     rest = (re.sub(r"^(\s*(?:- )?)(\*[\w*]*)(?=:|\s*$)", r'\1"\2"', each) for each in rest)
     text = "\n".join((f"key: {lines[0]}", *rest))
+    if text.count("[") + text.count("{") - text.count("]") - text.count("}") > _DEEPEST:
+        raise Broken(f"`{key}` has brackets that are not closed", line)
     fast = len(text) < _FAST_CHARACTERS and yaml.__with_libyaml__
     try:
         # The base loaders make only text, lists and maps: `no` stays a word and nothing is executed.

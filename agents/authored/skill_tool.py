@@ -28,7 +28,7 @@ def skill_tool(skills: Mapping[str, Skill]) -> Tool:
     async def prepare(arguments: _Arguments) -> Action:
         if not (arguments.name or arguments.search):
             raise InvalidRequest("Give a skill's `name`, or words to `search` for.")
-        return Action("read", partial(anyio.to_thread.run_sync, _answer, skills, arguments))
+        return Action("read", partial(anyio.to_thread.run_sync, partial(_answer, skills, arguments)))
 
     return TypedTool("skill", template("skill_tool"), _Arguments, prepare)
 

@@ -38,7 +38,8 @@ def _agent(host: Host, agent: AgentInfo) -> Iterable[Line]:
     yield [
         ("  " + one_line(" · ".join(f"{key}: {value}" for key, value in facts.items() if value), 400), "2")
     ]
-    yield from ([(f"  note: {one_line(each, 400)}", "33")] for each in agent.notes)
+    for each in agent.notes:
+        yield [(f"  note: {one_line(each, 400)}", "33")]
 
 
 def commands(host: Host, cwd: Folder = None, as_json: Json = False) -> None:
