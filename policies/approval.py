@@ -122,6 +122,15 @@ def judge_operation(tool: str, risk: str, terms: Terms) -> Verdict:
     return _ask_once(f"It is a {risk} operation of {tool}.", terms, f"with --allow {tool}")
 
 
+def judge_outside_write(tool: str, terms: Terms) -> Verdict:
+    """No sandbox holds it and no undo reverts it, so it is confirmed even where edits are not."""
+    if terms.access == "read":
+        return Refuse(f"This session has read access, and {tool} is not marked as read-only.")
+    if terms.mode.approval == "yes" or tool in terms.mode.allow:
+        return Allow()
+    return _ask_once(f"{tool} can change things outside the workspace.", terms, "with --yes")
+
+
 def _ask_once(why: str, terms: Terms, flags: str | None = None) -> Verdict:
     """Allowing it for the tree covers every request that has the same reason."""
     return Allow() if any(each.why == why for each in terms.granted) else _ask(why, terms, flags)

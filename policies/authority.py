@@ -25,8 +25,9 @@ def narrow(parent: Authority, request: ChildRequest, known_tools: Collection[str
             f"Access `{access}` is more than the parent's `{parent.access}`. Ask for that or less."
         )
     for tool in request.tools or ():
-        if tool not in known_tools:
-            available = ", ".join(name for name in known_tools if covers(parent.tools, name))
+        # A pattern, such as `mcp__git__*`, stands for the tools that it matches.
+        if not any(covers((tool,), name) for name in known_tools):
+            available = ", ".join([name for name in known_tools if covers(parent.tools, name)][:60])
             raise NotAllowed(f"There is no tool `{tool}`. A child may have: {available}.")
         if not covers(parent.tools, tool):
             raise NotAllowed(f"The tool `{tool}` is not among the parent's, so a child cannot have it.")

@@ -212,6 +212,10 @@ class ToolOutput(Frozen):
     text: str
     error: bool = False
     data: JsonValue = None
+    """The whole reply of an API or an MCP server, where `text` is what a model would be shown."""
+    question: str | None = None
+    """With `attended`: nothing was done, and this is what a person would have to approve."""
+    warnings: tuple[str, ...] = ()
 
 
 class AgentInfo(Frozen):

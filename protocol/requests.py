@@ -192,6 +192,8 @@ class Trust(Strict):
 
 class ListTools(Strict):
     method: Literal["tools"] = "tools"
+    only_catalogs: bool = False
+    """Start no MCP server."""
 
 
 class CallTool(Strict):

@@ -216,9 +216,9 @@ class Client:
         """Trust the caller's project as it is configured now, revoke that, or (None) only report."""
         return await self._call(requests.Trust(trusted=trusted), reports.Trusted)
 
-    async def tools(self) -> reports.ToolList:
+    async def tools(self, *, only_catalogs: bool = False) -> reports.ToolList:
         """The tools on offer in the caller's folder."""
-        return await self._call(requests.ListTools(), reports.ToolList)
+        return await self._call(requests.ListTools(only_catalogs=only_catalogs), reports.ToolList)
 
     async def call_tool(
         self, name: str, arguments: Mapping[str, JsonValue] | None = None, *, options: Options = _AS_BEFORE

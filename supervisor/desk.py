@@ -11,8 +11,10 @@ from ..protocol import events as ev
 from ..protocol.content import Approval, PlanStep, ToolResult
 from ..protocol.spec import Authority, Mode
 from . import lineage
+from .extensions import Extensions
 from .services import Services
 from .session import Session
+from .terms import Terms
 from .tree import Tree
 
 # These act only on the log, where doing them again changes nothing. So they need no record of
@@ -30,8 +32,36 @@ def kit_of(services: Services, tree: Tree, session: Session) -> Toolkit:
 async def equip(services: Services, tree: Tree, session: Session) -> None:
     """Before a session's tools are used: load what its tree's terms name. Never in a transaction."""
     await tree.extensions.load(services.home, tree.terms, Path(tree.root.spec.cwd))
+    if tree.extensions.declared.entries:
+        session.draft.activity("connecting")
+    await tree.extensions.connect(services.home, services.secrets)
     for warning in tree.extensions.warnings:
         await tree.warn(warning)
+
+
+def place_of(
+    services: Services,
+    terms: Terms,
+    extensions: Extensions,
+    session: str,
+    name: str,
+    cwd: Path,
+    workspace: Path,
+    readable: tuple[Path, ...],
+) -> Place:
+    credentials = extensions.declared.credentials
+    return Place(
+        session=session,
+        name=name,
+        cwd=cwd,
+        workspace=workspace,
+        home=services.home,
+        env={key: text for key, text in terms.env.items() if key not in credentials},
+        settings=terms.settings,
+        readable=(*readable, *extensions.library.readable),
+        secrets=(*services.secrets(), *credentials.values()),
+        project=terms.sources.project,
+    )
 
 
 class SessionDesk:
@@ -42,16 +72,15 @@ class SessionDesk:
     def place(self) -> Place:
         spec, terms = self._session.spec, self._tree.terms
         workspace, readable = self._services.files.workspace(self._session)
-        return Place(
-            session=spec.id,
-            name=spec.name,
-            cwd=Path(spec.cwd),
-            workspace=workspace,
-            home=self._services.home,
-            env=terms.env,
-            settings=terms.settings,
-            readable=(*readable, *self._tree.extensions.library.readable),
-            secrets=self._services.secrets(),
+        return place_of(
+            self._services,
+            terms,
+            self._tree.extensions,
+            spec.id,
+            spec.name,
+            Path(spec.cwd),
+            workspace,
+            readable,
         )
 
     @property

@@ -78,11 +78,11 @@ class Dispatch:
             case requests.ListTools():
                 from . import direct
 
-                return await direct.list_tools(self._services, self._forest, hello)
+                return await direct.list_tools(self._services, hello, request.only_catalogs)
             case requests.CallTool():
                 from . import direct
 
-                return await direct.call_tool(self._services, self._forest, hello, request, derived_id(call))
+                return await direct.call_tool(self._services, hello, request, derived_id(call))
             case requests.ListLibrary():
                 return await self._library(request, hello)
             case requests.AddSkills():
@@ -177,6 +177,9 @@ class Dispatch:
             )
         checks += [reports.Check(name="settings", status="warning", detail=text) for text in terms.warnings]
         checks += self._source.checks(terms.settings, terms.env)
+        from . import direct
+
+        checks += await direct.checks(self._services, terms, hello.caller.cwd)
         return reports.Health(checks=(*checks, *await self._services.toolkits.checks(terms.settings)))
 
     def _terms(self, hello: Hello) -> Terms:

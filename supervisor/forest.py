@@ -20,6 +20,7 @@ from ..protocol.spec import SessionSpec
 from . import recovery
 from .index import Index
 from .logs import FileLogs
+from .notifying import run_ended
 from .runner import supervise
 from .services import Services
 from .session import Session
@@ -148,7 +149,8 @@ class Forest:
                 raise NotFound(f"The log of this tree's root, {self._logs.path(root)}, is missing or empty.")
 
     def _plant(self, spec: SessionSpec) -> Tree:
-        tree = Tree(spec, self._logs, _now, self._tasks, partial(supervise, self._services))
+        run, ended = partial(supervise, self._services), partial(run_ended, self._services)
+        tree = Tree(spec, self._logs, _now, self._tasks, run, ended)
         tree.closing = self._closing
         return tree
 

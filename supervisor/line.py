@@ -10,6 +10,7 @@ from ..agents.delegation import delegation_tools
 from ..agents.instructions import instructions
 from ..agents.models.port import Model, ModelRequest, QuotaSpent, Reply
 from ..agents.prompt import system_prompt
+from ..agents.tools.finder import arranged
 from ..agents.tools.port import Tool
 from ..policies.authority import covers
 from ..protocol import events as ev
@@ -33,7 +34,7 @@ class ModelLine:
     def __init__(self, services: Services, tree: Tree, session: Session) -> None:
         self._services, self._tree, self._session = services, tree, session
         self._opened: tuple[object, Model] | None = None
-        self.tools = self._offered()
+        self.tools, shown = arranged(self._offered())
         spec, prompt = session.spec, tree.prompt
         sections = [
             kit_of(services, tree, session).notes(),
@@ -41,12 +42,13 @@ class ModelLine:
         ]
         delegation = prompt.limits if "subagent" in self.tools else None
         sections += tree.extensions.library.sections(delegation is not None, "skill" in self.tools)
+        sections += tree.extensions.sections(self.tools)
         self._frame = ModelRequest(
             agent=lineage.path(session),
             step=0,
             system=system_prompt(spec, prompt.mode, delegation, tree.now().astimezone().date(), sections),
             turns=(),
-            tools=tuple(tool.spec for tool in self.tools.values()),
+            tools=shown,
         )
 
     @property

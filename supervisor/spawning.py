@@ -66,6 +66,7 @@ async def plan_child(
     request, role, known = part.request, part.role, (*BUILT_IN, *delegation.NAMES)
     if extensions and not set(request.tools or ()) <= set(known):
         await extensions.load(services.home, terms, Path(top.cwd))
+        await extensions.connect(services.home, services.secrets)
         known = (*known, *extensions.tools)
     allowed = authority.narrow(ceiling, request, known)
     limits = [lineage.budget_of(above, prompt.limits) for above in lineage.upwards(parent)]

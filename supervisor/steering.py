@@ -106,6 +106,8 @@ class Steering:
             disposed = await self._tree.dispose(self._session)
         for session in disposed:
             await self._services.files.release(session)
+        if self._session is self._tree.root:
+            await self._tree.extensions.aclose()
         return disposed
 
     async def resume(self) -> list[Session]:
@@ -192,6 +194,7 @@ class Steering:
             session.errands.add(task)
         try:
             with task.scope:
+                await tree.extensions.load(self._services.home, tree.terms, Path(tree.root.spec.cwd))
                 yield
         finally:
             session.errands.discard(task)

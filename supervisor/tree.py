@@ -14,7 +14,7 @@ import anyio.lowlevel
 from anyio.abc import TaskGroup
 
 from ..protocol import events as ev
-from ..protocol.content import Message, ResultKey
+from ..protocol.content import Message, Result, ResultKey
 from ..protocol.errors import Conflict, LimitReached, StorageFailed
 from ..protocol.settings import Settings
 from ..protocol.spec import Limits, Mode, SessionSpec
@@ -37,6 +37,7 @@ class Tree:
         now: Callable[[], datetime],
         tasks: TaskGroup,
         run: Callable[["Tree", Session], Awaitable[None]],
+        ended: Callable[["Tree", Session, Result], None] = lambda *_: None,
     ) -> None:
         self.feed = Feed()
         self.now, self.tasks, self.logs = now, tasks, logs
@@ -44,9 +45,11 @@ class Tree:
         self.terms = Terms({}, Settings())
         """From the command that last set the tree to work. Never stored."""
         self.extensions = Extensions(tasks)
+        self.hooks: set[Task] = set()
+        """Those that follow the end of a run, and are still going."""
         self.closing = False
         self._warned: set[str] = set()
-        self._run = run
+        self._run, self._ended = run, ended
         self._journal = Journal(logs, self.feed, now, self._halt)
         self._lock = anyio.Lock()
         self.root = self.adopt(root, None)
@@ -57,7 +60,8 @@ class Tree:
 
     @property
     def working(self) -> bool:
-        return any(s.runner or s.errands or (s.kit and s.kit.busy) for s in self.sessions.values())
+        busy = any(s.runner or s.errands or (s.kit and s.kit.busy) for s in self.sessions.values())
+        return busy or bool(self.hooks)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncGenerator[None]:
@@ -124,6 +128,7 @@ class Tree:
             session.runner = session.history = None
             session.draft.clear()
             await self.report(session)
+            self._ended(self, session, result)
         return live
 
     async def end_above(self, top: Session, ending: Ending) -> NoReturn:
@@ -219,6 +224,10 @@ class Tree:
     async def close(self) -> None:
         await self.stop(self.sessions.values())
         await self._stop_jobs(list(self.sessions.values()), root_too=True)
+        for hook in list(self.hooks):
+            hook.scope.cancel()
+            await hook.ended.wait()
+        await self.extensions.aclose()
 
     async def _drive(self, session: Session, task: Task) -> None:
         try:

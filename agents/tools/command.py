@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import anyio
 import anyio.to_thread
@@ -29,6 +30,7 @@ class Launch:
     """It has a pid namespace of its own, so nothing that it starts can outlive it."""
     release: Callable[[], None] = lambda: None
     """To call, in a thread, once all its processes are gone."""
+    stdin: IO[bytes] | None = None
 
 
 class Command:
@@ -57,7 +59,7 @@ class Command:
         try:
             process = await anyio.open_process(
                 [*(() if launch.contained else keeper), *launch.argv],
-                stdin=subprocess.DEVNULL,
+                stdin=launch.stdin or subprocess.DEVNULL,
                 stdout=output_end,
                 stderr=output_end,
                 cwd=launch.cwd,

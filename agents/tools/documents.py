@@ -19,6 +19,7 @@ Location = Sequence[str | int]
 _COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+")|,(?=\s*[}\]])')
 _VARIABLE = re.compile(r"\$\{(?:env:)?([\w:.-]+?)(?::-([^}]*))?\}")
+_SECRET = re.compile(r"auth|key|token|secret|cookie|passw|credential", re.IGNORECASE)
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -111,5 +112,6 @@ def expand(text: str, env: Mapping[str, str]) -> str:
     return _VARIABLE.sub(value, text)
 
 
-def variables(text: str) -> list[str]:
-    return [found[1] for found in _VARIABLE.finditer(text)]
+def secret_variables(key: str, text: str) -> list[str]:
+    """The variables in `text` that hold a credential, going by their names or by that of its `key`."""
+    return [found[1] for found in _VARIABLE.finditer(text) if _SECRET.search(f"{key} {found[1]}")]

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Awaitable, Callable, Collection, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -15,12 +16,15 @@ from ...policies.repository import real
 from ...protocol.base import scrub
 from ...protocol.content import ToolCall, ToolResult
 from ...protocol.errors import AxlError, InvalidRequest, NotAllowed, NotFound, StorageFailed
+from .finder import Relay, relayed
+from .hooks import Hooks
 from .port import Action, Tool
 from .shell import CommandAction
 from .surroundings import Surroundings
 
 RESULT_CHARACTERS = 60_000
 DIFF_CHARACTERS = 200_000
+_LISTED_TOOLS = 60
 
 
 class Gate:
@@ -30,17 +34,40 @@ class Gate:
 
     async def call(self, call: ToolCall, offered: Mapping[str, Tool]) -> ToolResult:
         async def attempt() -> ToolResult:
+            nonlocal call
+            if isinstance(offered.get(call.name), Relay):
+                name, given = relayed(_parsed(call))
+                call = ToolCall(id=call.id, name=name, arguments=given)
             if call.name not in offered:
-                tools = f"Your tools: {', '.join(offered) or 'none'}."
+                names = [*offered][:_LISTED_TOOLS] + ["…"] * (len(offered) > _LISTED_TOOLS)
+                tools = f"Your tools: {', '.join(names) or 'none'}."
                 if call.name in self._built_in:
                     raise NotAllowed(f"The tool {call.name} is not allowed in this session. {tools}")
                 raise NotFound(f"Unknown tool {call.name[:100]!r}. {tools}")
             arguments = _parsed(call)
             action = await offered[call.name].prepare(arguments)
-            await self.admit(call.name, arguments, action)
-            return await self._around.desk.perform(call.id, action)
+            return await self.run(call.id, call.name, arguments, action)
 
         return await self.result_of(call.name, attempt)
+
+    async def run(
+        self, call: str | None, tool: str, arguments: Mapping[str, object], action: Action
+    ) -> ToolResult:
+        """Hooks come before the approval, so that nobody is asked about a call that one refuses."""
+        desk = self._around.desk
+        hooks = Hooks(desk.place)
+        await hooks.before(tool, arguments, action.risk)
+        await self.admit(tool, arguments, action)
+        if not hooks.on("after_tool", tool):
+            return await desk.perform(call, action)
+
+        async def hooked() -> ToolResult:
+            result = await self.result_of(tool, action.run)
+            said = await hooks.after(tool, arguments, action.risk, result)
+            return result.model_copy(update={"text": result.text + said})
+
+        # Within the checkpoints, so that undo also reverts what a formatter made of an edit.
+        return await desk.perform(call, replace(action, run=hooked))
 
     async def admit(
         self, tool: str, arguments: Mapping[str, object], action: Action, *, by_person: bool = False
@@ -92,6 +119,8 @@ class Gate:
                 if not action.paths:
                     return Allow()
                 return approval.judge_read(action.paths, await anyio.to_thread.run_sync(around.rules))
+            case "write" if action.outside:
+                return approval.judge_outside_write(tool, terms)
             case "write":
                 return await anyio.to_thread.run_sync(
                     lambda: approval.judge_write(action.paths, around.rules(), real(workspace), terms)

@@ -85,6 +85,8 @@ class Toolkit:
 
         async def attempt() -> ToolResult:
             action = await self._shell.bash(BashArguments(command=command, timeout=_CHECK_SECONDS), cwd)
+            if not by_person:
+                return await self._gate.run(None, "bash", {"command": command}, action)
             await self._gate.admit("bash", {"command": command}, action, by_person=by_person)
             return await self._around.desk.perform(None, action)
 

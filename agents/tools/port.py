@@ -30,6 +30,8 @@ class Place:
     """Folders under `AXL_HOME` that this session may read, such as the objects that its worktree borrows."""
     secrets: tuple[str, ...] = ()
     """Stored keys, to redact beside those in `env`."""
+    project: Path | None = None
+    """The folder whose settings apply. Hooks run there."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Action:
     paths: tuple[Path, ...] = ()
     """What it reads or, if its risk is `write`, changes."""
     escalate: str | None = None
+    outside: bool = False
+    """An MCP server or an API does it, beyond the reach of the sandbox and of undo."""
 
 
 class Tool(Protocol):

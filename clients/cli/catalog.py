@@ -25,6 +25,11 @@ _SKILLS = (
     Entry("remove", "library:remove", "Remove a repository's skills."),
 )
 
+_TOOL = (
+    Entry("list", "tools:listing", "List the tools on offer here, with their risk."),
+    Entry("call", "tools:call", "Call one, with no model."),
+)
+
 SECTIONS = (
     (
         "Work",
@@ -90,6 +95,8 @@ SECTIONS = (
             Entry("agents", "library:agents", "List the roles that a child can take, and their files."),
             Entry("skills", _SKILLS, "List, add or update skills."),
             Entry("commands", "library:commands", "List the custom slash commands."),
+            Entry("tool", _TOOL, "List the tools, or call one with no model."),
+            Entry("api", "tools:api", "Call an operation of an API catalog, with no model."),
         ),
     ),
     (

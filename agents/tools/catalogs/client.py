@@ -67,7 +67,11 @@ async def _patiently(http: httpx.AsyncClient, request: Request, keys: Credential
                 raise
         else:
             response, onward = reply.response, reply.response.next_request
-            if onward and redirects and (onward.url.scheme, onward.url.netloc) == (origin.scheme, origin.netloc):
+            if (
+                onward
+                and redirects
+                and (onward.url.scheme, onward.url.netloc) == (origin.scheme, origin.netloc)
+            ):
                 url, redirects = str(onward.url), redirects - 1
                 continue
             if response.status_code not in _PASSING or not pauses or "retry-after" in response.headers:
@@ -89,7 +93,9 @@ async def _once(http: httpx.AsyncClient, request: Request, keys: Credentials, ur
         return _Reply(response, bytes(body))
 
 
-def _outcome(reply: _Reply, operation: Operation, keys: Credentials, redact: Redactor, unsure: str) -> Outcome:
+def _outcome(
+    reply: _Reply, operation: Operation, keys: Credentials, redact: Redactor, unsure: str
+) -> Outcome:
     response = reply.response
     status = f"HTTP {response.status_code} {response.reason_phrase}".strip()
     if response.next_request:

@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus, unquote, urlencode, urlsplit
 from pydantic import JsonValue
 
 from ....protocol.errors import BadConfiguration, InvalidRequest
-from ..documents import expand, variables
+from ..documents import expand, secret_variables
 from ..outside import Json, shown
 from .catalog import SLOT, Catalog, Operation
 from .openapi import FORM
@@ -89,7 +89,7 @@ def base_url(catalog: Catalog, env: Mapping[str, str]) -> str:
 
 
 def credential_names(catalog: Catalog) -> list[str]:
-    in_headers = [name for value in catalog.headers.values() for name in variables(value)]
+    in_headers = [name for header in catalog.headers.items() for name in secret_variables(*header)]
     return [catalog.auth.env, *in_headers] if catalog.auth else in_headers
 
 

@@ -1,0 +1,130 @@
+"""MCP servers as `.mcp.json` and the settings declare them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, cast
+
+from pydantic import AliasChoices, ConfigDict, Field, ValidationError
+
+from ....protocol.base import Frozen
+from ....protocol.errors import BadConfiguration
+from ....protocol.settings import Risk
+from ..documents import Document, cause, expand, secret_variables
+
+_WRAPPERS = ("mcpServers", "servers", "mcp_servers")
+# Claude Code and its like write a timeout in milliseconds, and nobody means 1000 seconds or more.
+_MILLISECONDS_FROM = 1000
+Transport = Literal["stdio", "http", "sse"]
+
+
+class _Written(Frozen):
+    """Keys that only other clients know are ignored."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    type: Literal["stdio", "http", "streamable-http", "streamableHttp", "sse"] | None = None
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, str | bool] = Field(default_factory=dict[str, str | bool])
+    cwd: str = "."
+    url: str | None = Field(default=None, validation_alias=AliasChoices("url", "serverUrl", "httpUrl"))
+    headers: dict[str, str] = Field(default_factory=dict[str, str])
+    disabled: bool = False
+    enabled: bool = True
+    startup_timeout: float = Field(default=30, gt=0)
+    timeout: float = Field(default=300, gt=0)
+    risks: dict[str, Risk] = Field(default_factory=dict[str, Risk])
+
+
+@dataclass(frozen=True)
+class Entry:
+    """With its variables filled in."""
+
+    name: str
+    source: str
+    transport: Transport
+    target: str = field(repr=False)
+    """The program, or the URL."""
+    args: tuple[str, ...] = field(repr=False)
+    env: Mapping[str, str] = field(repr=False)
+    headers: Mapping[str, str] = field(repr=False)
+    secrets: tuple[str, ...] = field(repr=False)
+    cwd: Path
+    startup_timeout: float
+    timeout: float
+    risks: Mapping[str, Risk]
+
+
+Entries = dict[str, Entry | None]
+"""None: turned off, which also hides an earlier entry of that name."""
+
+
+def from_file(path: Path, data: bytes, env: Mapping[str, str], warnings: list[str]) -> Entries:
+    try:
+        document = Document(path, data)
+        whole = document.value or {}
+        wrapper = [key for key in _WRAPPERS if isinstance(whole, dict) and key in whole][:1]
+        servers = (whole[wrapper[0]] or {}) if wrapper and isinstance(whole, dict) else whole
+        if not isinstance(servers, dict):
+            raise BadConfiguration(f"{document.at(*wrapper)}: it must map each server's name to its entry")
+    except BadConfiguration as error:
+        warnings.append(f"Skipped a file of MCP servers. {error}.")
+        return {}
+    named = {name: entry for name, entry in servers.items() if name not in ("$schema", "inputs")}
+    return from_table(named, str(path), path.parent, env, warnings, lambda *at: document.at(*wrapper, *at))
+
+
+def from_table(
+    servers: Mapping[str, object],
+    source: str,
+    folder: Path,
+    env: Mapping[str, str],
+    warnings: list[str],
+    place: Callable[..., str] | None = None,
+) -> Entries:
+    found: Entries = {}
+    env = {"workspaceFolder": str(folder), "CLAUDE_PROJECT_DIR": str(folder)} | dict(env)
+    for name, raw in servers.items():
+        try:
+            if isinstance(raw, dict):
+                raw = {key: item for key, item in cast(dict[str, object], raw).items() if item is not None}
+            found[name] = _entry(name, source, _Written.model_validate(raw), folder, env)
+        except (ValidationError, BadConfiguration) as error:
+            invalid = isinstance(error, ValidationError)
+            where = place(name, *(error.errors()[0]["loc"] if invalid else ())) if place else source
+            warnings.append(f"Skipped the MCP server {name}. {where}: {cause(error) if invalid else error}.")
+    return found
+
+
+def _entry(name: str, source: str, written: _Written, folder: Path, env: Mapping[str, str]) -> Entry | None:
+    if written.disabled or not written.enabled:
+        return None
+    kind = written.type or ("stdio" if written.command or not written.url else "http")
+    target = expand((written.command if kind == "stdio" else written.url) or "", env).strip()
+    if kind == "stdio" and not target:
+        raise BadConfiguration("it needs a `command`, or a `url`")
+    if kind != "stdio" and not target.startswith(("http://", "https://")):
+        raise BadConfiguration("it needs a `url` that begins with http:// or https://")
+    given = {key: text if isinstance(text, str) else str(text).lower() for key, text in written.env.items()}
+    headers = {key: expand(text, env).strip() for key, text in written.headers.items()}
+    if odd := [key for key, text in headers.items() if not (text.isascii() and text.isprintable())]:
+        raise BadConfiguration(f"the header {odd[0]} must be one line of ASCII")
+    texts = [*given.items(), *written.headers.items(), *(("", text) for text in (*written.args, written.url))]
+    return Entry(
+        name=name,
+        source=source,
+        transport=kind if kind == "stdio" or kind == "sse" else "http",
+        target=env.get("HOME", "~") + target[1:] if target.startswith("~/") else target,
+        args=tuple(expand(text, env) for text in written.args),
+        env={key: expand(text, env) for key, text in given.items()},
+        headers=headers,
+        secrets=(
+            *(env.get(each, "") for key, text in texts for each in secret_variables(key, text or "")),
+            *(text.rpartition(" ")[2] for key, text in headers.items() if key.lower() == "authorization"),
+        ),
+        cwd=folder / expand(written.cwd, env),
+        startup_timeout=written.startup_timeout,
+        timeout=written.timeout / 1000 if written.timeout >= _MILLISECONDS_FROM else written.timeout,
+        risks=written.risks,
+    )

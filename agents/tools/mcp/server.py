@@ -1,0 +1,204 @@
+"""One MCP server of one tree: started once, shared by its sessions, and started again if it has died."""
+
+import importlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import TYPE_CHECKING
+
+import anyio
+import anyio.to_thread
+from anyio.abc import TaskGroup
+
+from ....policies.environment import command_environment
+from ....policies.redaction import Redactor
+from ....protocol.base import scrub
+from ....protocol.errors import AxlError, Disconnected
+from ....protocol.home import Home
+from ....protocol.settings import Risk
+from ...models.port import ToolSpec
+from ..outside import Json, Outcome, OutsideTool, Prepared, mapped, shown, tool_name
+from ..processes import MARK, Marks
+from .entries import Entry
+
+if TYPE_CHECKING:
+    from .link import Link
+
+_CLOSING_SECONDS = 2
+_DESCRIPTION_CHARACTERS = 2000
+_UNSURE = " The call was not repeated, and may have taken effect: check before you repeat it."
+
+
+@dataclass
+class _Life:
+    """One connection, from its start to its end."""
+
+    link: "Link | None" = None
+    problem: str | None = None
+    said: bytes = b""
+    settled: anyio.Event = field(default_factory=anyio.Event)
+    """It is connected, or has failed."""
+    ending: anyio.Event = field(default_factory=anyio.Event)
+    ended: anyio.Event = field(default_factory=anyio.Event)
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    calls: set[anyio.CancelScope] = field(default_factory=set[anyio.CancelScope])
+
+
+class Server:
+    def __init__(
+        self, entry: Entry, env: Mapping[str, str], secrets: Iterable[str], home: Home, tasks: TaskGroup
+    ) -> None:
+        self.entry = entry
+        self.tools: tuple[OutsideTool, ...] = ()
+        self.instructions = ""
+        self.problem: str | None = None
+        """Why its last start failed."""
+        self.hung = False
+        secrets = tuple(secrets)
+        self._env = command_environment(env, secrets) | dict(entry.env)
+        self._redact = Redactor({**env, **entry.env}, (*secrets, *entry.secrets))
+        self._home, self._tasks = home, tasks
+        self._lives: list[_Life] = []
+        self._stale = self._closed = False
+
+    def start(self) -> None:
+        """Unless it runs. It returns at once."""
+        if not self._closed and (not self._lives or self._lives[-1].ending.is_set()):
+            self._lives = [*(life for life in self._lives if not life.ended.is_set()), _Life()]
+            self._tasks.start_soon(self._live, self._lives[-1])
+
+    async def settle(self) -> None:
+        """Wait until its tools are known. One that has failed keeps nobody waiting again."""
+        if self._lives and not self.problem:
+            life = self._lives[-1]
+            await life.settled.wait()
+            if self._stale and life.link and not life.ending.is_set():
+                with anyio.move_on_after(self.entry.startup_timeout):
+                    try:
+                        await self._list(life.link)
+                    except Exception:
+                        self._stale = True
+
+    async def aclose(self) -> None:
+        self._closed = True
+        for life in self._lives:
+            self._end(life)
+            if not life.settled.is_set():
+                life.scope.cancel()
+        for life in self._lives:
+            await life.ended.wait()
+
+    async def _live(self, life: _Life) -> None:
+        marks, entry = Marks(self._home), self.entry
+        try:
+            with life.scope:
+                await self._converse(life, marks)
+            if not life.settled.is_set():
+                self.hung = True
+                life.problem = f"it did not answer in {entry.startup_timeout:g} s (`startup_timeout`)"
+        except Exception as error:
+            life.problem = _why(error, entry)
+        finally:
+            if not life.settled.is_set():
+                self.problem = self._told(
+                    f"The MCP server {entry.name} could not start: {life.problem}.", life
+                )
+            life.ending.set()
+            life.settled.set()
+            for call in life.calls:
+                call.cancel()
+            with anyio.CancelScope(shield=True):
+                await anyio.to_thread.run_sync(marks.end_all)
+            life.ended.set()
+
+    async def _converse(self, life: _Life, marks: Marks) -> None:
+        await anyio.to_thread.run_sync(importlib.import_module, ".link", __package__, abandon_on_cancel=True)
+        from .link import Watch, connect
+
+        def closed() -> None:
+            if life.settled.is_set():
+                self._end(life)
+
+        def changed() -> None:
+            self._stale = True
+
+        def complained(data: bytes) -> None:
+            life.said = (life.said + data)[-8192:]
+
+        # The mark lets the next daemon end what this one leaves behind if it is killed.
+        env = self._env | ({MARK: marks.issue()} if self.entry.transport == "stdio" else {})
+        life.scope.deadline = anyio.current_time() + self.entry.startup_timeout
+        async with connect(self.entry, env, Watch(closed, changed, complained)) as link:
+            await self._list(link)
+            life.scope.deadline = float("inf")
+            life.link, self.problem = link, None
+            self.instructions = self._redact(link.instructions.strip())[:_DESCRIPTION_CHARACTERS]
+            life.settled.set()
+            await life.ending.wait()
+
+    def _end(self, life: _Life) -> None:
+        life.ending.set()
+        life.scope.deadline = min(life.scope.deadline, anyio.current_time() + _CLOSING_SECONDS)
+
+    async def _list(self, link: "Link") -> None:
+        self._stale = False
+        self.tools = tuple(self._tool(spec, risk) for spec, risk in await link.tools())
+
+    def _tool(self, spec: ToolSpec, risk: Risk) -> OutsideTool:
+        entry = self.entry
+        for pattern, chosen in entry.risks.items():
+            risk = chosen if fnmatchcase(spec.name, pattern) else risk
+
+        def plan(arguments: Json) -> Prepared:
+            detail = f"{spec.name} on the MCP server {entry.name}\n{shown(arguments)}"
+            return Prepared(detail, partial(self._call, spec.name, arguments, risk))
+
+        description = self._redact(scrub(spec.description.strip()))[:_DESCRIPTION_CHARACTERS]
+        offered = ToolSpec(tool_name("mcp", entry.name, spec.name), description, spec.parameters)
+        return OutsideTool(offered, risk, entry.name, entry.source, plan)
+
+    async def _call(self, name: str, arguments: Json, risk: Risk) -> Outcome:
+        self.start()
+        entry, life, unsure = self.entry, self._lives[-1], "" if risk == "read" else _UNSURE
+        await life.settled.wait()
+        if not life.link or self._closed:
+            raise AxlError(self.problem or f"The MCP server {entry.name} was closed.")
+        outcome, deadline = None, anyio.current_time() + entry.timeout
+        with anyio.CancelScope(deadline=deadline) as scope:
+            life.calls.add(scope)
+            try:
+                outcome = await life.link.call(name, arguments)
+            except Disconnected:
+                self._end(life)
+            finally:
+                life.calls.discard(scope)
+        if outcome:
+            with anyio.CancelScope(shield=True):
+                outcome = await anyio.to_thread.run_sync(self._cleaned, outcome)
+            return outcome
+        if not life.ending.is_set():
+            raise AxlError(f"The MCP server {entry.name} did not answer in {entry.timeout:g} s.{unsure}")
+        await life.ended.wait()
+        lost = f"The MCP server {entry.name} stopped before it answered. The next call starts it again."
+        raise AxlError(self._told(lost + unsure, life))
+
+    def _cleaned(self, outcome: Outcome) -> Outcome:
+        return Outcome(self._redact(outcome.text), outcome.error, mapped(outcome.data, self._redact))
+
+    def _told(self, message: str, life: _Life) -> str:
+        last = self._redact(life.said.decode(errors="replace")).strip().splitlines()[-3:]
+        said = " ".join(dict.fromkeys(line.strip() for line in last))[-400:]
+        return self._redact(message) + (f" It said: {said}" if said else "")
+
+
+def _why(error: BaseException, entry: Entry) -> str:
+    match error:
+        case BaseExceptionGroup(exceptions=[BaseException() as first, *_]):
+            return _why(first, entry)
+        case FileNotFoundError() if entry.transport == "stdio":
+            return f"there is no program {entry.target}" if entry.cwd.is_dir() else f"no folder {entry.cwd}"
+        case _:
+            # A URL can hold a credential.
+            text = str(error).replace(entry.target, "its URL") if entry.transport != "stdio" else str(error)
+            return (text.strip().splitlines() or [type(error).__name__])[0][:300].rstrip(".")

@@ -1,0 +1,134 @@
+"""`axl tool` and `axl api`: the tools that a model has, with no model."""
+
+import json
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from typing import Annotated, Literal
+
+import typer
+from pydantic import JsonValue
+
+from ....protocol.errors import InvalidRequest, NotFound
+from ....protocol.reports import ToolInfo, ToolList
+from ....sdk.text import one_line
+from ..flags import Access, Flags, Json, Yes
+from ..host import Host
+from ..operands import arguments_of, usage
+from ..output import ask, has_terminal, note, say, text_argument
+from ..values import Form, print_value
+
+Output = Annotated[
+    Literal["table", "json", "yaml"], typer.Option("--output", "-o", help="How to print what comes back.")
+]
+Allow = Annotated[
+    list[str] | None, typer.Option(metavar="TOOL", help="Let this tool destroy or bill. Repeatable.")
+]
+
+
+def listing(host: Host, output: Output = "table", as_json: Json = False) -> None:
+    """Built-in tools, and those of MCP servers and API catalogs. It starts the servers to ask them."""
+    tools = _warned(host.call(lambda client: client.tools()))
+    rows = [{"name": t.name, "risk": t.risk, "description": one_line(t.description, 70)} for t in tools]
+    _print(tools, rows, "json" if as_json else output)
+
+
+def call(
+    host: Host,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="As `axl tool list` shows it.")],
+    arguments: Annotated[str, typer.Argument(metavar="[JSON]", help="An object, or - for stdin.")] = "{}",
+    output: Output = "table",
+    as_json: Json = False,
+    yes: Yes = False,
+    allow: Allow = None,
+    access: Access = None,
+) -> int:
+    """It passes the same gate and hooks as a model's call. Exit status 1: refused, or failed."""
+    try:
+        given: JsonValue = json.loads(text_argument(arguments, "JSON"))
+    except (ValueError, RecursionError) as error:
+        raise InvalidRequest(f"The arguments are not valid JSON: {error}.") from error
+    if not isinstance(given, dict):
+        raise InvalidRequest('The arguments must be a JSON object, such as \'{"path": "README.md"}\'.')
+    return _call(host, name, given, Flags(yes=yes, allow=allow, access=access), "json" if as_json else output)
+
+
+def api(
+    host: Host,
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[CATALOG [NOUN [VERB [ID]... [--NAME VALUE]...]]]")
+    ] = None,
+    output: Output = "table",
+    as_json: Json = False,
+    yes: Yes = False,
+    allow: Allow = None,
+    access: Access = None,
+    describe: Annotated[bool, typer.Option("--describe", help="Show what the operation takes.")] = False,
+) -> int:
+    """With fewer words, it lists what there is. The path's arguments follow the verb, in order.
+    Others are --NAME VALUE, NAME=VALUE or one JSON object."""
+    words, form = words or [], "json" if as_json else output
+    found = _warned(host.call(lambda client: client.tools(only_catalogs=True)))
+    tools = [tool for tool in found if tool.catalog]
+    if not tools:
+        raise NotFound("There is no catalog here. Put one in .axl/catalogs/, then run `axl trust`.")
+    for kind, word in zip(("catalog", "noun", "verb"), words, strict=False):
+        tools = _narrowed(tools, kind, word)
+    if len(words) < 3:
+        rows = [
+            {"catalog": t.catalog, "noun": t.noun, "verb": t.verb, "description": one_line(t.description, 90)}
+            for t in tools
+        ]
+        _print(tools, rows, form)
+        return 0
+    if describe:
+        if form == "table":
+            say(f"{tools[0].name}: {tools[0].description}")
+        _print(tools[:1], usage(tools[0]), form)
+        return 0
+    flags = Flags(yes=yes, allow=allow, access=access)
+    return _call(host, tools[0].name, arguments_of(tools[0], words[3:]), flags, form)
+
+
+# An operation's own options are not known until its catalog is read.
+api.__dict__["context_settings"] = {"ignore_unknown_options": True}
+
+
+def _call(host: Host, name: str, arguments: Mapping[str, JsonValue], flags: Flags, form: Form) -> int:
+    options = host.options(flags).model_copy(update={"attended": has_terminal() and not flags.yes})
+    answer = host.call(lambda client: client.call_tool(name, arguments, options=options))
+    if answer.question:
+        note(answer.question)
+        if ask("Go ahead? [y/N]").lower() not in ("y", "yes"):
+            note("Nothing was done.")
+            return 1
+        approved = options.model_copy(update={"attended": False, "approval": "yes", "allow": (name,)})
+        answer = host.call(lambda client: client.call_tool(name, arguments, options=approved))
+    for warning in answer.warnings:
+        note(warning)
+    if answer.error:
+        note(f"axl: {answer.text}")
+    if answer.error and form != "table":
+        print_value({"error": answer.text, "data": answer.data}, form)
+    elif not answer.error:
+        text: JsonValue = answer.text if form == "table" else {"text": answer.text}
+        print_value(text if answer.data is None else answer.data, form)
+    return int(answer.error)
+
+
+def _warned(found: ToolList) -> Sequence[ToolInfo]:
+    for warning in found.warnings:
+        note(warning)
+    return found.tools
+
+
+def _narrowed(tools: Sequence[ToolInfo], kind: str, word: str) -> list[ToolInfo]:
+    if kept := [tool for tool in tools if getattr(tool, kind) == word]:
+        return kept
+    known: list[str] = list(dict.fromkeys(getattr(tool, kind) for tool in tools))
+    choices = get_close_matches(word, known, n=3) if len(known) > 20 else known
+    raise NotFound(f"There is no {kind} {word[:60]!r}. Try: {', '.join(choices or known[:20])}.")
+
+
+def _print(tools: Sequence[ToolInfo], rows: Sequence[Mapping[str, JsonValue]], form: Form) -> None:
+    whole = (tool.model_dump(mode="json") for tool in tools)
+    print_value([dict(row) for row in (rows if form == "table" else whole)], form)

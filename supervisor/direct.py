@@ -1,0 +1,226 @@
+"""Direct mode: the tools, the gate and the hooks of a session, with no model and no session."""
+
+import json
+import os
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from difflib import get_close_matches
+from pathlib import Path
+from typing import cast
+
+import anyio
+import anyio.to_thread
+from pydantic import JsonValue
+
+from ..agents.models.port import Listener
+from ..agents.tools import disk
+from ..agents.tools.hooks import AFTERWORD
+from ..agents.tools.outside import Json, OutsideTool, mapped, tool_name
+from ..agents.tools.port import Action, Place, Tool
+from ..agents.tools.surroundings import Surroundings
+from ..policies.authority import covers
+from ..policies.redaction import Redactor
+from ..protocol.content import Approval, PlanStep, ToolCall, ToolResult
+from ..protocol.errors import AxlError, InvalidRequest, NotAllowed, NotFound, StorageFailed
+from ..protocol.events import ApprovalResolved
+from ..protocol.reports import Check, ToolInfo, ToolList, ToolOutput
+from ..protocol.requests import CallTool, Options
+from ..protocol.spec import Authority, Mode
+from ..protocol.tasks import Signal, background
+from ..protocol.wire import Hello
+from .desk import place_of
+from .extensions import Extensions
+from .feed import Draft
+from .services import Services
+from .steering import terms_for
+from .terms import Terms
+
+RECORD_FORMAT = 1
+_NEED_A_SESSION = ("ask_user", "plan", "job")
+_RISKS = {"write": "write", "edit": "write", "bash": "command"}
+
+
+@dataclass
+class _Desk:
+    place: Place
+    authority: Authority
+    mode: Mode
+    listener: Listener = field(default_factory=lambda: Draft(Signal()))
+    warnings: list[str] = field(default_factory=list[str])
+    question: str | None = None
+    record: Callable[[str], None] = lambda _: None
+
+    def allowed_for_tree(self) -> Sequence[Approval]:
+        return ()
+
+    async def ask(
+        self,
+        tool: str,
+        arguments: Mapping[str, object],
+        detail: str,
+        why: str = "",
+        options: Sequence[str] = (),
+    ) -> ApprovalResolved:
+        """There is no inbox to wait in. The caller is given the question, and may call again."""
+        self.question = f"{detail}\n{why}"
+        raise NotAllowed(f"This needs approval. {why} Call it again with --yes, or --allow {tool}.")
+
+    async def warn(self, text: str) -> None:
+        self.warnings.append(text)
+
+    async def set_plan(self, steps: Sequence[PlanStep]) -> None:
+        raise InvalidRequest("Only a session has a plan.")
+
+    async def perform(self, call: str | None, action: Action) -> ToolResult:
+        await anyio.to_thread.run_sync(self.record, "started")
+        return await action.run()
+
+
+async def list_tools(services: Services, hello: Hello, only_catalogs: bool = False) -> ToolList:
+    cwd = hello.caller.cwd
+    terms = terms_for(services, cwd, hello.caller.env)
+    async with _extensions(services, terms, cwd, lambda _: not only_catalogs) as extensions:
+        desk = _desk(services, terms, extensions, cwd, Options(), "direct")
+        async with background() as tasks:
+            tools = _offered(services.toolkits.open(desk, tasks).tools, extensions)
+        found = (_info(tool) for name, tool in tools.items() if covers(desk.authority.tools, name))
+        return ToolList(tools=tuple(found), warnings=(*terms.warnings, *extensions.warnings))
+
+
+async def call_tool(services: Services, hello: Hello, request: CallTool, identity: str) -> ToolOutput:
+    name, cwd = request.name, str(Path(hello.caller.cwd, request.options.cwd or "").resolve())
+    terms = terms_for(services, cwd, hello.caller.env)
+    if name in _NEED_A_SESSION or (name == "bash" and request.arguments.get("background")):
+        raise InvalidRequest(f"That use of `{name}` needs a session. Use `axl run`.")
+
+    def serves(server: str) -> bool:
+        return name.startswith(tool_name("mcp", server, "")[:50]) or not server.isascii()
+
+    async with _extensions(services, terms, cwd, serves) as extensions, background() as tasks:
+        desk = _desk(services, terms, extensions, cwd, request.options, f"direct-{identity}")
+        kit, kept = services.toolkits.open(desk, tasks), list[JsonValue]()
+        tool = _find(name, _offered(kit.tools, extensions), desk, (*terms.warnings, *extensions.warnings))
+        if isinstance(tool, OutsideTool):
+            tool = replace(tool, keep=kept.append)
+        redact = Redactor(terms.env, kit.around.secrets)
+        desk.record = lambda outcome: _record(desk.place, name, mapped(request.arguments, redact), outcome)
+        call = ToolCall(id=identity, name=name, arguments=json.dumps(request.arguments))
+        try:
+            if name == "write" and isinstance(path := request.arguments.get("path"), str):
+                await anyio.to_thread.run_sync(_take_as_read, kit.around, path)
+            result = await kit.call(call, {name: tool})
+        finally:
+            await kit.aclose()
+        try:
+            if not desk.question:
+                await anyio.to_thread.run_sync(desk.record, "failed" if result.error else "done")
+        except StorageFailed as error:
+            desk.warnings.append(str(error))
+        if kept and kept[0] is not None and not result.error:
+            # Whoever prints the data would not see these in the text.
+            desk.warnings += [f"A hook failed. {said}" for said in result.text.split(AFTERWORD)[1:]]
+        return ToolOutput(
+            text=result.text,
+            error=result.error,
+            data=await anyio.to_thread.run_sync(mapped, kept[0], redact) if kept else None,
+            question=desk.question,
+            warnings=(*terms.warnings, *desk.warnings),
+        )
+
+
+async def checks(services: Services, terms: Terms, cwd: str | Path) -> list[Check]:
+    """Each MCP server is started and asked for its tools. No catalog's API is called."""
+    async with _extensions(services, terms, str(cwd), None) as extensions:
+        declared = extensions.declared
+        found = [Check(name="tools", status="failed", detail=warning) for warning in declared.warnings]
+        for name, server in extensions.servers.items():
+            detail = server.problem or f"{len(server.tools)} tools over {server.entry.transport}"
+            found.append(
+                Check(name=f"mcp {name}", status="failed" if server.problem else "ok", detail=detail)
+            )
+        for name, catalog in declared.catalogs.items():
+            from ..agents.tools.catalogs.request import base_url, credentials
+
+            try:
+                credentials(catalog, terms.env)
+                detail = f"{len(catalog.operations)} operations at {base_url(catalog, terms.env)}"
+                found.append(Check(name=f"catalog {name}", status="ok", detail=detail))
+            except AxlError as error:
+                found.append(Check(name=f"catalog {name}", status="failed", detail=str(error)))
+        return found
+
+
+@asynccontextmanager
+async def _extensions(
+    services: Services, terms: Terms, cwd: str, servers: Callable[[str], bool] | None
+) -> AsyncGenerator[Extensions]:
+    async with background() as tasks:
+        extensions = Extensions(tasks)
+        try:
+            await extensions.load(services.home, terms, Path(cwd))
+            await extensions.connect(services.home, services.secrets, servers)
+            yield extensions
+        finally:
+            await extensions.aclose()
+
+
+def _desk(
+    services: Services, terms: Terms, extensions: Extensions, cwd: str, options: Options, identity: str
+) -> _Desk:
+    place = place_of(services, terms, extensions, identity, "direct", Path(cwd), Path(cwd), ())
+    access = "read" if options.plan else options.access or terms.settings.access
+    mode = Mode(approval=options.approval or "ask", attended=bool(options.attended), allow=options.allow)
+    return _Desk(place, terms.authority(access, cwd), mode)
+
+
+def _offered(built_in: Mapping[str, Tool], extensions: Extensions) -> dict[str, Tool]:
+    return {name: tool for name, tool in built_in.items() if name not in _NEED_A_SESSION} | dict(
+        extensions.tools
+    )
+
+
+def _find(name: str, tools: Mapping[str, Tool], desk: _Desk, warnings: Sequence[str]) -> Tool:
+    if name not in tools:
+        close = [f"Did you mean {each}?" for each in get_close_matches(name[:100], tools, n=1)]
+        hints = (*close, *warnings[:3], "`axl tool list` shows them all.")
+        raise NotFound(f"There is no tool {name[:100]!r}. {' '.join(hints)}")
+    if not covers(desk.authority.tools, name):
+        raise NotAllowed(f"The setting `tools` leaves out {name}.")
+    return tools[name]
+
+
+def _take_as_read(around: Surroundings, named: str) -> None:
+    """A model must read a file before it overwrites it. One call on its own never could."""
+    with suppress(AxlError, OSError):
+        if (data := disk.content(path := around.locate(named))) is not None:
+            around.seen[path] = disk.digest(data)
+
+
+def _info(tool: Tool) -> ToolInfo:
+    spec = tool.spec
+    info = ToolInfo(
+        name=spec.name,
+        description=spec.description,
+        risk=_RISKS.get(spec.name, "read"),
+        source="built-in",
+        parameters=cast(Json, dict(spec.parameters)),
+    )
+    if not isinstance(tool, OutsideTool):
+        return info
+    own = {"catalog": tool.noun and tool.group, "noun": tool.noun, "verb": tool.verb}
+    return info.model_copy(update={"risk": tool.risk, "source": tool.source, **own})
+
+
+def _record(place: Place, tool: str, arguments: JsonValue, outcome: str) -> None:
+    path = place.home.path / "direct.jsonl"
+    when = {"format": RECORD_FORMAT, "at": datetime.now(UTC).isoformat(), "call": place.session}
+    line = json.dumps(
+        when | {"cwd": str(place.cwd), "tool": tool, "arguments": arguments, "outcome": outcome}
+    )
+    try:
+        with open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(f"{line}\n".encode())
+    except OSError as error:
+        raise StorageFailed(f"Cannot write {path}: {error.strerror}.") from error
