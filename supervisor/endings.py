@@ -60,9 +60,9 @@ def loose_ends(session: Session, why: str, *, keep_unstarted: bool = False) -> l
             events.append(
                 ev.ToolFinished(call=call, result=ToolResult(text=text.format(why=why), error=True))
             )
-    if (said := "".join(session.draft.texts)).strip() and state.spec.model and not keep_unstarted:
+    if (said := "".join(session.draft.texts)).strip() and state.spec.model_name and not keep_unstarted:
         events.append(
-            ev.ModelReplied(model=state.spec.model.name, parts=(Text(text=said),), end="interrupted")
+            ev.ModelReplied(model=state.spec.model_name, parts=(Text(text=said),), end="interrupted")
         )
     return events
 

@@ -58,7 +58,7 @@ class Overview(Dialog[None]):
         spec, title = node.view.state.spec, one_line(node.view.state.title, width)
         facts = (
             f"with children {subtree(node)}" if subtree(node) else "",
-            model_label(spec.model.name if spec.model else None),
+            model_label(spec.model_name),
             f"{spec.authority.access} access",
             "own worktree" if spec.isolation == "worktree" else "",
         )

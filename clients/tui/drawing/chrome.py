@@ -161,7 +161,7 @@ def status(scene: Scene, model: str | None, planning: bool, link: str) -> Text:
     facts: list[tuple[str, Style]] = []
     if view and projection:
         state = view.state
-        model = state.spec.model.name if state.spec.model else model
+        model = state.spec.model_name or model
         if state.context_used and state.context_tokens:
             share = state.context_used / state.context_tokens
             facts.append((f"context {share:.0%}", look.warn if share >= 0.75 else look.dim))
