@@ -105,3 +105,30 @@ prepare_programs() {
     tell "Missing:$missing. To install: ${elevate:+$elevate }$installer$missing"
     return 1
 }
+
+# The tests run OpenCode as a child. Its package for this platform holds the program, and needs no install script.
+prepare_opencode() {
+    version=1.19.5
+    into=$root/.tools/opencode
+    [ -x "$into/opencode" ] && [ "$(cat "$into/version" 2>/dev/null)" = "$version" ] && return 0
+    if ! has npm; then
+        find_installer
+        if [ "$installer" = "brew install" ]; then missing=" node"; else missing=" npm"; fi
+        if ! install_missing </dev/null >&2; then
+            tell "The tests need npm, to install OpenCode. To install: ${elevate:+$elevate }$installer$missing"
+            return 1
+        fi
+    fi
+    tell "Installing OpenCode $version in $into."
+    mkdir -p "$into"
+    npm install --prefix "$into" --ignore-scripts --no-audit --no-fund --save-exact "opencode-ai@$version" </dev/null >&2
+    for program in "$into"/node_modules/opencode-*/bin/opencode; do
+        if [ "$(HOME=$into "$program" --version 2>/dev/null)" = "$version" ]; then
+            ln -sf "${program#"$into"/}" "$into/opencode"
+            printf '%s\n' "$version" >"$into/version"
+            return 0
+        fi
+    done
+    tell "No build of OpenCode $version runs on this machine."
+    return 1
+}

@@ -149,6 +149,8 @@ class Steering:
 
     async def set_model(self, name: str) -> None:
         tree, spec = self._tree, self._session.spec
+        if spec.foreign:
+            raise Conflict(f"{spec.name} is another program. Choose its model in that program's settings.")
         async with self._transaction():
             terms = terms_for(self._services, tree.root.spec.cwd, self._env)
             model = self._services.models.choose(name, terms.settings, self._env, spec.cwd)
@@ -158,6 +160,8 @@ class Steering:
 
     async def compact(self) -> None:
         session = self._session
+        if session.spec.foreign:
+            raise Conflict(f"{session.spec.name} is another program, and keeps its own context.")
         if session.state.live:
             session.compact_wanted = True
             return

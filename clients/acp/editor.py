@@ -48,12 +48,13 @@ class Editor:
             text = await self._form(question)
         elif question.options:
             choices = {str(number): option for number, option in enumerate(question.options)}
+            offered: list[tuple[str, str, _Kind]] = [(key, text, "allow_once") for key, text in choices.items()]
             chosen = await self._choose(
                 question,
                 card,
                 one_line(question.detail, 200),
                 [verbatim(question.detail)],
-                *((key, option, "allow_once") for key, option in choices.items()),
+                *offered,
                 ("other", "Answer in my own words", "reject_once"),
             )
             if chosen == "other":

@@ -38,6 +38,9 @@ def _obstacle(role: Role, authority: Authority, terms: Terms, budgets: Iterable[
         return (
             "it need not ask before a command, so Axl cannot hold it to `deny_commands`. Use another agent."
         )
+    guards = (hook for hook in settings.hooks if hook.on == "before_tool")
+    if any(covers(hook.tools, name) for hook in guards for name in needed):
+        return "it need not ask before a call, so a `before_tool` hook could not stop one. Use another agent."
     if authority.access == "read" and settings.sandbox == "off":
         return 'with sandbox = "off", nothing would hold it to read access. Turn the sandbox on.'
     if authority.access != "full" and not authority.network and "network" in settings.model_fields_set:
