@@ -3,22 +3,29 @@
 import difflib
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 
 def bounded(descriptions: Mapping[str, str], room: int) -> tuple[str, bool]:
-    """The list, and whether it is whole. Descriptions shrink first, then go; the last names go last."""
+    """The list, and whether it is whole. Descriptions shrink first. Then the later ones go, then later names."""
     for longest in (1024, 400, 200, 120, 60):
         text = "\n".join(entry(name, about, longest) for name, about in descriptions.items())
         if len(text) <= room:
             return text, longest == 1024
-    names: list[str] = []
-    for name in descriptions:
-        if (room := room - len(name) - 2) < 0:
+    spare = max(room // 3, room - sum(len(name) + 2 for name in descriptions))
+    lines = _fitting((entry(name, about, 120) for name, about in descriptions.items()), spare)
+    names = _fitting(list(descriptions)[len(lines) :], room - sum(len(line) + 1 for line in lines))
+    left = len(descriptions) - len(lines) - len(names)
+    return "\n".join((*lines, f"Also: {', '.join(names)}" + (f", and {left} more" if left else ""))), False
+
+
+def _fitting(texts: Iterable[str], room: int) -> list[str]:
+    kept: list[str] = []
+    for text in texts:
+        if (room := room - len(text) - 2) < 0:
             break
-        names.append(name)
-    left = len(descriptions) - len(names)
-    return ", ".join(names) + (f", and {left} more" if left else ""), False
+        kept.append(text)
+    return kept
 
 
 def entry(name: str, description: str, longest: int) -> str:

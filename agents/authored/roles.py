@@ -144,7 +144,7 @@ def _agent(document: Document, name: str, source: str, shelf: Shelf) -> AgentFil
     model = document.text("model")
     return AgentFile(
         name=name,
-        description=document.description(),
+        description=document.description() or document.text(*_PROMPT).partition("\n")[0],
         source=source,
         prompt="\n\n".join(filter(None, (document.text(*_PROMPT), document.body))),
         tools=None if limits.only is None else tuple(limits.only),
