@@ -34,7 +34,7 @@ def test_a_project_set_up_only_for_claude_code_runs_unchanged(axl, provider):
         "shop/CLAUDE.md": "The cart is never empty.",
         "shop/cart.py": "TOTAL = 1\n",
         ".claude/agents/historian.md": HISTORIAN.replace("\n", "\r\n"),
-        ".claude/skills/summary/SKILL.md": "---\nname: summary\ndescription: Sums up\n---\nUse three bullets.",
+        ".claude/skills/summary/SKILL.md": "---\ndescription: Sums up\n---\nUse three bullets.",
         ".claude/commands/why.md": WHY,
         ".mcp.json": json.dumps({"mcpServers": {"git": server}}),
     }
