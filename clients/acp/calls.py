@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import TypeAlias, cast
 
-import acp
 from acp import schema
 
 from ...protocol.content import ToolCall, ToolResult
@@ -56,7 +55,9 @@ def path_of(arguments: Mapping[str, object], cwd: str) -> str | None:
 def verbatim(text: str) -> Content:
     """Editors read text as Markdown, where a tool's output could load an image or hide a line."""
     fence = "`" * max(3, 1 + max(map(len, re.findall(r"`+", text)), default=0))
-    return acp.tool_content(acp.text_block(f"{fence}\n{text.rstrip()}\n{fence}"))
+    return schema.ContentToolCallContent(
+        content=schema.TextContentBlock(text=f"{fence}\n{text.rstrip()}\n{fence}")
+    )
 
 
 def shown(result: ToolResult, path: str | None) -> list[Content]:
@@ -75,5 +76,9 @@ def hunks(diff: str, path: str) -> list[Content]:
         ]
         old = "".join(line[1:] for line in lines if line[0] != "+")
         new = "".join(line[1:] for line in lines if line[0] != "-")
-        found.append(acp.tool_diff_content(path, new, None if diff.startswith("--- /dev/null") else old))
+        found.append(
+            schema.FileEditToolCallContent(
+                path=path, new_text=new, old_text=None if diff.startswith("--- /dev/null") else old
+            )
+        )
     return found

@@ -48,7 +48,9 @@ class Editor:
             text = await self._form(question)
         elif question.options:
             choices = {str(number): option for number, option in enumerate(question.options)}
-            offered: list[tuple[str, str, _Kind]] = [(key, text, "allow_once") for key, text in choices.items()]
+            offered: list[tuple[str, str, _Kind]] = [
+                (key, text, "allow_once") for key, text in choices.items()
+            ]
             chosen = await self._choose(
                 question,
                 card,
@@ -89,7 +91,9 @@ class Editor:
         kind = kind_of(approval.tool)
         title = title if approval.session == self.session else f"{approval.name}: {title}"
         if not card.known:
-            await self.show(acp.start_tool_call(card.id, title, kind=kind, status="pending"))
+            await self.show(
+                schema.ToolCallStart(tool_call_id=card.id, title=title, kind=kind, status="pending")
+            )
         response = await self.connection.request_permission(
             session_id=self.session,
             tool_call=schema.ToolCallUpdate(

@@ -200,11 +200,7 @@ class Gateway:
                     *((c.name, c.description, c.hint) for c in written),
                 )
             ]
-            await editor.show(
-                schema.AvailableCommandsUpdate(
-                    session_update="available_commands_update", available_commands=commands
-                )
-            )
+            await editor.show(schema.AvailableCommandsUpdate(available_commands=commands))
 
 
 @contextmanager

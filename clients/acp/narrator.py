@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
-import acp
 from acp import schema
 
 from ...protocol import events as ev
@@ -32,7 +31,9 @@ _CARD_CHARACTERS = 4000
 
 def remark(text: str) -> Update:
     """Axl's own words, set apart from the model's."""
-    return acp.update_agent_message_text("\n\n> " + text.replace("\n", "\n> ") + "\n\n")
+    return schema.AgentMessageChunk(
+        content=schema.TextContentBlock(text="\n\n> " + text.replace("\n", "\n> ") + "\n\n")
+    )
 
 
 @dataclass
@@ -100,7 +101,9 @@ class Narrator:
             updates += self._calls(projection, view, event)
             if isinstance(event, ev.ApprovalResolved) and (card := self._requests.pop(event.approval, None)):
                 refused = event.outcome in ("denied", "withdrawn")
-                updates.append(acp.update_tool_call(card, status="failed" if refused else "completed"))
+                updates.append(
+                    schema.ToolCallProgress(tool_call_id=card, status="failed" if refused else "completed")
+                )
             updates += (
                 self._root(view, event) if view is projection.top else self._child(projection, view, event)
             )
@@ -121,11 +124,17 @@ class Narrator:
             case ev.MessageQueued(message=message) if message.sender == "person":
                 self._mid_answer = False
                 if message.id not in self.own_messages:
-                    yield acp.update_user_message_text(message.text)
+                    yield schema.UserMessageChunk(content=schema.TextContentBlock(text=message.text))
             case ev.PlanUpdated():
-                yield acp.update_plan(
-                    acp.plan_entry(step.text, status="completed" if step.status == "done" else step.status)
-                    for step in event.steps
+                yield schema.AgentPlanUpdate(
+                    entries=[
+                        schema.PlanEntry(
+                            content=step.text,
+                            priority="medium",
+                            status="completed" if step.status == "done" else step.status,
+                        )
+                        for step in event.steps
+                    ]
                 )
             case ev.Notice():
                 yield remark(event.text)
@@ -141,7 +150,6 @@ class Narrator:
             case ev.ModelReplied() if event.context_tokens:
                 cost = view.state.usage.cost_usd
                 yield schema.UsageUpdate(
-                    session_update="usage_update",
                     used=event.usage.tokens,
                     size=event.context_tokens,
                     cost=None if cost is None else schema.Cost(amount=cost, currency="USD"),
@@ -153,7 +161,9 @@ class Narrator:
         match event:
             case ev.RunStarted():
                 title = f"Subagent {_name(projection, view)}: {view.state.title}"
-                yield acp.start_tool_call(f"{view.id}.{event.run}", title, kind="think", status="in_progress")
+                yield schema.ToolCallStart(
+                    tool_call_id=f"{view.id}.{event.run}", title=title, kind="think", status="in_progress"
+                )
             case ev.RunFinished(result=result):
                 card = f"{view.id}.{result.run}"
                 self._last.pop(card, None)
@@ -162,7 +172,7 @@ class Narrator:
                     filter(None, (result.error, result.diffstat, result.text[:_CARD_CHARACTERS]))
                 )
                 status = "completed" if result.status == "completed" else "failed"
-                yield acp.update_tool_call(card, status=status, content=[verbatim(text)])
+                yield schema.ToolCallProgress(tool_call_id=card, status=status, content=[verbatim(text)])
             case _:
                 pass
 
@@ -182,12 +192,12 @@ class Narrator:
                     if view is projection.top or kind_of(call.name) == "edit":
                         yield _announce(each, _name(projection, view), cwd)
             case ev.ToolStarted() if (each := calls.get(event.call)) and each.announced:
-                yield acp.update_tool_call(each.id, status="in_progress")
+                yield schema.ToolCallProgress(tool_call_id=each.id, status="in_progress")
             case ev.ToolFinished(result=result) if (each := calls.pop(event.call, None)) and each.announced:
                 self._last.pop(each.id, None)
                 content = shown(result, path_of(arguments_of(each.call), cwd))
-                yield acp.update_tool_call(
-                    each.id, status="failed" if result.error else "completed", content=content
+                yield schema.ToolCallProgress(
+                    tool_call_id=each.id, status="failed" if result.error else "completed", content=content
                 )
             case _:
                 pass
@@ -208,14 +218,16 @@ class Narrator:
     def _redraw(self, card: str, text: str) -> Iterator[Update]:
         if self._last.get(card) != text:
             self._last[card] = text
-            yield acp.update_tool_call(card, content=[verbatim(text)])
+            yield schema.ToolCallProgress(tool_call_id=card, content=[verbatim(text)])
 
     def _words(self, thought: str, text: str) -> Iterator[Update]:
         if thought:
-            yield acp.update_agent_thought_text(thought)
+            yield schema.AgentThoughtChunk(content=schema.TextContentBlock(text=thought))
         if text:
             # An agent that waited for its children answers twice, and the editor would join the two.
-            yield acp.update_agent_message_text("\n\n" * self._mid_answer + text)
+            yield schema.AgentMessageChunk(
+                content=schema.TextContentBlock(text="\n\n" * self._mid_answer + text)
+            )
             self._mid_answer = False
 
 
@@ -226,9 +238,9 @@ def _name(projection: Projection, view: SessionView) -> str:
 def _announce(each: _Open, owner: str, cwd: str) -> Update:
     each.announced, arguments = True, arguments_of(each.call)
     path = path_of(arguments, cwd)
-    return acp.start_tool_call(
-        each.id,
-        f"{owner}: " * bool(owner) + display.describe_call(each.call),
+    return schema.ToolCallStart(
+        tool_call_id=each.id,
+        title=f"{owner}: " * bool(owner) + display.describe_call(each.call),
         kind=kind_of(each.call.name),
         status="pending",
         locations=[schema.ToolCallLocation(path=path)] if path else None,

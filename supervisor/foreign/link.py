@@ -61,7 +61,9 @@ class Link:
         """`receive` gives the turn's updates and requests, and then its response or its error."""
         self._in_turn = True
         try:
-            outcome = await self._agent.prompt(session_id=self.conversation, prompt=[acp.text_block(text)])
+            outcome = await self._agent.prompt(
+                session_id=self.conversation, prompt=[schema.TextContentBlock(text=text)]
+            )
         except Exception as error:
             outcome = error
         self._in_turn, self.remembers = False, True
