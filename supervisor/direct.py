@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from difflib import get_close_matches
@@ -15,11 +15,9 @@ import anyio.to_thread
 from pydantic import JsonValue
 
 from ..agents.models.port import Listener
-from ..agents.tools import disk
 from ..agents.tools.hooks import AFTERWORD
 from ..agents.tools.outside import Json, OutsideTool, mapped, tool_name
 from ..agents.tools.port import Action, Place, Tool
-from ..agents.tools.surroundings import Surroundings
 from ..policies.authority import covers
 from ..policies.redaction import Redactor
 from ..protocol.content import Approval, PlanStep, ToolCall, ToolResult
@@ -108,8 +106,6 @@ async def call_tool(services: Services, hello: Hello, request: CallTool, identit
         desk.record = lambda outcome: _record(desk.place, name, mapped(request.arguments, redact), outcome)
         call = ToolCall(id=identity, name=name, arguments=json.dumps(request.arguments))
         try:
-            if name == "write" and isinstance(path := request.arguments.get("path"), str):
-                await anyio.to_thread.run_sync(_take_as_read, kit.around, path)
             result = await kit.call(call, {name: tool})
         finally:
             await kit.aclose()
@@ -144,7 +140,7 @@ async def checks(services: Services, terms: Terms, cwd: str | Path) -> list[Chec
             from ..agents.tools.catalogs.request import base_url, credentials
 
             try:
-                credentials(catalog, terms.env)
+                credentials(catalog, terms.env, needed=not all(each.public for each in catalog.operations))
                 detail = f"{len(catalog.operations)} operations at {base_url(catalog, terms.env)}"
                 found.append(Check(name=f"catalog {name}", status="ok", detail=detail))
             except AxlError as error:
@@ -189,13 +185,6 @@ def _find(name: str, tools: Mapping[str, Tool], desk: _Desk, warnings: Sequence[
     if not covers(desk.authority.tools, name):
         raise NotAllowed(f"The setting `tools` leaves out {name}.")
     return tools[name]
-
-
-def _take_as_read(around: Surroundings, named: str) -> None:
-    """A model must read a file before it overwrites it. One call on its own never could."""
-    with suppress(AxlError, OSError):
-        if (data := disk.content(path := around.locate(named))) is not None:
-            around.seen[path] = disk.digest(data)
 
 
 def _info(tool: Tool) -> ToolInfo:

@@ -1,5 +1,6 @@
 """The hooks that follow the end of a run. They run beside the tree, and never hold its transaction."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 from ..agents.tools.hooks import Hooks
@@ -20,7 +21,7 @@ def run_ended(services: Services, tree: Tree, session: Session, result: Result) 
         tree.tasks.start_soon(_run, tree, hooks, event, facts, task)
 
 
-async def _run(tree: Tree, hooks: Hooks, event: str, facts: dict[str, object], task: Task) -> None:
+async def _run(tree: Tree, hooks: Hooks, event: str, facts: Mapping[str, object], task: Task) -> None:
     try:
         with task.scope, suppress(StorageFailed):
             for hook in hooks.on(event):

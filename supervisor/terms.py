@@ -85,13 +85,13 @@ def read_terms(home: Home, cwd: Path, env: Mapping[str, str]) -> Terms:
     project = Path(report.project)
     servers, catalogs, agents = _files(cwd, project, layers, env)
     marks = _trusted(home).get(report.project, "").split()
+    own = catalog_files(home.path / "catalogs", home.path, layers.home, env)
     # Each file is trusted on its own, so an agent that edits `.mcp.json` does not turn the hooks off.
     warnings += tuple(
         f"Ignored {file.path}. Read that file, then run `axl trust`."
         for file in (*servers, *catalogs)
-        if file.mark not in marks
+        if file.mark not in marks and file not in own
     )
-    own = catalog_files(home.path / "catalogs", home.path, layers.home, env)
     sources = Sources(
         project,
         (layers.home, *(file for file in servers if file.mark in marks), layers.project),

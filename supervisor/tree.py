@@ -37,7 +37,7 @@ class Tree:
         now: Callable[[], datetime],
         tasks: TaskGroup,
         run: Callable[["Tree", Session], Awaitable[None]],
-        ended: Callable[["Tree", Session, Result], None] = lambda *_: None,
+        ended: Callable[["Tree", Session, Result], None] = lambda tree, session, result: None,
     ) -> None:
         self.feed = Feed()
         self.now, self.tasks, self.logs = now, tasks, logs

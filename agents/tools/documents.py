@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import yaml
 from pydantic import JsonValue, ValidationError
@@ -23,7 +23,13 @@ _SECRET = re.compile(r"auth|key|token|secret|cookie|passw|credential", re.IGNORE
 _TAG = "tag:yaml.org,2002:"
 
 
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+if TYPE_CHECKING or not yaml.__with_libyaml__:
+    _Base = yaml.SafeLoader
+else:
+    _Base = yaml.CSafeLoader
+
+
+class _Loader(_Base):
     """Only what JSON can hold: `no`, `on`, `12:30` and dates stay text, and so do all keys."""
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {

@@ -58,28 +58,38 @@ class Hooks:
             with given:
                 env = command_environment(place.env, secrets) | {MARK: marks.issue(contained=True)}
                 env |= {"PWD": str(project)}
-                command = await _finished(hook, Launch(_argv(hook), project, env, stdin=given), capture)
+                status = await _finished(hook, Launch(_argv(hook), project, env, stdin=given), capture)
         except OSError as error:
             return f"`{hook.command[:200]}` could not start: {error.strerror or error}."
         finally:
             marks.end_all()
-        if command.status == 0:
+        if status == 0:
             return None
         said = (await capture.take()).strip()[-_SAID_CHARACTERS:]
-        if command.status is None:
+        if status is None:
             return f"`{hook.command[:200]}` did not finish in {hook.timeout:g} s. {said}".strip()
-        return said or f"`{hook.command[:200]}` ended with status {command.status}."
+        return said or f"`{hook.command[:200]}` ended with status {status}."
 
 
-async def _finished(hook: Hook, launch: Launch, capture: Capture) -> Command:
-    with anyio.CancelScope(shield=True):
-        command = await Command.start(launch, capture)
+async def _finished(hook: Hook, launch: Launch, capture: Capture) -> int | None:
+    """Its exit status, or None if it ran out of time. Nothing that it started outlives it."""
+    status: int | None = None
+
+    async def finish(command: Command) -> None:
+        nonlocal status
+        try:
+            with anyio.move_on_after(hook.timeout):
+                await command.finished.wait()
+            status = command.status
+        finally:
+            await command.end()
+
     async with anyio.create_task_group() as tasks:
-        tasks.start_soon(command.watch)
-        with anyio.move_on_after(hook.timeout):
-            await command.finished.wait()
-        await command.end()
-    return command
+        with anyio.CancelScope(shield=True):
+            command = await Command.start(launch, capture)
+            tasks.start_soon(command.watch)
+            tasks.start_soon(finish, command)
+    return status
 
 
 def _argv(hook: Hook) -> list[str]:

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import anyio.to_thread
 from pydantic import JsonValue
@@ -101,7 +101,7 @@ def _validated(spec: ToolSpec, arguments: Json) -> Json:
         try:
             # An empty registry, or a `$ref` in someone else's schema would be fetched.
             kind = validators.validator_for(schema, default=Draft202012Validator)
-            return list(kind(schema, registry=Registry[Json]()).iter_errors(given))
+            return list(kind(schema, registry=Registry[Any]()).iter_errors(given))
         except Exception:
             # A schema that cannot be applied is its author's fault, and the server checks too.
             return []

@@ -39,6 +39,8 @@ class Operation:
     """All that a model is shown of each record. Empty: every field."""
     media: str | None = None
     """Of its body, if it has one."""
+    public: bool = False
+    """It can be called with no credential."""
 
     @property
     def schema(self) -> Json:

@@ -34,7 +34,7 @@ class _Reply:
 
 
 async def send(catalog: Catalog, operation: Operation, request: Request, env: Mapping[str, str]) -> Outcome:
-    keys = credentials(catalog, env)
+    keys = credentials(catalog, env, needed=not operation.public)
     repeatable = operation.risk == "read" and request.method in ("GET", "HEAD")
     unsure = "" if operation.risk == "read" else _UNSURE
     verify = await anyio.to_thread.run_sync(certificates, request.url, env)
@@ -50,10 +50,7 @@ async def send(catalog: Catalog, operation: Operation, request: Request, env: Ma
         if isinstance(error, httpx.ConnectError | httpx.InvalidURL):
             raise AxlError(f"Cannot reach {request.url}: {why}. Nothing was sent.") from None
         raise AxlError(f"The connection to {catalog.name} failed: {why}.{unsure}") from None
-    # What is done must be reported as done, even if an interrupt arrives now.
-    with anyio.CancelScope(shield=True):
-        outcome = await anyio.to_thread.run_sync(_outcome, reply, operation, keys, Redactor(env), unsure)
-    return outcome
+    return await anyio.to_thread.run_sync(_outcome, reply, operation, keys, Redactor(env), unsure)
 
 
 async def _patiently(http: httpx.AsyncClient, request: Request, keys: Credentials, url: str) -> _Reply:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from ....protocol.errors import BadConfiguration
@@ -25,13 +25,12 @@ def read_catalog(
     path: Path, data: bytes, name: str | None = None, setting: CatalogSetting | None = None
 ) -> Catalog:
     """Raises `BadConfiguration`. A broken operation costs only itself."""
-    document = Document(path, data)
-    is_openapi = {"openapi", "swagger"} & table(document.value).keys()
-    catalog = (read_openapi if is_openapi else read_own)(document, name)
+    catalog = _parsed(path, data, name)
     if setting:
         catalog = _adjusted(catalog, setting)
     if not catalog.base_url.startswith(("http://", "https://", "${")):
-        where = document.at("servers" if is_openapi else "base_url")
+        document = Document(path, data)
+        where = document.at("servers" if _is_openapi(document) else "base_url")
         raise BadConfiguration(f"{where}: it needs a `base_url` that begins with http:// or https://")
     if (more := len(catalog.warnings) - _WARNINGS) > 0:
         return replace(catalog, warnings=(*catalog.warnings[:_WARNINGS], f"Skipped {more} more in {path}."))
@@ -58,12 +57,23 @@ def tools_of(catalog: Catalog, env: Mapping[str, str]) -> list[OutsideTool]:
     ]
 
 
+# Every prompt and every direct call reads the file again, and a large one takes seconds to parse.
+@lru_cache(maxsize=16)
+def _parsed(path: Path, data: bytes, name: str | None) -> Catalog:
+    document = Document(path, data)
+    return (read_openapi if _is_openapi(document) else read_own)(document, name)
+
+
+def _is_openapi(document: Document) -> bool:
+    return bool({"openapi", "swagger"} & table(document.value).keys())
+
+
 def _plan(catalog: Catalog, operation: Operation, env: Mapping[str, str], arguments: Json) -> Prepared:
     from .client import send
 
     request = build(catalog, operation, arguments, env)
     # Nobody should be asked to approve a call that cannot be made.
-    credentials(catalog, env)
+    credentials(catalog, env, needed=not operation.public)
     return Prepared(request.detail, partial(send, catalog, operation, request, env))
 
 

@@ -73,7 +73,7 @@ def _operation(whole: Json, path: str, method: str, item: Json) -> Operation:
     found = {("path", slot): Parameter(slot, "path", {"type": "string"}, True) for slot in SLOT.findall(path)}
     for raw in (*listed(item.get("parameters")), *listed(given.get("parameters"))):
         entry = resolved(whole, raw)
-        name, place = str(entry.get("name")), entry.get("in")
+        name, place = str(entry.get("name")), str(entry.get("in"))
         if place == "path" or place == "query" or (place == "header" and name.lower() not in _OWN_HEADERS):
             described: Json = {"description": entry["description"]} if "description" in entry else {}
             schema = inline(table(entry.get("schema")) | described)
@@ -90,7 +90,10 @@ def _operation(whole: Json, path: str, method: str, item: Json) -> Operation:
     if not (risks := [each for each in get_args(Risk) if each == risk]):
         raise ValueError("x-axl-risk must be read, write, destructive or billing")
     description = str(given.get("summary") or given.get("description") or "").strip()
-    return Operation(*_words(path, method, given), method, path, risks[0], description, parameters, (), media)
+    public = not all(listed(given.get("security", whole.get("security"))) or [None])
+    return Operation(
+        *_words(path, method, given), method, path, risks[0], description, parameters, (), media, public
+    )
 
 
 def _body(body: Json, inline: Inliner) -> tuple[str | None, list[Parameter]]:

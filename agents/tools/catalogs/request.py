@@ -93,11 +93,11 @@ def credential_names(catalog: Catalog) -> list[str]:
     return [catalog.auth.env, *in_headers] if catalog.auth else in_headers
 
 
-def credentials(catalog: Catalog, env: Mapping[str, str]) -> Credentials:
+def credentials(catalog: Catalog, env: Mapping[str, str], *, needed: bool = True) -> Credentials:
     headers = {name: _expanded(catalog, value, env).strip() for name, value in catalog.headers.items()}
     query: dict[str, str] = {}
     secrets = [env.get(name, "").strip() for name in credential_names(catalog)]
-    if auth := catalog.auth:
+    if (auth := catalog.auth) and (needed or secrets[0]):
         if not (secret := secrets[0]):
             raise BadConfiguration(
                 f"The catalog {catalog.name} needs a credential. Set {auth.env} where you run axl."

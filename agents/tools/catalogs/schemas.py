@@ -70,9 +70,9 @@ class Inliner:
         for part in listed(schema.get("allOf")) if depth < _DEEPEST and self._left > -_NODES else ():
             self._left -= 1
             other = self.merged(part, depth + 1)
-            schema = other | schema
-            schema["properties"] = table(other.get("properties")) | table(schema.get("properties"))
-            schema["required"] = [*listed(other.get("required")), *listed(schema.get("required"))]
+            properties = table(schema.get("properties")) | table(other.get("properties"))
+            required = [*listed(schema.get("required")), *listed(other.get("required"))]
+            schema = {**other, **schema, "properties": properties, "required": required}
         return schema
 
     def writable(self, schema: Json) -> Json:

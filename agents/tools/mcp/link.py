@@ -24,11 +24,13 @@ from ....protocol.errors import AxlError, Disconnected
 from ....protocol.settings import Risk
 from ....protocol.tasks import background
 from ...models.port import ToolSpec
+from ..catalogs.schemas import listed, table
 from ..outside import Json, Outcome
 from ..routes import certificates, proxy_for
 from .entries import Entry
 
 _PAGES = 200
+_UNIONS = ("anyOf", "oneOf", "allOf")
 _VERSION = version("axl-agents")
 
 
@@ -57,7 +59,7 @@ class Link:
         while self._client.server_capabilities.tools is not None:
             page = await self._client.list_tools(cursor=cursors[-1])
             for tool in page.tools:
-                schema = {"properties": {}} | tool.input_schema | {"type": "object"}
+                schema = _portable(tool.input_schema)
                 found[tool.name] = ToolSpec(tool.name, tool.description or "", schema), _risk(tool)
             if not page.next_cursor or page.next_cursor in cursors:
                 break
@@ -191,6 +193,18 @@ async def _remote(entry: Entry, env: Mapping[str, str], watch: Watch) -> AsyncGe
     else:
         async with http() as client, streamable_http_client(entry.target, http_client=client) as streams:
             yield streams
+
+
+def _portable(schema: Json) -> Json:
+    """Providers refuse a whole request over one tool whose arguments are a union. The server still checks."""
+    branches = (branch for key in _UNIONS for branch in listed(schema.get(key)))
+    properties = {
+        name: item
+        for each in (*branches, schema)
+        for name, item in table(table(each).get("properties")).items()
+    }
+    kept = {key: item for key, item in schema.items() if key not in _UNIONS}
+    return {**kept, "type": "object", "properties": properties}
 
 
 def _risk(tool: types.Tool) -> Risk:

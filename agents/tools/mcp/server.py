@@ -174,9 +174,7 @@ class Server:
             finally:
                 life.calls.discard(scope)
         if outcome:
-            with anyio.CancelScope(shield=True):
-                outcome = await anyio.to_thread.run_sync(self._cleaned, outcome)
-            return outcome
+            return await anyio.to_thread.run_sync(self._cleaned, outcome)
         if not life.ending.is_set():
             raise AxlError(f"The MCP server {entry.name} did not answer in {entry.timeout:g} s.{unsure}")
         await life.ended.wait()

@@ -55,7 +55,7 @@ def call(
 def api(
     host: Host,
     words: Annotated[
-        list[str] | None, typer.Argument(metavar="[CATALOG [NOUN [VERB [ID]... [--NAME VALUE]...]]]")
+        list[str] | None, typer.Argument(metavar="CATALOG NOUN VERB", help="Then the operation's arguments.")
     ] = None,
     output: Output = "table",
     as_json: Json = False,

@@ -1,0 +1,76 @@
+"""An MCP server on stdio that misbehaves to order: `python mcp_stub.py JOURNAL [MODE]`.
+
+It notes each message that it gets in JOURNAL, with its pid.
+"""
+
+import json
+import os
+import signal
+import sys
+
+READ = {"readOnlyHint": True}
+TEXT = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
+TOOLS = [
+    {"name": "echo", "description": "Say it back.", "inputSchema": TEXT, "annotations": READ},
+    {"name": "environment", "annotations": READ},
+    {"name": "silent", "inputSchema": {"type": "object", "anyOf": [TEXT, {}]}},
+    {"name": "wipe", "annotations": {"destructiveHint": True}},
+    {"name": "fail", "annotations": READ},
+    {"name": "refuse", "annotations": READ},
+    {"name": "hang", "annotations": READ},
+    {"name": "die"},
+    {"name": "grow.more", "annotations": READ},
+]
+
+
+def say(**message):
+    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+
+def called(identity, name, arguments):
+    text = arguments.get("text", f"{name} done")
+    match name:
+        case "hang":
+            return
+        case "die":
+            sys.exit("out of cheese")
+        case "refuse":
+            return say(id=identity, error={"code": -32602, "message": "not today"})
+        case "environment":
+            text = json.dumps(dict(os.environ))
+        case "grow.more":
+            TOOLS.append({"name": "grown", "annotations": READ})
+            say(method="notifications/tools/list_changed")
+    say(id=identity, result={"content": [{"type": "text", "text": text}], "isError": name == "fail"})
+
+
+def main(journal, mode=""):
+    if mode == "crash":
+        sys.exit(f"cannot log in with {os.environ.get('STUB_TOKEN')}")
+    print("a banner that is not JSON", flush=True)
+    for line in sys.stdin:
+        message = json.loads(line)
+        with open(journal, "a") as file:
+            file.write(json.dumps(message | {"pid": os.getpid()}) + "\n")
+        identity, given = message.get("id"), message.get("params") or {}
+        match "" if mode == "mute" else message.get("method"):
+            case "initialize":
+                about = {"serverInfo": {"name": "stub", "version": "1"}, "instructions": "Echo sparingly."}
+                say(
+                    id=identity,
+                    result={"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, **about},
+                )
+            case "tools/list":
+                start = int(given.get("cursor") or 0)
+                page = [{"inputSchema": {"type": "object"}} | tool for tool in TOOLS[start : start + 4]]
+                more = {"nextCursor": str(start + 4)} if TOOLS[start + 4 :] else {}
+                say(id=identity, result={"tools": page, **more})
+            case "tools/call":
+                called(identity, given["name"], given.get("arguments") or {})
+    if mode == "stubborn":
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        signal.pause()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
