@@ -154,7 +154,8 @@ class Gateway:
 
     async def cancel(self, session_id: str, **_: object) -> None:
         if thread := self._threads.get(session_id):
-            await thread.cancel()
+            with suppress(AxlError):
+                await thread.cancel()
 
     def _thread(self, session: str) -> Thread:
         if session not in self._threads:

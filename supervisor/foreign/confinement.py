@@ -100,10 +100,13 @@ def _rules(role: Role, argv: list[str], around: Surroundings) -> PathRules:
         for variable, default in _XDG.items():
             named = named.replace(f"${variable}", place.env.get(variable) or default)
         folder = locate(named, user, place.env)
-        guarded = (user, real(place.workspace), real(place.home.path))
-        if any(path.is_relative_to(folder) for path in guarded) or any(
-            map(folder.is_relative_to, guarded[2:])
-        ):
+        workspace, home = real(place.workspace), real(place.home.path)
+        too_wide = any(path.is_relative_to(folder) for path in (user, workspace, home))
+        # In the workspace, a command could have swapped it for a link to anywhere.
+        swapped = (user / named.removeprefix("~/")).is_relative_to(workspace) > folder.is_relative_to(
+            workspace
+        )
+        if too_wide or swapped or folder.is_relative_to(home):
             raise refusal(
                 role, f"its state folder {named} covers more than its own state. Name a narrower one."
             )

@@ -20,7 +20,7 @@ async def acp(host: Host, flags: Flags) -> None:
         )
     if flags.cwd is not None:
         raise InvalidRequest("The editor chooses each session's folder. Leave --cwd out.")
-    options = _options(host, flags)
+    options = _options(host, flags, continuing=True)
     async with host.connect("acp") as client:
         from ...acp.gateway import serve
 
@@ -32,7 +32,7 @@ async def mcp(host: Host, flags: Flags) -> None:
     waits for a person in `axl approvals`: the other agent cannot approve."""
     if sys.stdin.isatty():
         raise InvalidRequest("Another agent starts `axl mcp`. Name it among that agent's MCP servers.")
-    options = _options(host, flags).model_copy(
+    options = _options(host, flags, continuing=False).model_copy(
         update={"approval": "yes" if flags.yes else "ask", "attended": True}
     )
     from ...mcp.server import CAPABILITIES, serve
@@ -40,6 +40,6 @@ async def mcp(host: Host, flags: Flags) -> None:
     await serve(lambda: host.connect("mcp", CAPABILITIES), options)
 
 
-def _options(host: Host, flags: Flags) -> Options:
-    delegate = delegation(host.settings(flags), continuing=True)
+def _options(host: Host, flags: Flags, *, continuing: bool) -> Options:
+    delegate = delegation(host.settings(flags), continuing=continuing)
     return host.options(flags).model_copy(update={"delegate": delegate})
