@@ -72,12 +72,12 @@ def tree_lines(projection: Projection, *, ids: bool = False, height: int | None 
         ]
         for row in shown
     ]
-    model = top.view.state.spec.model
+    model = top.view.state.spec.model_name
     totals = [
         display.count(len(rows), "agent") + (f" ({len(shown)} shown)" if len(shown) < len(rows) else ""),
         spent(top.subtree_usage),
         *([f"{display.count(top.subtree_files, 'file')} changed"] if top.subtree_files else []),
-        display.model_label(model.name if model else None),
+        display.model_label(model),
     ]
     return [*table(body, right=(3, 4, 5)), [(" · ".join(totals), "2")]]
 
@@ -104,6 +104,6 @@ def timeline_lines(projection: Projection, columns: int) -> list[Line]:
         return table([titles, *body], right=range(2, 7))
 
     beside = sum(cells(text) for text, _ in lines(10)[0]) - 10
-    model = projection.top.state.spec.model
-    total = f"{spent(projection.node().total())} · {display.model_label(model.name if model else None)}"
+    model = projection.top.state.spec.model_name
+    total = f"{spent(projection.node().total())} · {display.model_label(model)}"
     return [*lines(max(columns - beside, 10)), [(display.TIMELINE_LEGEND, "2")], [(total, "2")]]

@@ -48,7 +48,9 @@ class Call:
     @property
     def known(self) -> bool:
         """Agents announce a call before their model has finished writing its arguments."""
-        return self.status != "pending" or bool(self.given or self.paths)
+        if self.status != "pending":
+            return True
+        return "command" in self.given if self.kind == "execute" else bool(self.given or self.paths)
 
     @property
     def paths(self) -> tuple[str, ...]:

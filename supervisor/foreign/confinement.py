@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from types import MappingProxyType
@@ -29,6 +30,7 @@ _STATE: Mapping[str, tuple[str, ...]] = MappingProxyType(
         "gemini": ("~/.gemini",),
     }
 )
+_OPENCODE_IGNORES = "node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore\n"
 _XDG = MappingProxyType({"XDG_DATA_HOME": "~/.local/share", "XDG_STATE_HOME": "~/.local/state"})
 # In a state folder, these decide what the program runs when the user next starts it with no sandbox.
 _CONFIGURATION = (
@@ -96,7 +98,9 @@ def _rules(role: Role, argv: list[str], around: Surroundings) -> PathRules:
     for path in (user, *(real(word) for word in argv if word.startswith("/")), Path(argv[0])):
         if Path("/tmp") in path.parents and rules.right(top := Path(*path.parts[:3])) == "read":
             rights.setdefault(top, "read")
-    for named in role.state_folders or _known_state(argv):
+    if _kind(argv) == "opencode":
+        _settle_opencode(Path(place.env.get("XDG_CONFIG_HOME") or user / ".config", "opencode"))
+    for named in role.state_folders or _STATE.get(_kind(argv), ()):
         for variable, default in _XDG.items():
             named = named.replace(f"${variable}", place.env.get(variable) or default)
         folder = locate(named, user, place.env)
@@ -123,9 +127,17 @@ def _rules(role: Role, argv: list[str], around: Surroundings) -> PathRules:
     return PathRules(rights, rules.protected)
 
 
-def _known_state(argv: list[str]) -> tuple[str, ...]:
+def _kind(argv: list[str]) -> str:
     names = [Path(word).name for word in argv[:3]]
-    return next((_STATE[key] for name in names for key in _STATE if key in name), ())
+    return next((key for name in names for key in _STATE if key in name), "")
+
+
+def _settle_opencode(configuration: Path) -> None:
+    """OpenCode exits unless this file exists or can be made. Its folder holds plugins, so stays read-only."""
+    with suppress(OSError):
+        configuration.mkdir(parents=True, exist_ok=True)
+        with (configuration / ".gitignore").open("x") as file:
+            file.write(_OPENCODE_IGNORES)
 
 
 def _plain(path: Path) -> bool:

@@ -285,6 +285,7 @@ async def test_opencode_works_as_a_child_asks_first_and_remembers(axl, client, p
     child = await ended(client, root)
     assert child.state.result.text == "There are three bugs.", child.state.result
     assert asked[1].detail == "echo three | tee bugs.txt" and "three" in results(child)[0].text
+    assert "tee bugs.txt" in next(e.call.arguments for e in child.entries if isinstance(e, CallEntry))
     assert (axl.project / "bugs.txt").read_text() == "three\n"
     await client.send(child.id, "And again?", options=YES)
     assert (await client.wait(child.id)).answer == "Still three."

@@ -123,8 +123,8 @@ async def log(
             async for event in watch.events(until=lambda projection: not follow or projection.settled):
                 emit(event)
             return
-        model, printed = watch.projection.top.state.spec.model, 0
-        title = f"{watch.projection.top.name} · {display.model_label(model.name if model else None)}"
+        model, printed = watch.projection.top.state.spec.model_name, 0
+        title = f"{watch.projection.top.name} · {display.model_label(model)}"
         show([[(title, "2")]])
         async for projection in watch:
             last = not follow or (watch.current and projection.settled)
