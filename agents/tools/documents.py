@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import yaml
 from pydantic import JsonValue, ValidationError
@@ -20,19 +20,24 @@ _COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+")|,(?=\s*[}\]])')
 _VARIABLE = re.compile(r"\$\{(?:env:)?([\w:.-]+?)(?::-([^}]*))?\}")
 _SECRET = re.compile(r"auth|key|token|secret|cookie|passw|credential", re.IGNORECASE)
+_HINTS = {
+    "\t": "Indent with spaces, not tabs",
+    "\xa0": "Replace the no-break space with an ordinary one",
+    "```": "Remove the Markdown fence",
+}
 _TAG = "tag:yaml.org,2002:"
 
 
-if TYPE_CHECKING or not yaml.__with_libyaml__:
+if TYPE_CHECKING:
     _Base = yaml.SafeLoader
 else:
-    _Base = yaml.CSafeLoader
+    _Base = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class _Loader(_Base):
     """Only what JSON can hold: `no`, `on`, `12:30` and dates stay text, and so do all keys."""
 
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {
+    yaml_implicit_resolvers: dict[Any, Any] = {  # noqa: RUF012
         first: [
             (tag, re.compile(r"[-+]?(?:0|[1-9]\d*)$") if tag == f"{_TAG}int" else pattern)
             for tag, pattern in resolvers
@@ -56,10 +61,10 @@ class Document:
         try:
             self.value: JsonValue = self._parse()
         except json.JSONDecodeError as error:
-            raise BadConfiguration(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from error
+            raise BadConfiguration(self._broken(error.lineno, f"not valid JSON: {error.msg}")) from error
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise BadConfiguration(f"{path}:{line}: not valid YAML: {error.problem}") from error
+            raise BadConfiguration(self._broken(line, f"not valid YAML: {error.problem}")) from error
         except (yaml.YAMLError, ValueError, RecursionError) as error:
             raise BadConfiguration(f"{path}:1: cannot be read: {str(error).splitlines()[0]}") from error
 
@@ -79,6 +84,14 @@ class Document:
 
     def fault(self, location: Location, error: ValidationError) -> str:
         return f"{self.at(*location, *error.errors()[0]['loc'])}: {cause(error)}"
+
+    def _broken(self, line: int, problem: str) -> str:
+        """Parsers do not name what cannot be seen, and often stop one line after it."""
+        near = "\n".join(self._text.split("\n")[max(0, line - 2) : line])
+        hints = [
+            hint for mark, hint in _HINTS.items() if mark in near and (mark != "\t" or "YAML" in problem)
+        ]
+        return ". ".join((f"{self.path}:{line}: {problem}", *hints))
 
     @cached_property
     def _nodes(self) -> object:

@@ -46,8 +46,13 @@ async def test_hooks_get_the_call_on_stdin_and_no_provider_key(axl):
     assert not answer.error and answer.text.endswith("lint: too short")
     before, after, reading = map(json.loads, lines(axl.project / "seen"))
     assert before.pop("session") and before == {
-        **{"format": 1, "event": "before_tool", "name": "direct", "cwd": str(axl.project)},
-        **{"tool": "write", "arguments": WRITE, "risk": "write"},
+        "format": 1,
+        "event": "before_tool",
+        "name": "direct",
+        "cwd": str(axl.project),
+        "tool": "write",
+        "arguments": WRITE,
+        "risk": "write",
     }
     assert after["result"]["text"].startswith("Created a.txt") and reading["tool"] == "read"
 

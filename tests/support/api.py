@@ -76,6 +76,8 @@ def openapi(operations, url="http://127.0.0.1:9"):
         paths[f"/{kind}"] = {"get": operation("list"), "post": operation("create")}
         paths[f"/{kind}/{{id}}"] = {
             "parameters": [{"name": "id", "in": "path", "required": True, "schema": {"type": "string"}}],
-            **{"get": operation("show"), "put": operation("update"), "delete": operation("delete")},
+            "get": operation("show"),
+            "put": operation("update"),
+            "delete": operation("delete"),
         }
     return {"openapi": "3.0.3", "servers": [{"url": url}], "paths": paths, "components": {"schemas": schemas}}

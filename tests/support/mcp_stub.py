@@ -35,7 +35,8 @@ def called(identity, name, arguments):
         case "die":
             sys.exit("out of cheese")
         case "refuse":
-            return say(id=identity, error={"code": -32602, "message": "not today"})
+            say(id=identity, error={"code": -32602, "message": "not today"})
+            return
         case "environment":
             text = json.dumps(dict(os.environ))
         case "grow.more":

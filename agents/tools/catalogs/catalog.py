@@ -1,6 +1,7 @@
 """A catalog as it is used, whichever format it came in."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -70,6 +71,7 @@ def usual_risk(method: str) -> Risk:
 
 def word(text: str) -> str:
     """As it is typed on a command line: `listServers` becomes `list-servers`."""
+    text = unicodedata.normalize("NFKC", text)
     return re.sub(r"[\W_]+", "-", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", text)).strip("-").lower()
 
 

@@ -72,7 +72,8 @@ class Inliner:
             other = self.merged(part, depth + 1)
             properties = table(schema.get("properties")) | table(other.get("properties"))
             required = [*listed(schema.get("required")), *listed(other.get("required"))]
-            schema = {**other, **schema, "properties": properties, "required": required}
+            schema = other | schema
+            schema["properties"], schema["required"] = properties, required
         return schema
 
     def writable(self, schema: Json) -> Json:

@@ -98,7 +98,7 @@ def test_a_broken_operation_is_named_by_its_line_and_the_others_load(old, new, s
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        (OWN.replace("    verb: list", "\tverb: list"), "home.yaml:6: not valid YAML"),
+        (OWN.replace("    verb: list", "\tverb: list"), "home.yaml:6: not valid YAML.*not tabs"),
         (OWN.replace("version: 1", "version: 2"), "home.yaml:1: version"),
         (OWN.replace("https:", "file:"), "home.yaml:2: it needs a `base_url`"),
         ("swagger: '2.0'", "only OpenAPI 3"),
