@@ -103,7 +103,7 @@ class Runner:
         if session.compact_wanted:
             session.compact_wanted = False
             await self._speaker.compact()
-        for text in await fresh_instructions(self._home, self._tree, session):
+        for text in await fresh_instructions(self._home, self._tree, session, self._line):
             await self.tell(text)
         while state.has_mail:
             results = dict(state.results)

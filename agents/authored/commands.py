@@ -77,6 +77,7 @@ def find_command(name: str, commands: Mapping[str, Command]) -> Command | None:
         if fitting:
             return fitting[0]
     close = difflib.get_close_matches(name[:100], commands, n=1, cutoff=0.8)
+    close += [other for other in commands if sorted(other) == sorted(name)]
     if close and not os.path.lexists(f"/{name}"):
         raise InvalidRequest(
             f"There is no command /{name}. Did you mean /{close[0]}? A space before it sends it as text."

@@ -56,7 +56,8 @@ class Entry:
         return [item.strip("\"'") for item in re.findall(r"(?:[^\s,;(]|\([^)]*\))+", ", ".join(texts))]
 
     def listed(self) -> list[str]:
-        values = cast(list[object], self.value) if isinstance(self.value, list) else [self.value]
+        given = self.value
+        values = cast(list[object], given) if isinstance(given, list) else [given]
         if not all(isinstance(value, str) for value in values):
             raise Broken(f"`{self.key}` must be a list of names", self.line)
         return cast(list[str], values)

@@ -100,6 +100,10 @@ class Cockpit:
             await self.changed.wait()
         return self._client
 
+    @property
+    def connected(self) -> bool:
+        return self._client is not None
+
     def granted(self, capability: str) -> bool:
         return self._client is None or capability in self._client.capabilities
 

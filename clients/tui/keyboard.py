@@ -137,7 +137,7 @@ class Keyboard:
                 seat.start(messages.hurry)
             return
         called = _COMMAND.fullmatch(text)
-        if called and not table.built_in(called[1]) and seat.cockpit.granted("library"):
+        if called and table.may_be_custom(seat.cockpit, called[1]):
             seat.start(table.run_custom, called[1], text, now)
         elif called:
             command = table.find(seat, called[1])

@@ -144,6 +144,32 @@ async def test_a_subfolders_instructions_reach_the_model_once_when_it_works_ther
     assert "WEB" not in everything and "subagent" not in everything.lower() and "explorer" not in everything
 
 
+async def test_a_subfolders_instructions_fit_a_small_window_and_return_after_a_compaction(axl):
+    put(axl.project, {"api/AGENTS.md": "API RULE\n" + "More of it.\n" * 5000, "api/a.py": ""})
+    read = {"calls": [call("read", path="api/a.py")]}
+    axl.script({"root": [read, {"text": "ok"}, read, {"text": "ok"}]})
+    axl.env["AXL_CONTEXT_TOKENS"] = "16000"
+    root = (await run(axl)).session
+    async with axl.connect() as client:
+        await client.compact(root)
+        await client.send(root, "Again.")
+        assert (await client.wait(root)).status == "completed"
+    assert sum("API RULE" in each["message"]["text"] for each in logged(axl, root, "message_queued")) == 2
+
+
+async def test_a_files_model_is_used_where_it_can_be_had(axl):
+    put(axl.project, {".axl/agents/own.md": role("model: script:other.json")})
+    put(axl.project, {".opencode/agent/far.md": role("model: google/gemini-pro")})
+    put(axl.project, {"other.json": json.dumps({"version": 1, "agents": {"*": [{"text": "Other."}]}})})
+    children = [spawn("own", agent="own"), spawn("far", agent="far")]
+    axl.script(
+        {"root": [{"calls": children}, {"text": "ok", "after": ["own", "far"]}], "*": [{"text": "Same."}]}
+    )
+    outcome = await run(axl)
+    assert [child.result.text for child in outcome.tree.children] == ["Other.", "Same."]
+    assert "in place of `google/gemini-pro`. No key" in notices(axl, outcome.session)
+
+
 async def test_a_users_skill_can_run_its_script_in_the_sandbox(axl):
     folder = Path(axl.env["HOME"], ".claude/skills/greet")
     put(folder, {"SKILL.md": role(""), "hello.sh": "echo greetings"})

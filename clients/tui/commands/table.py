@@ -156,6 +156,12 @@ def built_in(name: str) -> bool:
     return any(name.lower() in each.names for each in COMMANDS)
 
 
+def may_be_custom(cockpit: Cockpit, name: str) -> bool:
+    """A slip of a built-in name is answered at once, even while the daemon is starting."""
+    slip = difflib.get_close_matches(name, [each.name for each in COMMANDS], n=1, cutoff=0.8)
+    return not built_in(name) and cockpit.granted("library") and (cockpit.connected or not slip)
+
+
 async def run_custom(seat: Seat, name: str, text: str, interrupt: bool) -> None:
     """The daemon expands it. A name that nobody knows goes back to the prompt."""
     known = False
