@@ -65,12 +65,14 @@ class Call:
             return shlex.join(map(str, cast(list[object], command)))
         return command if isinstance(command, str) else self.title
 
-    def as_tool(self) -> tuple[str, dict[str, str]]:
+    def as_tool(self, cwd: str) -> tuple[str, dict[str, str]]:
         """The nearest of Axl's tools, so that every client draws it as usual."""
         if self.kind == "execute":
             return "bash", {"command": self.command}
         if self.kind in ("read", "edit", "delete", "move") and self.paths:
-            return self.kind, {"path": ", ".join(self.paths)}
+            return self.kind, {
+                "path": ", ".join(dict.fromkeys(path.removeprefix(f"{cwd}/") for path in self.paths))
+            }
         details = {"input": json.dumps(self.given, ensure_ascii=False)} if self.given else {}
         return "tool" if self.kind == "other" else self.kind, {"title": self.title} | details
 

@@ -53,10 +53,11 @@ async def admit_program(role: Role, around: Surroundings, *, approved: bool) -> 
 
 async def why_not(call: Call, around: Surroundings) -> str | None:
     """None: the call may go ahead."""
-    tool, arguments = call.as_tool()
+    cwd = str(around.desk.place.cwd)
+    tool, arguments = call.as_tool(cwd)
 
     def judge() -> tuple[Verdict, dict[str, str], str]:
-        detail = call.diff(str(around.desk.place.cwd)) or " ".join(arguments.values())
+        detail = call.diff(cwd) or " ".join(arguments.values())
         shown = {key: fit(around, value, 200_000) for key, value in arguments.items()}
         return _verdict(call, around), shown, fit(around, detail, 200_000)
 

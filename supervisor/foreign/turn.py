@@ -85,7 +85,7 @@ class Turn:
         if not call.recorded and (asked or call.known):
             if state.steps >= self.max_steps:
                 raise RunEnded("max_steps", f"The run took {self.max_steps} steps, which is `max_steps`.")
-            name, arguments = call.as_tool()
+            name, arguments = call.as_tool(self.session.spec.cwd)
             shown = {key: fit(self.around, value, _ARGUMENT_CHARACTERS) for key, value in arguments.items()}
             part = ToolCall(id=call.id, name=name, arguments=json.dumps(shown, ensure_ascii=False))
             call.recorded = True

@@ -39,11 +39,11 @@ async def start(axl, command, header="", options=YES, **child):
     return root.id
 
 
-async def scripted(axl, *turns, header="", script=None, **more):
+async def scripted(axl, *turns, header="", script=None, state="~/state", **more):
     path = axl.folder / "agent.json"
     path.write_text(json.dumps({"turns": turns} | (script or {})))
     command = shlex.join([sys.executable, str(TESTS / "support/acp_agent.py"), str(path)])
-    return await start(axl, command, f"state_folders: [~/state]\n{header}", **more)
+    return await start(axl, command, f"state_folders: ['{state}']\n{header}", **more)
 
 
 def prompts(axl):
@@ -213,7 +213,7 @@ async def test_lowering_the_access_stops_it(axl, client):
         ([], {}, "empty_answer", "no answer"),
         ([{"run": "true"}] * 3, {"header": "max_steps: 2"}, "max_steps", "2 steps"),
         ([], {"script": {"needs_login": True}}, "configuration", "needs a login"),
-        ([], {"header": "state_folders: ['~']"}, "configuration", "state folder"),
+        ([], {"state": "~"}, "configuration", "state folder"),
     ],
 )
 async def test_a_bad_ending_is_never_completed(axl, client, turn, more, reason, words):
@@ -263,7 +263,7 @@ async def test_opencode_works_as_a_child_asks_first_and_remembers(axl, client, p
     axl.env |= {f"OPENCODE_DISABLE_{name}": "1" for name in off}
     # Whatever else it would fetch goes to the loopback server too.
     axl.env |= dict.fromkeys(("npm_config_registry", "HTTPS_PROXY", "HTTP_PROXY"), provider.url)
-    axl.env["NO_PROXY"] = "127.0.0.1"
+    axl.env |= {"NO_PROXY": "127.0.0.1", "PATH": f"{program.parent}:{axl.env['PATH']}"}
 
     def reply(request):
         if not request.tools or "And again?" in request.text:
@@ -273,7 +273,7 @@ async def test_opencode_works_as_a_child_asks_first_and_remembers(axl, client, p
         return {"calls": [call("bash", command="echo three | tee bugs.txt", description="Count")]}
 
     provider.script({"root": reply})
-    root = await start(axl, f"{program} acp", options=Options(approval="ask", delegate=True))
+    root = await start(axl, "opencode acp", options=Options(approval="ask", delegate=True))
     asked = []
     async with client.subscribe(root) as watch:
         async for now in watch:

@@ -13,6 +13,8 @@ from ..host import Host, delegation
 async def acp(host: Host, flags: Flags) -> None:
     """Name it in the editor's settings. The flags hold for every session, and the editor chooses the folder.
     Work goes on when the editor closes."""
+    if os.path.samestat(os.fstat(sys.stdin.fileno()), os.stat(os.devnull)):
+        return
     modes = (os.fstat(stream.fileno()).st_mode for stream in (sys.stdin, sys.stdout))
     if not all(stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) for mode in modes):
         raise InvalidRequest(
