@@ -287,6 +287,8 @@ async def test_opencode_works_as_a_child_asks_first_and_remembers(axl, client, p
     assert asked[1].detail == "echo three | tee bugs.txt" and "three" in results(child)[0].text
     assert "tee bugs.txt" in next(e.call.arguments for e in child.entries if isinstance(e, CallEntry))
     assert (axl.project / "bugs.txt").read_text() == "three\n"
-    await client.send(child.id, "And again?", options=YES)
+    # A new prompt takes its connection's environment, and only a new one has OpenCode's offline settings.
+    async with axl.connect() as fresh:
+        await fresh.send(child.id, "And again?", options=YES)
     assert (await client.wait(child.id)).answer == "Still three."
     assert any(message["role"] == "tool" for message in provider.requests[-1].body["messages"])
