@@ -32,6 +32,18 @@ class Role(Frozen):
     prompt: str = ""
     tools: tuple[str, ...] | None = None
     """The tools that this session itself uses. They do not bound its children."""
+    without: tuple[str, ...] = ()
+    """Patterns of tools that it does not use, whatever `tools` says."""
+    notes: tuple[str, ...] = ()
+    """What its agent file asks for and does not get."""
+    max_steps: int | None = None
+    """Lowers the limit on the steps of one run."""
+    command: tuple[str, ...] | None = None
+    """The program and arguments of an ACP agent that does the work in place of Axl's own loop."""
+    env_names: tuple[str, ...] = ()
+    """Variables that look like secrets and that this program is given all the same: its own keys."""
+    state_folders: tuple[str, ...] = ()
+    """Folders outside the workspace that this program may write. `~` is the user's home."""
 
 
 class ModelChoice(Frozen):
@@ -64,6 +76,18 @@ class SessionSpec(Frozen):
     isolation: Isolation = "shared"
     check: str | None = None
     budget: Budget | None = None
+
+    @property
+    def foreign(self) -> bool:
+        """Another program does its work. `model` then serves only the children that a person gives it."""
+        return bool(self.role and self.role.command)
+
+    @property
+    def model_name(self) -> str | None:
+        """What to show as its model."""
+        if self.role and self.role.command:
+            return f"acp:{self.role.name}"
+        return self.model.name if self.model else None
 
 
 class Mode(Frozen):

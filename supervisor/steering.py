@@ -89,7 +89,7 @@ class Steering:
             await self._configure(opening)
         # Not in a transaction: a worktree takes a while, and the rest of the tree goes on meanwhile.
         spec = await plan_child(
-            self._services, parent, identity, request.child, opening.prompt, opening.terms
+            self._services, parent, identity, request.child, opening.prompt, opening.terms, tree.extensions
         )
         async with self._transaction():
             opening = await self._opening(request.options, new_prompt=not tree.root.state.live)
@@ -106,6 +106,8 @@ class Steering:
             disposed = await self._tree.dispose(self._session)
         for session in disposed:
             await self._services.files.release(session)
+        if self._session is self._tree.root:
+            await self._tree.extensions.aclose()
         return disposed
 
     async def resume(self) -> list[Session]:
@@ -148,6 +150,8 @@ class Steering:
 
     async def set_model(self, name: str) -> None:
         tree, spec = self._tree, self._session.spec
+        if spec.foreign:
+            raise Conflict(f"{spec.name} is another program. Choose its model in that program's settings.")
         async with self._transaction():
             terms = terms_for(self._services, tree.root.spec.cwd, self._env)
             model = self._services.models.choose(name, terms.settings, self._env, spec.cwd)
@@ -157,6 +161,8 @@ class Steering:
 
     async def compact(self) -> None:
         session = self._session
+        if session.spec.foreign:
+            raise Conflict(f"{session.spec.name} is another program, and keeps its own context.")
         if session.state.live:
             session.compact_wanted = True
             return
@@ -193,6 +199,7 @@ class Steering:
             session.errands.add(task)
         try:
             with task.scope:
+                await tree.extensions.load(self._services.home, tree.terms, Path(tree.root.spec.cwd))
                 yield
         finally:
             session.errands.discard(task)

@@ -68,6 +68,10 @@ class Toolkit:
         self.tools: Mapping[str, Tool] = dict(zip(BUILT_IN, tools, strict=True))
 
     @property
+    def around(self) -> Surroundings:
+        return self._around
+
+    @property
     def busy(self) -> bool:
         """A background job is alive."""
         return self._shell.busy
@@ -81,6 +85,8 @@ class Toolkit:
 
         async def attempt() -> ToolResult:
             action = await self._shell.bash(BashArguments(command=command, timeout=_CHECK_SECONDS), cwd)
+            if not by_person:
+                return await self._gate.run(None, "bash", {"command": command}, action)
             await self._gate.admit("bash", {"command": command}, action, by_person=by_person)
             return await self._around.desk.perform(None, action)
 

@@ -11,6 +11,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from ...protocol.errors import DaemonStopping, Disconnected
+from ...protocol.reports import LibraryList
 from ...protocol.tasks import Signal, background
 from ...sdk import AxlError, Client, Options, Projection, Subscription
 from .drawing.look import look_for, theme_of
@@ -49,6 +50,8 @@ class Cockpit:
         self.model = launch.options.model or launch.settings.model
         """What a new root would use, as far as is known."""
         self.history: list[str] = []
+        self.library: LibraryList | None = None
+        """As it was when a command was last typed."""
         self.warnings = list(self.keys.warnings)
 
         self.root = launch.session
@@ -98,6 +101,10 @@ class Cockpit:
         while self._client is None:
             await self.changed.wait()
         return self._client
+
+    @property
+    def connected(self) -> bool:
+        return self._client is not None
 
     def granted(self, capability: str) -> bool:
         return self._client is None or capability in self._client.capabilities

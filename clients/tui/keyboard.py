@@ -14,7 +14,7 @@ from .overview import Overview
 from .seat import Seat
 from .suspension import suspend
 
-_COMMAND = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)
+_COMMAND = re.compile(r"/([\w:-]+(?:\.[\w:-]+)*)(?:\s+(.*))?", re.DOTALL)
 _EVERYWHERE = frozenset({"next", "previous", "root", "close", "zoom", "attention", "redraw", "suspend"})
 
 
@@ -139,7 +139,10 @@ class Keyboard:
             if now and messages.queued(seat):
                 seat.start(messages.hurry)
             return
-        if called := _COMMAND.fullmatch(text):
+        called = _COMMAND.fullmatch(text)
+        if called and table.may_be_custom(seat.cockpit, called[1]):
+            seat.start(table.run_custom, called[1], text, now)
+        elif called:
             command = table.find(seat, called[1])
             if command is None:
                 return
