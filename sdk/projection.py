@@ -32,6 +32,7 @@ Entry = (
     | ev.CommandRan
     | ev.ApprovalResolved
     | ev.RunPaused
+    | ev.RunContinued
     | ev.RunFinished
     | ev.ChangesUndone
     | ev.Compacted
@@ -115,6 +116,7 @@ class SessionView:
                 | ev.CommandRan()
                 | ev.ApprovalResolved()
                 | ev.RunPaused()
+                | ev.RunContinued()
                 | ev.ChangesUndone()
                 | ev.Compacted()
                 | ev.Notice()

@@ -14,7 +14,7 @@ from ..agents.models.port import ContextOverflow, ModelFailed, ModelMisconfigure
 from ..agents.speaker import Speaker
 from ..protocol import events as ev
 from ..protocol.content import Message, ToolCall, ToolResult
-from ..protocol.errors import AxlError, BadConfiguration, StorageFailed
+from ..protocol.errors import AxlError, BadConfiguration, NotAllowed, StorageFailed
 from ..protocol.state import SessionState
 from ..protocol.tasks import background
 from . import lineage
@@ -140,7 +140,12 @@ class Runner:
         state, check = self.state, self.state.spec.check
         if check and state.answered:
             self._session.draft.activity("checking")
-            result = await self._kit.command(check, by_person=False)
+            try:
+                result = await self._kit.command(check, by_person=False)
+            except NotAllowed as refusal:
+                # The agent can do nothing about this, so it does not go back to work.
+                ending = Ending("failed", "check_failed", f"Its check was not run. {refusal}", check="failed")
+                return replace(ending, diffstat=await self._files.diffstat(self._session))
             await self.record(ev.CommandRan(by="check", command=check, result=result))
             if result.error and state.checks <= CHECK_RETURNS:
                 return None

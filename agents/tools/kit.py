@@ -13,6 +13,7 @@ import anyio.to_thread
 from anyio.abc import TaskGroup
 
 from ...protocol.content import ToolCall, ToolResult
+from ...protocol.errors import NotAllowed
 from ...protocol.home import Home
 from ...protocol.reports import Check
 from ...protocol.settings import Settings
@@ -81,16 +82,24 @@ class Toolkit:
         return await self._gate.call(call, offered)
 
     async def command(self, command: str, *, by_person: bool, cwd: Path | None = None) -> ToolResult:
-        """A command that no model called. A person's needs no approval."""
+        """A command that no model called. A person's needs no approval; another raises `NotAllowed`."""
+        refusals: list[NotAllowed] = []
 
         async def attempt() -> ToolResult:
             action = await self._shell.bash(BashArguments(command=command, timeout=_CHECK_SECONDS), cwd)
-            if not by_person:
+            if by_person:
+                await self._gate.admit("bash", {"command": command}, action, by_person=True)
+                return await self._around.desk.perform(None, action)
+            try:
                 return await self._gate.run(None, "bash", {"command": command}, action)
-            await self._gate.admit("bash", {"command": command}, action, by_person=by_person)
-            return await self._around.desk.perform(None, action)
+            except NotAllowed as refusal:
+                refusals.append(refusal)
+                raise
 
-        return await self._gate.result_of("bash", attempt)
+        result = await self._gate.result_of("bash", attempt)
+        if refusals:
+            raise NotAllowed(result.text)
+        return result
 
     async def stop(self) -> None:
         """End the jobs, and all that the session's commands left running."""

@@ -25,6 +25,7 @@ class Launcher:
         self._around = around
         self._network: Network | None = None
         self._lock = threading.Lock()
+        self._covered: set[Path] = set()
 
     def prepare(self, command: str, cwd: Path, sandbox: Sandbox | None) -> Launch:
         around = self._around
@@ -57,6 +58,15 @@ class Launcher:
             raise
         return Launch([*entry, *profile, "--", *argv], cwd, env, contained=True, release=release)
 
+    def forget_closed(self, mount: Path) -> bool:
+        """True if that was a socket which a profile covered, or its folder, and it is gone."""
+        with self._lock:
+            gone = {
+                path for path in self._covered if path.is_relative_to(mount) and not os.path.lexists(path)
+            }
+            self._covered -= gone
+        return bool(gone)
+
     def close_network(self) -> None:
         with self._lock:
             if self._network:
@@ -75,13 +85,16 @@ class Launcher:
         (own / "blank").touch()
         folders = [Path(folder) for folder in search_path.split(os.pathsep) if folder.startswith("/tmp/")]
         programs = [each.parent if os.path.exists(each.parent / "pyvenv.cfg") else each for each in folders]
+        sockets = listening_sockets()
+        with self._lock:
+            self._covered.update(sockets)
         arguments = bubblewrap_arguments(
             rules,
             cwd=cwd,
             temp=self._around.temp,
             blank=own / "blank",
             programs=[each for each in programs if real(each) == each],
-            sockets=listening_sockets(),
+            sockets=sockets,
         )
         for path in held:
             if path.name == ".axl" and not os.listdir(path):

@@ -1,6 +1,8 @@
 """The `bash` and `job` tools."""
 
+import re
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -31,6 +33,7 @@ _COMMAND_BYTES = 120_000
 _JOB_START_SECONDS = 0.5
 # The second is git's, which goes on to report success when it cannot record a branch's upstream.
 _SURE_SIGNS = (": Read-only file system", "config: Device or resource busy")
+_NO_MOUNT_POINT = re.compile(r"(?:Started job .*\n)?bwrap: Can't [a-z ]+? (/.+): [A-Z][\w -]+$", re.MULTILINE)
 
 
 class BashArguments(Frozen):
@@ -86,7 +89,10 @@ class Shell:
         run = self._background if arguments.background else self._foreground
         return CommandAction(
             "command",
-            partial(run, arguments, cwd or self._around.desk.place.cwd, sandbox),
+            partial(
+                self._past_closed_sockets,
+                partial(run, arguments, cwd or self._around.desk.place.cwd, sandbox),
+            ),
             detail=arguments.command,
             escalate=escalate or None,
             no_sandbox=problem,
@@ -113,6 +119,14 @@ class Shell:
                 if self._launcher.marks.used:
                     await anyio.to_thread.run_sync(self._launcher.marks.end_all)
                 self._launcher.close_network()
+
+    async def _past_closed_sockets(self, run: Callable[[], Awaitable[ToolResult]]) -> ToolResult:
+        """A socket can close between being listed and being covered. bubblewrap then starts nothing."""
+        while True:
+            result = await run()
+            found = _NO_MOUNT_POINT.match(result.text) if result.error else None
+            if not (found and self._launcher.forget_closed(Path(found[1]))):
+                return result
 
     async def _foreground(self, arguments: BashArguments, cwd: Path, sandbox: Sandbox | None) -> ToolResult:
         span = self._around.ledger.command_started(self._around.desk.place)

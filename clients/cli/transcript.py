@@ -52,6 +52,8 @@ def entry_lines(entry: Entry, *, full: bool) -> Iterator[Line]:
             yield [(f"· request {entry.approval} {entry.outcome.replace('_', ' ')}{said}", "2")]
         case ev.RunPaused():
             yield [(f"‖ {display.describe_pause(entry)}", "33")]
+        case ev.RunContinued():
+            yield [("· resumed", "2")]
         case ev.ChangesUndone():
             yield [(f"· {'redid' if entry.redo else 'undid'} {display.count(len(entry.paths), 'file')}", "2")]
         case ev.Compacted():

@@ -226,3 +226,10 @@ def test_a_child_commits_in_an_oddly_named_project_of_a_user_who_signs(axl):
     )
     axl.cli(*RUN, "--cwd", project, env={"GIT_CONFIG_GLOBAL": "signing"})
     assert (project / "committed").exists()
+
+
+def test_a_check_that_may_not_run_fails_the_child_at_once_and_says_why(axl, project):
+    axl.script({"root": delegating("a", check="true"), "a": [DONE]})
+    child = children(axl.json("run", "Go.", "--subagent-panes", "headless"))["a"]
+    assert (child["status"], child["result"]["reason"]) == ("failed", "check_failed")
+    assert "--yes" in child["result"]["error"] and len(events(axl, child["id"], "model_replied")) == 1

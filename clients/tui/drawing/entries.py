@@ -35,7 +35,7 @@ def source_of(entry: Entry) -> str:
             return entry.summary
         case ev.RunFinished():
             return entry.result.error or ""
-        case ev.ChildMerged() | ev.ChangesUndone() | ev.RunPaused():
+        case ev.ChildMerged() | ev.ChangesUndone() | ev.RunPaused() | ev.RunContinued():
             return ""
 
 
@@ -79,6 +79,8 @@ class Sheet:
                 return hang("  ", self._note("↳", words, look.dim))
             case ev.RunPaused():
                 return self._note("‖", describe_pause(entry), look.warn)
+            case ev.RunContinued():
+                return self._note("·", "resumed", look.dim)
             case ev.RunFinished():
                 return self._ending(entry.result)
             case ev.ChangesUndone():

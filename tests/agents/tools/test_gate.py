@@ -7,7 +7,7 @@ from axl.agents.tools.port import Action
 from axl.agents.tools.typed import TypedTool, schema_of
 from axl.protocol.base import Frozen
 from axl.protocol.content import ToolCall, ToolResult
-from axl.protocol.errors import StorageFailed
+from axl.protocol.errors import NotAllowed, StorageFailed
 from axl.protocol.settings import Settings
 from axl.protocol.spec import ChildRequest
 
@@ -92,7 +92,8 @@ async def test_with_nobody_to_ask_changes_are_refused_at_once(agents, project):
     assert "--yes" in await agent.refused("write", path="f", content="x")
     assert "--yes" in await agent.refused("bash", command="touch f")
     assert "Nobody" in await agent.refused("ask_user", question="Which?")
-    assert (await agent.kit.command("touch f", by_person=False)).error
+    with pytest.raises(NotAllowed, match="--yes"):
+        await agent.kit.command("touch f", by_person=False)
     assert not agent.desk.asked
     assert not (project / "f").exists()
     assert not (await agent.kit.command("touch f", by_person=True)).error

@@ -193,3 +193,22 @@ async def test_a_compiler_pytest_and_a_package_cache_work(agent, project, user):
 async def test_a_refused_write_of_gits_configuration_is_told_even_when_git_succeeds(agent, repository):
     said = await agent.call("bash", command="git branch --track other; true")
     assert "escalate" in said.text
+
+
+async def test_a_socket_that_closes_as_the_sandbox_starts_costs_the_command_nothing(
+    agents, project, user, monkeypatch
+):
+    from axl.agents.tools import launcher
+
+    def profile_then_close(*arguments, **more):
+        profile = build(*arguments, **more)
+        (user / "brief.sock").unlink(missing_ok=True)
+        return profile
+
+    build = launcher.bubblewrap_arguments
+    monkeypatch.setattr(launcher, "bubblewrap_arguments", profile_then_close)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(user / "brief.sock"))
+        listener.listen()
+        result = await agents().kit.command("echo once >> count", by_person=True)
+    assert not result.error and (project / "count").read_text() == "once\n"
