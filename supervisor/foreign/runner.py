@@ -49,7 +49,7 @@ class ForeignRunner(Runner):
             text = briefing(self._role, await session.load_history(), remembers=link.remembers)
             async with AsyncExitStack() as stack:
                 if around.desk.authority.access != "read":
-                    await stack.enter_async_context(self._files.watch(session, ()))
+                    await stack.enter_async_context(self._files.watch(self._tree, session, ()))
                 try:
                     await Turn(link, session, around, self.max_steps).take(text)
                 except (ConnectionError, acp.RequestError, ValidationError):
