@@ -5,8 +5,10 @@ import random
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from unittest.mock import patch
 
 import anyio
+import anyio.lowlevel
 import trio
 import trio.testing
 
@@ -51,13 +53,22 @@ def play(world, scene=None):
     scheduler._r.seed(world.seed)
     try:
         clock = trio.testing.MockClock(autojump_threshold=0)
-        anyio.run(world.play, scene or World.act_at_random, backend="trio", backend_options={"clock": clock})
+        with patch("anyio.to_thread.run_sync", _in_place):
+            anyio.run(
+                world.play, scene or World.act_at_random, backend="trio", backend_options={"clock": clock}
+            )
     except BaseException as error:
         error.add_note(f"Repeat it with `scripts/schedules --seed {world.seed}{' --damage' * world.damage}`.")
         raise
     finally:
         scheduler._ALLOW_DETERMINISTIC_SCHEDULING = before
     return world
+
+
+async def _in_place(work, *arguments, **_):
+    """The virtual clock would leap ahead while a real thread worked."""
+    await anyio.lowlevel.checkpoint()
+    return work(*arguments)
 
 
 class World:
