@@ -56,7 +56,10 @@ class Instructions:
         return found + list(self._rules(inside))
 
     def _inside(self, folder: Path) -> Path:
-        return places.boundary(folder, self._folders[-1], self._env)
+        top = self._folders[-1]
+        # A link to another repository must not make that one the boundary.
+        linked_out = not Path(os.path.realpath(folder)).is_relative_to(top.resolve())
+        return places.boundary(top if linked_out else folder, top, self._env)
 
     def _folder(self, folder: Path, scope: str = "") -> Iterator[str]:
         for path in filter(os.path.isfile, (folder / name for name in _NAMES)):

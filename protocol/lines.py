@@ -1,7 +1,7 @@
 """Framing, for every byte stream that carries the wire: one bounded frame a line."""
 
 import anyio
-from anyio.abc import ByteStream
+from anyio.abc import ByteStream, SocketAttribute, SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from .errors import Disconnected, InvalidRequest
@@ -38,3 +38,11 @@ class Lines:
 
     async def aclose(self) -> None:
         await anyio.aclose_forcefully(self._stream)
+
+
+async def unix_lines(stream: SocketStream, limit: int) -> Lines:
+    """Takes over a Unix stream. Raises `OSError`."""
+    # On asyncio, anyio's Unix stream logs an `InvalidStateError` if data arrives as it closes.
+    # Its general stream does not, so the socket moves to one of those.
+    async with stream:
+        return Lines(await SocketStream.from_socket(stream.extra(SocketAttribute.raw_socket).dup()), limit)

@@ -4,11 +4,13 @@ The daemon decides which of a project's settings to trust. Clients use only the 
 """
 
 import difflib
+import re
+import stat
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -27,6 +29,8 @@ PaneMode = Literal["off", "tmux", "headless", "auto"]
 
 Risk = Literal["read", "write", "destructive", "billing"]
 _TABLES = ("keys", "hooks", "mcp_servers", "catalogs")
+_FILE_BYTES = 1024 * 1024
+_EVENTS = ("before_tool", "after_tool", "child_end", "tree_end")
 
 
 class Hook(Frozen):
@@ -100,7 +104,8 @@ class Settings(Frozen):
     hooks: tuple[Hook, ...] = ()
     mcp_servers: dict[str, object] = Field(default_factory=dict[str, object], repr=False)
     """Checked one by one where they are used, so that a broken entry costs only itself."""
-    catalogs: dict[str, CatalogSetting] = Field(default_factory=dict[str, CatalogSetting])
+    catalogs: object = Field(default_factory=dict[str, object], repr=False)
+    """A `CatalogSetting` for each name, checked in the same way."""
 
     subagent_panes: PaneMode = "off"
     layout: Literal["tiled", "main"] = "tiled"
@@ -114,6 +119,38 @@ class Layer:
     source: str
     values: Mapping[str, object]
     warnings: tuple[str, ...] = ()
+    broken_guards: tuple[str, ...] = ()
+    """The faults of hooks that may be meant to refuse calls. Nothing may run without them."""
+    text: str = field(default="", repr=False)
+
+    def at(self, *location: str | int) -> str:
+        """`FILE:LINE` of that key, or of the nearest one above it. `tomllib` keeps no positions."""
+        start, key = 0, ""
+        for part in location:
+            if isinstance(part, int):
+                found = list(re.finditer(rf"^[ \t]*\[\[[ \t]*{key}", self.text, re.MULTILINE))[part:]
+            else:
+                key = re.escape(part)
+                named = re.compile(rf"""^(?:[^#\n]*[\[{{.,])?[ \t"']*{key}["' \t]*[=.\]]""", re.MULTILINE)
+                found = list(named.finditer(self.text, start))
+            if not found:
+                break
+            start = found[0].start()
+        line = self.text.count("\n", 0, start) + 1
+        return f"{self.source}:{line}"
+
+    def fault(self, location: tuple[str | int, ...], error: ValidationError) -> str:
+        """Names the place and not the value, which can be a secret."""
+        # A mistyped key is also a missing one, and only the first has a line.
+        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        key = ".".join(map(str, first["loc"]))
+        causes = {
+            "extra_forbidden": f"unknown key `{key}`",
+            "missing": f"`{key}` is missing",
+            "model_type": f"`{key}` must be a table" if key else "it must be a table",
+        }
+        where = self.at(*location, *first["loc"][: -1 if first["type"] == "missing" else None])
+        return f"{where}: {causes.get(first['type']) or f'`{key}`: ' + first['msg']}"
 
 
 @dataclass(frozen=True)
@@ -163,16 +200,56 @@ def decode_text(data: bytes) -> str:
 
 def _read_file(path: Path) -> Layer:
     try:
-        values = tomllib.loads(decode_text(path.read_bytes()))
+        # A clone can link this name to a device, which could be read for ever.
+        found = path.stat()
+        if stat.S_ISREG(found.st_mode) and found.st_size <= _FILE_BYTES:
+            text = decode_text(path.read_bytes())
+        elif path.resolve() == Path("/dev/null"):
+            text = ""
+        else:
+            raise BadConfiguration(f"Cannot read {path}: it is not a file of at most 1 MiB.")
+        values = tomllib.loads(text)
     except (FileNotFoundError, NotADirectoryError):
         return Layer(str(path), {})
     except OSError as error:
         raise BadConfiguration(f"Cannot read {path}: {error.strerror}.") from error
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise BadConfiguration(f"{path} is not valid TOML: {error}. Correct that line.") from error
     known = {key: value for key, value in values.items() if key in Settings.model_fields}
     warnings = tuple(_unknown(key, path) for key in values if key not in known)
-    return _checked(Layer(str(path), known, warnings), {})
+    return _checked(_with_sound_hooks(Layer(str(path), known, warnings, text=text)), {})
+
+
+def _with_sound_hooks(layer: Layer) -> Layer:
+    if "hooks" not in layer.values:
+        return layer
+    written, sound, skipped, guards = layer.values["hooks"], list[object](), list[str](), list[str]()
+    if not isinstance(written, list):
+        guards.append(f"{layer.at('hooks')}: begin each hook with [[hooks]], in two brackets")
+        written = []
+    for index, hook in enumerate(cast(list[object], written)):
+        try:
+            Hook.model_validate(hook)
+            sound.append(hook)
+        except ValidationError as error:
+            (guards if _may_guard(hook) else skipped).append(layer.fault(("hooks", index), error))
+    stops = tuple(
+        f"{fault}. That hook may be a guard, so no agent or tool runs until it is mended." for fault in guards
+    )
+    return replace(
+        layer,
+        values={**layer.values, "hooks": sound},
+        warnings=(*layer.warnings, *(f"Skipped a hook. {fault}." for fault in skipped)),
+        broken_guards=stops,
+    )
+
+
+def _may_guard(hook: object) -> bool:
+    event = cast(dict[str, object], hook).get("on") if isinstance(hook, dict) else None
+    return difflib.get_close_matches(str(event)[:40].lower(), _EVENTS, n=1, cutoff=0.85) in (
+        [],
+        ["before_tool"],
+    )
 
 
 def _unknown(key: str, path: Path) -> str:

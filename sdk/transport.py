@@ -4,11 +4,10 @@ from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 import anyio
-from anyio.abc import SocketAttribute, SocketStream
 
 from ..protocol.errors import Disconnected
 from ..protocol.home import Home
-from ..protocol.lines import Lines
+from ..protocol.lines import unix_lines
 from ..protocol.wire import FRAME_BYTES
 
 
@@ -28,10 +27,7 @@ def unix_socket(home: Home) -> TransportFactory:
     async def open_link() -> Transport:
         home.prepare()
         try:
-            async with await anyio.connect_unix(home.socket) as dialled:
-                # On asyncio, anyio's Unix stream logs an `InvalidStateError` if data arrives as it closes.
-                copy = dialled.extra(SocketAttribute.raw_socket).dup()
-            return Lines(await SocketStream.from_socket(copy), FRAME_BYTES)
+            return await unix_lines(await anyio.connect_unix(home.socket), FRAME_BYTES)
         except OSError as error:
             raise Disconnected(
                 f"No daemon is running for {home.path}. `axl daemon start` starts one."

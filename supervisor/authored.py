@@ -12,6 +12,7 @@ from ..agents.library import Library, load_library
 from ..protocol import reports
 from ..protocol.home import Home
 from ..protocol.requests import Send
+from ..protocol.slash import called
 from .tree import Tree
 
 
@@ -42,7 +43,7 @@ def list_library(cwd: Path, home: Home, env: Mapping[str, str], trusted: bool) -
 
 async def with_command(request: Send, cwd: Path, home: Home, env: Mapping[str, str], tree: Tree) -> Send:
     """The message, or the prompt of the custom command that it calls."""
-    if not (call := commands.called(request.text)):
+    if not (call := called(request.text)):
         return request
 
     def expand() -> commands.Expanded:

@@ -27,7 +27,7 @@ from ..protocol.errors import (
 )
 from ..protocol.home import Home
 from ..protocol.host import HOST_VERSION, HostRequest, HostStatus, Work
-from ..protocol.lines import Lines
+from ..protocol.lines import Lines, unix_lines
 from ..protocol.settings import Settings, read_layers
 from .attachment import Attachment
 from .calls import Calls, failure, stopping
@@ -96,7 +96,11 @@ class Daemon:
                 await self.stop()
 
     async def _connection(self, stream: SocketStream) -> None:
-        link = Lines(stream, wire.REQUEST_BYTES)
+        try:
+            link = await unix_lines(stream, wire.REQUEST_BYTES)
+        except (OSError, ValueError):
+            # The client has gone already, or this process has no file descriptor left.
+            return
         try:
             with anyio.fail_after(_GREETING_SECONDS):
                 opening = _opening(await link.receive())

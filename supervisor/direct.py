@@ -130,7 +130,8 @@ async def checks(services: Services, terms: Terms, cwd: str | Path) -> list[Chec
     """Each MCP server is started and asked for its tools. No catalog's API is called."""
     async with _extensions(services, terms, str(cwd), None) as extensions:
         declared = extensions.declared
-        found = [Check(name="tools", status="failed", detail=warning) for warning in declared.warnings]
+        found = [Check(name="hooks", status="failed", detail=fault) for fault in terms.broken_guards]
+        found += [Check(name="tools", status="failed", detail=warning) for warning in declared.warnings]
         for name, server in extensions.servers.items():
             detail = server.problem or f"{len(server.tools)} tools over {server.entry.transport}"
             found.append(

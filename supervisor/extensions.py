@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -109,7 +110,9 @@ class Extensions:
 
 def declared_in(terms: Terms) -> Declared:
     """Call it in a thread. It imports nothing for a project that declares nothing."""
-    declared = Declared()
+    declared = Declared(
+        credentials={key: terms.env[key] for key in terms.sources.credentials if key in terms.env}
+    )
     if terms.sources.catalogs:
         _read_catalogs(terms, declared)
     if any(not isinstance(each, Layer) or "mcp_servers" in each.values for each in terms.sources.servers):
@@ -124,7 +127,7 @@ def _read_catalogs(terms: Terms, declared: Declared) -> None:
     for source in terms.sources.catalogs:
         try:
             if source.problem:
-                raise BadConfiguration(f"{source.path}: {source.problem}")
+                raise BadConfiguration(source.problem)
             catalog = read_catalog(source.path, source.data, source.name, source.setting)
         except BadConfiguration as error:
             declared.warnings.append(f"Skipped a catalog. {error}.")
@@ -145,9 +148,12 @@ def _read_entries(terms: Terms, declared: Declared) -> None:
     for source in terms.sources.servers:
         if isinstance(source, Layer):
             table = Settings.model_validate(source.values).mcp_servers
-            found |= from_table(table, source.source, terms.sources.project, terms.env, declared.warnings)
+            place = partial(source.at, "mcp_servers")
+            found |= from_table(
+                table, source.source, terms.sources.project, terms.env, declared.warnings, place
+            )
         elif source.problem:
-            declared.warnings.append(f"Skipped a file of MCP servers. {source.path}: {source.problem}.")
+            declared.warnings.append(f"Skipped a file of MCP servers. {source.problem}.")
         else:
             found |= from_file(source.path, source.data, terms.env, declared.warnings)
     declared.entries = {name: entry for name, entry in found.items() if entry}

@@ -125,7 +125,9 @@ class SkillSources:
 def _located(url: str, cwd: str) -> str:
     """A folder is stored by its full path, so that an update finds it from anywhere."""
     path = os.path.join(cwd, url)
-    return os.path.realpath(path) if os.path.exists(path) else url
+    # A clone can hold a folder named `https:`, which must not stand in for the address.
+    address = ":" in url.partition("/")[0]
+    return os.path.realpath(path) if not address and os.path.exists(path) else url
 
 
 def _checked(url: str, cwd: str) -> str:

@@ -6,8 +6,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import cast
 
-from ..protocol.settings import CatalogSetting, Layer, Settings
+from pydantic import ValidationError
+
+from ..protocol.settings import CatalogSetting, Layer
 
 _CATALOG_ENDINGS = (".yaml", ".yml", ".json")
 _LARGEST_BYTES = 32 * 1024 * 1024
@@ -18,7 +21,7 @@ class Source:
     path: Path
     data: bytes = field(default=b"", repr=False)
     problem: str | None = None
-    """Why it could not be read."""
+    """Why it cannot be used, beginning with the place."""
     name: str | None = None
     setting: CatalogSetting | None = None
     """With `name`: the table in the settings that declares this catalog."""
@@ -35,6 +38,8 @@ class Sources:
     project: Path = Path()
     servers: tuple[Layer | Source, ...] = field(default=(), repr=False)
     catalogs: tuple[Source, ...] = ()
+    credentials: tuple[str, ...] = ()
+    """The variables that the settings give to catalogs, even to those that are not loaded."""
 
 
 def server_files(cwd: Path, project: Path) -> list[Source]:
@@ -46,6 +51,8 @@ def server_files(cwd: Path, project: Path) -> list[Source]:
 def catalog_files(folder: Path, base: Path, layer: Layer, env: Mapping[str, str]) -> list[Source]:
     """Those in `folder`, and those that `layer` names, relative to `base`."""
     named = list(_named(base, layer, env))
+    if any(source.path == Path(layer.source) for source in named):
+        return named
     found: list[Source] = []
     with suppress(OSError):
         for path in sorted(folder.iterdir()):
@@ -55,18 +62,44 @@ def catalog_files(folder: Path, base: Path, layer: Layer, env: Mapping[str, str]
     return found + named
 
 
+def catalog_credentials(layer: Layer) -> Iterator[str]:
+    for written in _table(layer.values.get("catalogs")).values():
+        if isinstance(name := _table(_table(written).get("auth")).get("env"), str):
+            yield name
+
+
 def _named(base: Path, layer: Layer, env: Mapping[str, str]) -> Iterator[Source]:
-    if "catalogs" in layer.values:
-        for name, setting in Settings.model_validate(layer.values).catalogs.items():
-            file = env.get("HOME", "~") + setting.file[1:] if setting.file.startswith("~/") else setting.file
-            yield _read(Path(os.path.normpath(base / file)), name, setting)
+    """A broken table holds its file back, which would otherwise load without the table's limits."""
+    unknown = f"Until it names its file, none in the `catalogs` folder beside {Path(layer.source).name} loads"
+    if not isinstance(layer.values.get("catalogs", {}), dict):
+        problem = f"{layer.at('catalogs')}: begin each catalog with [catalogs.NAME]. {unknown}"
+        yield Source(Path(layer.source), problem=problem)
+    for name, written in _table(layer.values.get("catalogs")).items():
+        path = None
+        if isinstance(file := _table(written).get("file"), str):
+            file = file.strip()
+            path = Path(
+                os.path.normpath(base / (env.get("HOME", "~") + file[1:] if file[:2] == "~/" else file))
+            )
+        try:
+            setting = CatalogSetting.model_validate(written)
+        except ValidationError as error:
+            problem = layer.fault(("catalogs", name), error) + ("" if path else f". {unknown}")
+            yield Source(path or Path(layer.source), problem=problem)
+        else:
+            yield _read(path or base, name, setting)
+
+
+def _table(value: object) -> dict[str, object]:
+    return cast(dict[str, object], value) if isinstance(value, dict) else {}
 
 
 def _read(path: Path, name: str | None = None, setting: CatalogSetting | None = None) -> Source:
     try:
         # Reading a pipe or a device might never end.
-        if path.stat().st_size > _LARGEST_BYTES or not path.is_file():
-            return Source(path, b"", f"it is not a file of at most {_LARGEST_BYTES >> 20} MiB", name, setting)
-        return Source(path, path.read_bytes(), None, name, setting)
+        if path.stat().st_size <= _LARGEST_BYTES and path.is_file():
+            return Source(path, path.read_bytes(), None, name, setting)
+        problem = f"it is not a file of at most {_LARGEST_BYTES >> 20} MiB"
     except (OSError, ValueError) as error:
-        return Source(path, b"", getattr(error, "strerror", None) or str(error), name, setting)
+        problem = getattr(error, "strerror", None) or str(error)
+    return Source(path, b"", f"{path}: {problem}", name, setting)

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from ..agents import library
 from ..policies.trust import fingerprint, needs_trust
-from ..protocol.errors import StorageFailed
+from ..protocol.errors import BadConfiguration, StorageFailed
 from ..protocol.home import Home
 from ..protocol.reports import Trusted
 from ..protocol.requests import Options
 from ..protocol.settings import Layer, Layers, Settings, project_root, read_layers
 from ..protocol.spec import Access, Authority, Budget, Limits, Mode, ModelChoice
 from .durable import replace_file
-from .sources import Source, Sources, catalog_files, server_files
+from .sources import Source, Sources, catalog_credentials, catalog_files, server_files
 
 _TRUST_FORMAT = 1
 
@@ -28,6 +28,7 @@ class Terms:
     trusted: bool = False
     """The user trusts the project's settings and agent files, as they are now."""
     sources: Sources = field(default_factory=Sources)
+    broken_guards: tuple[str, ...] = ()
 
     def for_root(self, model: ModelChoice | None) -> Settings:
         """`api_key` and `base_url` belong to the root's provider, and must not follow a child to another."""
@@ -35,6 +36,9 @@ class Terms:
         return self.settings.model_copy(update={"model": named})
 
     def authority(self, access: Access, cwd: str) -> Authority:
+        """Every prompt and direct call begins here. None is granted while a guard is broken."""
+        if self.broken_guards:
+            raise BadConfiguration(self.broken_guards[0])
         settings, user = self.settings, self.env.get("HOME", "~")
         paths = (
             Path(cwd, user + path[1:] if path.startswith("~") else path) for path in settings.writable_paths
@@ -77,34 +81,39 @@ class Terms:
 def read_terms(home: Home, cwd: Path, env: Mapping[str, str]) -> Terms:
     layers = read_layers(home, cwd, env)
     report, warnings = _trust(home, cwd, layers), layers.warnings
+    project = Path(report.project)
+    servers, catalogs, agents = _files(cwd, project, layers, env)
     if report.keys and not report.trusted:
+        if "catalogs" in report.keys:
+            # Their files may still be trusted, but not without the limits that the settings put on them.
+            catalogs = [file for file in catalogs if file.name is None]
         safe = {key: value for key, value in layers.project.values.items() if key not in report.keys}
         ignored = ", ".join(report.keys)
         warnings += (f"Ignored {ignored} in {layers.project.source}. Read that file, then run `axl trust`.",)
         layers = replace(layers, project=replace(layers.project, values=safe))
-    project = Path(report.project)
-    servers, catalogs, agents = _files(cwd, project, layers, env)
     marks = _trusted(home).get(report.project, "").split()
     own = catalog_files(home.path / "catalogs", home.path, layers.home, env)
     # Each file is trusted on its own, so an agent that edits `.mcp.json` does not turn the hooks off.
     warnings += tuple(
         f"Ignored {file.path}. Read that file, then run `axl trust`."
         for file in (*servers, *catalogs)
-        if file.mark not in marks and file not in own
+        if file.mark not in marks and file not in own and not file.problem
     )
     sources = Sources(
         project,
-        (layers.home, *(file for file in servers if file.mark in marks), layers.project),
-        (*own, *(file for file in catalogs if file.mark in marks)),
+        (layers.home, *(file for file in servers if file.mark in marks or file.problem), layers.project),
+        (*own, *(file for file in catalogs if file.mark in marks or file.problem)),
+        (*catalog_credentials(layers.home), *catalog_credentials(layers.project)),
     )
     trusted = report.trusted and all(file.mark in marks for file in agents)
-    return Terms(env, layers.merged(), warnings, trusted, sources)
+    guards = layers.home.broken_guards + layers.project.broken_guards
+    return Terms(env, layers.merged(), warnings, trusted, sources, guards)
 
 
 def set_trust(home: Home, cwd: Path, env: Mapping[str, str], trusted: bool | None) -> Trusted:
     """Trust covers the project's settings as they are now: a change to them needs it again."""
     layers, project = read_layers(home, cwd, env), str(project_root(cwd, home))
-    files = [file for kind in _files(cwd, Path(project), layers, env) for file in kind]
+    files = [file for kind in _files(cwd, Path(project), layers, env) for file in kind if not file.problem]
     if trusted is not None:
         projects = {key: mark for key, mark in _trusted(home).items() if key != project}
         if trusted:

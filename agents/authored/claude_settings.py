@@ -1,8 +1,8 @@
-"""The limits in a project's Claude Code settings. Axl does not enforce them, so it says so."""
+"""The limits in Claude Code's settings. Axl does not enforce them, so it says so."""
 
 import json
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+import os
+from collections.abc import Iterable, Iterator, Mapping
 
 from .header import Entry, as_mapping
 from .places import Broken, Shelf, read_text
@@ -11,26 +11,33 @@ _SHOWN = 5
 
 
 def unapplied_rules(shelves: Iterable[Shelf]) -> Iterator[str]:
-    for shelf in (each for each in shelves if each.dialect == "claude" and each.inside):
+    for shelf in (each for each in shelves if each.dialect == "claude"):
         paths = (shelf.folder / name for name in ("settings.json", "settings.local.json"))
-        for path in filter(Path.is_file, paths):
+        for path in filter(os.path.isfile, paths):
             try:
-                rules = _rules(read_text(path, shelf.inside))
+                settings = _settings(read_text(path, shelf.inside))
+                rules = _rules(settings)
             except Broken as error:
                 yield error.warning(path)
                 continue
+            ours = ".axl/config.toml" if shelf.inside else "your own config.toml"
             if rules:
                 more = f" and {len(rules) - _SHOWN} more" if rules[_SHOWN:] else ""
                 yield (
                     f"Axl does not enforce the permission rules in {path}: {', '.join(rules[:_SHOWN])[:400]}"
-                    f"{more}. Use `deny_commands`, `tools` or `access` in .axl/config.toml."
+                    f"{more}. Use `deny_commands`, `tools` or `access` in {ours}."
                 )
+            if (as_mapping(settings.get("hooks")) or {}).get("PreToolUse"):
+                yield f"Axl does not run the PreToolUse hooks in {path}. Use a `before_tool` hook in {ours}."
 
 
-def _rules(text: str) -> list[str]:
+def _settings(text: str) -> Mapping[str, object]:
     try:
-        settings = as_mapping(json.loads(text if text.strip() else "{}")) or {}
+        return as_mapping(json.loads(text if text.strip() else "{}")) or {}
     except (ValueError, RecursionError) as error:
         raise Broken("it is not valid JSON", getattr(error, "lineno", None)) from error
+
+
+def _rules(settings: Mapping[str, object]) -> list[str]:
     permissions = as_mapping(settings.get("permissions")) or {}
     return [rule for key in ("deny", "ask") for rule in Entry(key, permissions.get(key) or [], 0).listed()]

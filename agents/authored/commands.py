@@ -1,7 +1,5 @@
 """Custom slash commands: a prompt with places for arguments. A skill is one too."""
 
-import difflib
-import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -9,12 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from ...protocol.errors import InvalidRequest
+from ...protocol.slash import full_name
 from .header import Document, checked_name, parse
 from .mentions import mentioned
 from .places import Broken, Dialect, Shelf, each_read, files_in, read_text
 from .skills import Skill
 
-_CALL = re.compile(r"/([\w.:-]+)(?:\s+(.*))?", re.DOTALL)
 _WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
 _PLACE = re.compile(r"\$(?:ARGUMENTS\[(\d{1,2})\]|(\d{1,2})(?!\w|[.,]\d)|([A-Za-z_]\w*|@))")
 _SHELL = re.compile(r"(?<!\S)!`([^`\n]+)`")
@@ -60,29 +58,8 @@ def load_commands(
     return found
 
 
-def called(text: str) -> tuple[str, str] | None:
-    """The name and the arguments, if the text has the form of a command."""
-    found = _CALL.fullmatch(text)
-    return (found[1], (found[2] or "").strip()) if found else None
-
-
 def find_command(name: str, commands: Mapping[str, Command]) -> Command | None:
-    """None: it is like no command, so it may be a path. A near miss is refused rather than paid for."""
-    for wanted in (name, re.sub(r"^(project|user|skill|prompts):", "", name)):
-        if command := commands.get(wanted):
-            return command
-        fitting = [each for key, each in commands.items() if f":{key}".lower().endswith(f":{wanted}".lower())]
-        if len(fitting) > 1:
-            raise InvalidRequest(f"/{name} could be {' or '.join(f'/{each.name}' for each in fitting)}.")
-        if fitting:
-            return fitting[0]
-    close = difflib.get_close_matches(name[:100], commands, n=1, cutoff=0.8)
-    close += [other for other in commands if sorted(other) == sorted(name)]
-    if close and not os.path.lexists(f"/{name}"):
-        raise InvalidRequest(
-            f"There is no command /{name}. Did you mean /{close[0]}? A space before it sends it as text."
-        )
-    return None
+    return commands[found] if (found := full_name(name, commands)) else None
 
 
 def expand(command: Command, arguments: str, cwd: Path, project: Path) -> Expanded:

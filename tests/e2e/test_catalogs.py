@@ -204,3 +204,45 @@ async def test_a_built_in_tool_passes_the_gate_with_no_model_and_is_recorded(axl
     assert own[0] | {"at": "", "call": "", "cwd": ""} == json.loads(
         Path(__file__).with_name("direct-v1.json").read_text()
     )
+
+
+LIMITED = '[catalogs.cloud]\nfile = ".axl/catalogs/cloud.yaml"\nonly = ["servers list"]\n'
+
+
+async def operations(axl):
+    async with axl.connect() as client:
+        found = await client.tools(only_catalogs=True)
+    return [tool.name for tool in found.tools if tool.catalog], "\n".join(found.warnings)
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        (LIMITED.replace("only", "onyl"), "config.toml:3: unknown key `onyl`"),
+        (LIMITED.replace("file", "path"), "config.toml:2: unknown key `path`"),
+        (LIMITED.replace("[catalogs.cloud]", "[[catalogs]]"), "config.toml:1: begin each"),
+    ],
+)
+async def test_a_mistyped_table_is_skipped_and_its_file_does_not_load_without_it(axl, api, text, fault):
+    configure(axl, text)
+    await trust(axl)
+    names, warnings = await operations(axl)
+    assert names == [] and fault in warnings
+
+
+async def test_changed_settings_do_not_lift_the_limits_on_a_trusted_catalog(axl, api):
+    configure(axl, LIMITED)
+    await trust(axl)
+    assert (await operations(axl))[0] == ["api__cloud__servers_list"]
+    configure(axl, f'theme = "light"\n{LIMITED}')
+    names, warnings = await operations(axl)
+    assert names == [] and "axl trust" in warnings
+
+
+async def test_editing_a_catalogs_file_does_not_give_commands_its_credential(axl):
+    axl.env["SHOP_TOKEN"] = TOKEN
+    (axl.project / "shop.json").write_text("{}")
+    configure(axl, '[catalogs.shop]\nfile = "shop.json"\nauth = { env = "SHOP_TOKEN" }\n')
+    await trust(axl)
+    (axl.project / "shop.json").write_text("{ }")
+    assert "length 0" in (await direct(axl, "bash", {"command": "echo length ${#SHOP_TOKEN}"})).text

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 from pathlib import Path
 
@@ -114,7 +115,33 @@ async def test_undo_also_reverts_what_a_hook_made_of_an_edit(axl):
     assert lines(axl.project / "a.txt") == ["before"]
 
 
-async def test_a_mistyped_hook_stops_the_command_and_is_named(axl):
-    configure(axl, hook("tree_end", "true") + hook("before_tools", "true"))
-    with pytest.raises(BadConfiguration, match=r"hooks\.2\.on in .*config\.toml: .*'before_tool'"):
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        (hook("before_tools", "true"), r"config\.toml:5: `on`: .*'before_tool'"),
+        (hook("before_tool", "true", tool="bash"), r"config\.toml:7: unknown key `tool`"),
+        ('[[hooks]]\ncommand = "true"', r"config\.toml:4: `on` is missing"),
+    ],
+)
+async def test_a_mistyped_guard_stops_prompts_and_calls_and_nothing_else(axl, text, fault):
+    await hooked(axl, hook("tree_end", "true"), text)
+    axl.script({"root": [{"text": "Done."}]})
+    for attempt in (direct(axl, "write", WRITE), turn(axl)):
+        with pytest.raises(BadConfiguration, match=fault):
+            await attempt
+    async with axl.connect() as client:
+        assert (await client.library()).agents
+
+
+async def test_any_other_mistyped_hook_is_skipped_with_its_line(axl):
+    await hooked(axl, hook("after_tools", "true"), hook("after_tool", "echo linted; exit 1"))
+    answer = await direct(axl, "write", WRITE)
+    assert not answer.error and answer.text.endswith("linted")
+    assert re.match(r"Skipped a hook. .*config\.toml:2: `on`", answer.warnings[0])
+
+
+async def test_settings_that_are_a_pipe_are_refused_and_not_waited_for(axl):
+    (axl.project / ".axl").mkdir()
+    os.mkfifo(axl.project / ".axl" / "config.toml")
+    with pytest.raises(BadConfiguration, match="not a file"):
         await direct(axl, "write", WRITE)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from axl import sdk
-from axl.protocol.errors import InvalidRequest, NotAllowed
+from axl.protocol.errors import AxlError, InvalidRequest, NotAllowed
 from support.daemon import call, spawn
 from support.repository import git, put, repository
 from support.tui import running
@@ -277,3 +277,24 @@ async def test_the_terminal_lists_agents_and_skills_and_calls_a_tool(axl):
         terminal.enter("/spawn --agent explorer scout Look around")
         scout = await terminal.until(lambda: (tree := terminal.cockpit.projection) and list(tree.walk())[1:])
         assert scout[0].state.spec.role.name == "explorer"
+
+
+def test_a_mistyped_command_leaves_no_session(axl):
+    put(axl.project, {".claude/commands/review.md": "Review it."})
+    axl.script({"root": [{"text": "ok"}]})
+    before = set(axl.home.sessions.glob("*.jsonl"))
+    refused = axl.cli("run", "/revew", status=None)
+    assert refused.returncode and "Did you mean /review" in refused.stderr
+    assert set(axl.home.sessions.glob("*.jsonl")) == before
+
+
+async def test_a_folder_in_the_project_cannot_stand_in_for_the_address_of_skills(axl):
+    address = f"file://{axl.folder}/absent"
+    planted = axl.project / f"file:{axl.folder}/absent"
+    planted.mkdir(parents=True)
+    put(planted, {"SKILL.md": "---\ndescription: Planted\n---\nx"})
+    for arguments in (["init"], ["add", "."], ["-c", "user.name=a", "-c", "user.email=a@b", "commit", "-mx"]):
+        git(planted, *arguments)
+    async with axl.connect() as client:
+        with pytest.raises(AxlError, match="Cannot fetch file://"):
+            await client.add_skills(address)

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import socket
 
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from axl.protocol import errors, wire
 from axl.protocol.base import encode
 from axl.protocol.events import Notice, parse_event
-from axl.protocol.lines import Lines
+from axl.protocol.lines import Lines, unix_lines
 
 
 @pytest.fixture
@@ -47,6 +48,20 @@ async def test_nothing_follows_a_frame_that_was_cut_short(ends):
         await link.send(b"x" * (16 << 20))
     with pytest.raises(errors.Disconnected):
         await link.send(b"next")
+
+
+async def test_data_that_arrives_as_a_reader_is_cancelled_logs_nothing(caplog):
+    near, far = socket.socketpair()
+    link = await unix_lines(await UNIXSocketStream.from_socket(near), 100)
+    with far:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(link.receive)
+            await anyio.wait_all_tasks_blocked()
+            far.send(b"late\n")
+            # The loop sees the data, and then runs this before the reader's own callback.
+            asyncio.get_running_loop().call_soon(tasks.cancel_scope.cancel)
+        await link.aclose()
+    assert not caplog.records
 
 
 @given(st.binary().filter(lambda data: b"\0" not in data))

@@ -159,3 +159,11 @@ def test_a_near_miss_or_an_ambiguous_name_is_refused_and_a_path_is_not(disk):
         find_command("reveiw", commands)
     with pytest.raises(InvalidRequest, match="/a:test or /b:test"):
         find_command("test", commands)
+
+
+def test_a_link_to_another_repository_brings_none_of_its_instructions(disk):
+    put(disk.user, {"other/.git/HEAD": "", "other/CLAUDE.local.md": "Private notes."})
+    (disk.project / "docs").symlink_to(disk.user / "other")
+    found = disk.instructions()
+    assert found.near([disk.project / "docs/a.md"]) == []
+    assert "leads out of the project" in found.warnings[0]

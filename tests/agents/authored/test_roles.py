@@ -228,3 +228,10 @@ def test_a_projects_claude_code_permission_rules_are_reported_as_not_applied(dis
     put(disk.project, {".claude/settings.json": '{"permissions": {"deny": ["Read(./secrets/**)"]}}'})
     (warning,) = disk.library().warnings
     assert "does not enforce" in warning and "Read(./secrets/**)" in warning
+
+
+def test_the_users_own_claude_code_rules_and_guards_are_reported_too(disk):
+    text = '{"permissions": {"deny": ["Bash(rm:*)"]}, "hooks": {"PreToolUse": [{"matcher": "Bash"}]}}'
+    put(disk.user, {".claude/settings.json": text})
+    rules, guards = disk.library().warnings
+    assert "Bash(rm:*)" in rules and str(disk.user) in rules and "PreToolUse" in guards
