@@ -15,9 +15,10 @@ from ...protocol.base import Frozen
 from ...protocol.errors import AxlError, Conflict, InvalidRequest, NotAllowed, NotFound
 from ...protocol.state import Status
 from ...sdk import Client, Options, Projection, SessionView, Subscription
+from ..slash import check_command
 from .report import Report, name_of, report
 
-CAPABILITIES = ("create", "sessions", "subscribe", "send", "interrupt", "dispose", "resume")
+CAPABILITIES = ("create", "sessions", "subscribe", "send", "interrupt", "dispose", "resume", "library")
 """All that the daemon grants this gateway. `approve` is not among them."""
 
 _ACCESS = ("read", "write", "full")
@@ -73,6 +74,7 @@ class Trees:
         async with self._client() as client:
             if not prompt.strip():
                 raise InvalidRequest("The prompt is empty. Say what should be done.")
+            await check_command(client, prompt, options.cwd)
             root = await client.create(options, ready=True)
             async with client.subscribe(root.id) as watch:
                 spec = watch.projection.top.state.spec

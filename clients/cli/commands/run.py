@@ -9,8 +9,8 @@ import typer
 
 from ....protocol.errors import InvalidRequest
 from ....protocol.reports import Outcome
-from ....protocol.slash import called, full_name
 from ....sdk import Client, Options
+from ...slash import check_command
 from ...tui.launch import Launch
 from ..flags import Flags, Json, Session, complete_session
 from ..follow import TIMED_OUT, Follower, report
@@ -61,9 +61,8 @@ def run(
     )
 
     async def work(client: Client) -> int:
-        if session is None and (call := called(text)):
-            # A mistyped command is refused before there is a session to leave behind.
-            full_name(call[0], [each.name for each in (await client.library(cwd=options.cwd)).commands])
+        if session is None:
+            await check_command(client, text, options.cwd)
         target = (await client.create(options, ready=True)).id if session is None else session
         if not detach:
             launch = host.launch(settings, options, target) if panes else None

@@ -53,6 +53,9 @@ async def test_another_agent_starts_watches_messages_and_stops_a_tree(axl):
         assert again["steps"] == ["message: More?", "said: Found."]
         assert "scout, slow" in await use("watch", refused=True, session=session, child="nobody")
         assert "empty" in await use("start", refused=True, prompt=" ")
+        (axl.project / ".axl/commands").mkdir(parents=True)
+        (axl.project / ".axl/commands/review.md").write_text("Review it.")
+        assert "Did you mean /review" in await use("start", refused=True, prompt="/revew")
         await use("stop", session=session, for_good=True)
         assert [tree["status"] for tree in (await use("list"))["trees"]] == ["disposed"]
         assert "disposed" in await use("message", refused=True, session=session, text="Hello?")
