@@ -64,7 +64,8 @@ class Cards:
             own = waiting and waiting[0].is_question and seat.view and waiting[0].session == seat.view.id
             self._card = _Card(key, menu, anyio.current_time(), waiting[0] if own else None, True)
         if waiting:
-            self._card.menu.title = _title(waiting[0]) + (f" (1 of {len(waiting)})" if waiting[1:] else "")
+            count = f" (1 of {len(waiting)})" if waiting[1:] else ""
+            self._card.menu.title = _title(waiting[0], self._asker(waiting[0])) + count
         if seat.prompt.text or seat.dialog:
             self._card.since = anyio.current_time()
         self._card.had_draft &= bool(seat.prompt.text)
@@ -111,6 +112,13 @@ class Cards:
         own = list(view.state.approvals.values())
         return own if self._seat.pane else own + [each for each in projection.approvals() if each not in own]
 
+    def _asker(self, approval: Approval) -> str:
+        """Its name, or its path where several in the tree have that name."""
+        projection = self._seat.cockpit.projection
+        if not projection or sum(view.name == approval.name for view in projection.walk()) < 2:
+            return approval.name
+        return " › ".join(projection.path(projection.sessions[approval.session])[1:]) or approval.name
+
     def _plan(self) -> str | None:
         view = self._seat.view
         if not (view and self._seat.cockpit.plan and view.state.prompt and view.state.prompt.mode.plan):
@@ -120,8 +128,8 @@ class Cards:
         return key if ready and key not in self._answering and key != self._seat.declined_plan else None
 
 
-def _title(approval: Approval) -> str:
-    name = one_line(approval.name, 40)
+def _title(approval: Approval, asker: str) -> str:
+    name = one_line(asker, 60)
     return f"! {name} asks" if approval.is_question else f"! {name} needs approval: {approval.tool}"
 
 
@@ -136,7 +144,9 @@ def approval_menu(approval: Approval) -> Menu[Deed]:
             Choice("Allow for this tree", partial(_approve, approval=approval, for_tree=True)),
             Choice("Deny, and say why…", partial(_deny, approval=approval)),
         ]
-    return Menu(_title(approval), partial(_detail, approval), choices, urgent=True)
+        if approval.tool == "bash" and approval.arguments.get("escalate"):
+            del choices[1]  # Leaving the sandbox asks every time.
+    return Menu(_title(approval, approval.name), partial(_detail, approval), choices, urgent=True)
 
 
 def _detail(approval: Approval, look: Look, width: int) -> list[Text]:

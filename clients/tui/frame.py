@@ -87,7 +87,9 @@ def _dock(seat: Seat, keyboard: Keyboard, scene: chrome.Scene, room: int, doing:
         return choice_rows(completion.choices, completion.selected, look, width, max(min(room - 1, 8), 1))
     rows = chrome.queue(scene, seat.outbox, 1 if doing is None else 4)
     if menu := keyboard.cards.menu:
-        return rows + menu.rows(look, width, max(min(room - len(rows), max(room * 3 // 4, 10)), 3))
+        rows += menu.rows(look, width, max(min(room - len(rows), max(room * 3 // 4, 10)), 3))
+        # On a tall screen the tree stays, since it shows who is held up by the answer.
+        return (chrome.children(scene, (room - len(rows)) * 2 // 5) if room - len(rows) >= 20 else []) + rows
     if doing is None:
         return chrome.plan(scene, 1) + ([] if seat.pane else chrome.children(scene, 1)) + rows
     spare = room - len(rows) - 1

@@ -129,15 +129,8 @@ class Story:
             self.add(parent, ev.HandedOver(results=(ResultKey(child=session, run=result.run),)))
 
     def request(self, session, tool, detail, **more):
-        approval = Approval(
-            id=f"a{self.serial}",
-            session=session,
-            name=session,
-            tool=tool,
-            arguments={},
-            detail=detail,
-            **more,
-        )
+        more = {"name": session, "arguments": {}} | more
+        approval = Approval(id=f"a{self.serial}", session=session, tool=tool, detail=detail, **more)
         self.add(session, ev.ApprovalRequested(approval=approval))
 
 

@@ -218,3 +218,13 @@ async def test_a_terminal_of_any_size_can_be_drawn_on(tmp_path):
                 await terminal.pilot.resize_terminal(*size)
         await terminal.pilot.resize_terminal(80, 24)
         await terminal.sees("Help")
+
+
+async def test_an_escalation_names_its_asker_by_path_and_offers_no_standing_approval(tmp_path):
+    story = scenes.team()
+    docs = story.projection.sessions["docs"].state
+    docs.spec = docs.spec.model_copy(update={"name": "cart"})
+    story.request("cart", "bash", "curl example.invalid", arguments={"escalate": "the network"})
+    async with showing(story, tmp_path, (120, 50)) as terminal:
+        await terminal.sees("lead › cart needs approval", "2. Deny", "payments")
+        assert "Allow for this tree" not in await terminal.settled()
