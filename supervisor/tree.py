@@ -84,7 +84,8 @@ class Tree:
         lineage.reserve(self.root, _at_rest(session), limits, session if new_child else None)
 
     async def spawn(self, parent: Session, spawned: ev.ChildSpawned) -> Session:
-        await parent.commit(*self._opening(parent, waiting=True), spawned)
+        # In this order, a torn write never leaves the parent waiting for nobody.
+        await parent.commit(spawned, *self._opening(parent, waiting=True))
         child = await self.create(parent, parent.state.children[spawned.spec.id])
         await self.wake_above(parent)
         return child

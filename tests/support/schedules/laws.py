@@ -117,7 +117,8 @@ def _replay(events):
         if isinstance(event, ev.RunFinished) and event.result.status == "completed":
             assert state.answered and not state.has_mail, "completed with no answer, or with unread mail"
         if isinstance(event, ev.ToolStarted | ev.ModelReplied | ev.HandedOver | ev.ChildSpawned):
-            assert state.live, f"{event.type} outside a run"
+            # A person's spawn is what opens a run in a parent at rest.
+            assert state.live or getattr(event, "by", None) == "person", f"{event.type} outside a run"
         if isinstance(event, ev.RunStarted) and state.run:
             assert event.waiting or event.resumed or state.messages, "a finished session ran for no reason"
             assert not (event.resumed and state.status == "completed"), "a completed run was resumed"
