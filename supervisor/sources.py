@@ -54,10 +54,11 @@ def catalog_files(folder: Path, base: Path, layer: Layer, env: Mapping[str, str]
     if any(source.path == Path(layer.source) for source in named):
         return named
     found: list[Source] = []
+    broken = {source.name for source in named if source.problem}
     with suppress(OSError):
         for path in sorted(folder.iterdir()):
             listed = path.suffix.lower() in _CATALOG_ENDINGS and not path.name.startswith(".")
-            if listed and all(path != source.path for source in named):
+            if listed and path.stem not in broken and all(path != source.path for source in named):
                 found.append(_read(path))
     return found + named
 
@@ -85,7 +86,7 @@ def _named(base: Path, layer: Layer, env: Mapping[str, str]) -> Iterator[Source]
             setting = CatalogSetting.model_validate(written)
         except ValidationError as error:
             problem = layer.fault(("catalogs", name), error) + ("" if path else f". {unknown}")
-            yield Source(path or Path(layer.source), problem=problem)
+            yield Source(path or Path(layer.source), problem=problem, name=name)
         else:
             yield _read(path or base, name, setting)
 

@@ -220,6 +220,7 @@ async def operations(axl):
     [
         (LIMITED.replace("only", "onyl"), "config.toml:3: unknown key `onyl`"),
         (LIMITED.replace("file", "path"), "config.toml:2: unknown key `path`"),
+        (LIMITED.replace("cloud.yaml", "clod.yaml"), "clod.yaml: No such file"),
         (LIMITED.replace("[catalogs.cloud]", "[[catalogs]]"), "config.toml:1: begin each"),
     ],
 )
