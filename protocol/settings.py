@@ -4,6 +4,7 @@ The daemon decides which of a project's settings to trust. Clients use only the 
 """
 
 import difflib
+import os
 import re
 import stat
 import tomllib
@@ -177,9 +178,17 @@ def project_root(cwd: Path, home: Home) -> Path:
     """The nearest folder with `.axl` or `.git` in it, else `cwd`."""
     for folder in (cwd, *cwd.parents):
         # An empty `.axl` may be only the sandbox's mount point.
-        if (folder / ".git").exists() or (any((folder / ".axl").glob("*")) and folder / ".axl" != home.path):
+        if (folder / ".git").exists() or (_holds_files(folder / ".axl") and folder / ".axl" != home.path):
             return folder
     return cwd
+
+
+def _holds_files(folder: Path) -> bool:
+    # Not `glob`, which raises if the sandbox's empty placeholder is removed as it looks.
+    try:
+        return bool(os.listdir(folder))
+    except OSError:
+        return False
 
 
 def read_layers(home: Home, cwd: Path, env: Mapping[str, str]) -> Layers:

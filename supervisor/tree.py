@@ -4,6 +4,7 @@ Each happens in a `transaction`, one at a time, so that checks such as "a slot i
 the inbox is empty" still hold when their events are written. Methods that do not open one need one.
 """
 
+import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
@@ -245,6 +246,10 @@ class Tree:
                 await self._run(self, session)
         except* StorageFailed:
             pass  # `_halt` has told everyone.
+        except* Exception:
+            # A step can fail just as it is stopped. Whoever stopped it writes the outcome.
+            if not task.scope.cancel_called:
+                logging.getLogger("axl").exception("A run could not be ended")
         finally:
             if session.runner is task:
                 session.runner = None

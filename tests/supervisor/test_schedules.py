@@ -16,7 +16,7 @@ from support.schedules.world import World, play
 @pytest.mark.timeout(600)
 def test_every_schedule_keeps_the_laws_and_together_they_reach_every_ending(tmp_path):
     reached = Counter()
-    for seed in (*range(60), 371):
+    for seed in (*range(60), 371, 5369):
         for log in play(World(seed, tmp_path)).disk.events.values():
             for event in log:
                 reached[event.type] += 1
