@@ -21,9 +21,7 @@ class Ending:
 
     def below(self) -> "Ending":
         """How the live runs under a session end with it."""
-        if self.status == "aborted":
-            return Ending("aborted", self.reason, self.error)
-        if self.reason in ("budget", "max_spawns"):
+        if self.status == "aborted" or self.reason in ("budget", "max_spawns"):
             return Ending("aborted", self.reason, self.error)
         return Ending("aborted", "parent_failed", "A session above this one failed.")
 
