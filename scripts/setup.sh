@@ -41,10 +41,10 @@ prepare_environment() {
         return 1
     fi
     tell "Setting up the environment in $root/.venv."
-    if [ "$1" = dev ]; then groups=--dev; else groups=--no-dev; fi
+    if [ "$1" = dev ]; then groups="--dev --all-extras"; else groups=--no-dev; fi
     if ! (
         unset VIRTUAL_ENV
-        UV_PROJECT_ENVIRONMENT=$root/.venv "$uv" sync --quiet --project "$root" --frozen --inexact "$groups"
+        UV_PROJECT_ENVIRONMENT=$root/.venv "$uv" sync --quiet --project "$root" --frozen --inexact $groups
     ) </dev/null >&2; then
         tell "Cannot set up the environment. Check the network, and that uv is recent: uv self update"
         return 1
@@ -59,6 +59,9 @@ find_missing() {
     has git || missing="$missing git"
     has rg || missing="$missing ripgrep"
     has bwrap || [ "$(uname -s)" != Linux ] || missing="$missing bubblewrap"
+    [ "${wants:-}" = tests ] || return 0
+    has chromium || has chromium-browser || missing="$missing chromium"
+    has sshd || [ -x /usr/sbin/sshd ] || missing="$missing openssh-server"
 }
 
 # Sets $installer, and $elevate to `sudo` where it needs that.
@@ -91,7 +94,9 @@ install_missing() {
 }
 
 # $1: `once` does not try again what has failed before, so nobody is asked for a password at every start.
+# `always` is for the tests, which need a browser and an SSH server too.
 prepare_programs() {
+    if [ "$1" = always ]; then wants=tests; fi
     find_missing
     [ -n "$missing" ] || return 0
     find_installer
