@@ -1,0 +1,1 @@
+"""The daemon, reached from elsewhere: bearer tokens, the WebSocket and stdio gateways, and SSH."""
