@@ -102,6 +102,7 @@ SECTIONS = (
     (
         "Gateways",
         (
+            Entry("web", "web:web", "Watch and steer from a browser or a phone."),
             Entry("acp", "gateways:acp", "Be an editor's agent, over ACP on stdin and stdout."),
             Entry("mcp", "gateways:mcp", "Let another agent run Axl trees, over MCP on stdin and stdout."),
         ),

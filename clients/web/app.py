@@ -1,0 +1,40 @@
+"""The gateway's routes."""
+
+from functools import partial
+
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+from ...protocol.errors import AxlError
+from .gateway import Gateway
+from .guard import Guard
+from .logins import log_in
+
+
+def build_app(gateway: Gateway) -> Starlette:
+    routes: list[BaseRoute] = [
+        Route("/login", partial(log_in, gateway), methods=["POST"]),
+    ]
+    return Starlette(
+        routes=[*routes, Mount("/", _Assets(packages=[(__package__ or "", "static")], html=True))],
+        middleware=[Middleware(Guard, gateway.public)],
+        exception_handlers={AxlError: _refuse, ClientDisconnect: _refuse},
+    )
+
+
+class _Assets(StaticFiles):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            await super().__call__(scope, receive, send)
+        else:
+            await WebSocketClose()(scope, receive, send)
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    return PlainTextResponse(str(error), 400)
