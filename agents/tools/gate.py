@@ -98,7 +98,7 @@ class Gate:
         except Exception as error:
             if isinstance(cause := _cause(error), StorageFailed):
                 raise cause from cause.__cause__
-            result = ToolResult(text=_explained(tool, cause), error=True)
+            result = ToolResult(text=explained(tool, cause), error=True)
 
         def reduced() -> ToolResult:
             diff = result.diff and self._fit(result.diff, DIFF_CHARACTERS)
@@ -115,6 +115,10 @@ class Gate:
         around = self._around
         terms, workspace = around.terms, around.desk.place.workspace
         match action.risk:
+            case "read" if action.bounds:
+                return approval.judge_read(action.paths, action.bounds.rules)
+            case "write" if action.bounds:
+                return approval.judge_write(action.paths, action.bounds.rules, action.bounds.workspace, terms)
             case "read":
                 if not action.paths:
                     return Allow()
@@ -164,7 +168,7 @@ def _cause(error: Exception) -> Exception:
     return _cause((group.subgroup(StorageFailed) or group).exceptions[0])
 
 
-def _explained(tool: str, error: Exception) -> str:
+def explained(tool: str, error: Exception) -> str:
     match error:
         case AxlError():
             return str(error)

@@ -1,12 +1,10 @@
 """The tools as the supervisor uses them: `Toolkits` for a daemon, and a `Toolkit` for each session."""
 
 import os
-import shutil
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 import anyio
 import anyio.to_thread
@@ -17,15 +15,15 @@ from ...protocol.errors import NotAllowed
 from ...protocol.home import Home
 from ...protocol.reports import Check
 from ...protocol.settings import Settings
-from . import editing, person, processes, reading, search
+from . import person, processes
 from .gate import Gate
 from .ledger import Ledger
 from .placeholders import Placeholders
 from .port import Desk, Tool
 from .programs import Programs
-from .shell import BashArguments, JobArguments, Shell
 from .surroundings import Surroundings
 from .typed import TypedTool, described
+from .workspace import LocalWorkspace, Workspace, remove_folder
 
 BUILT_IN: tuple[str, ...] = ("read", "write", "edit", "bash", "job", "grep", "find", "ask_user", "plan")
 
@@ -34,39 +32,15 @@ _KEPT_SECONDS = 14 * 24 * 3600
 
 
 class Toolkit:
-    def __init__(self, around: Surroundings, tasks: TaskGroup) -> None:
-        self._around = around
-        self._shell = shell = Shell(around, tasks)
+    def __init__(self, around: Surroundings, workspace: Workspace) -> None:
+        self._around, self._workspace = around, workspace
         self._gate = Gate(around, BUILT_IN)
-        desk = around.desk
-        tools: tuple[Tool, ...] = (
-            TypedTool("read", described("read"), reading.ReadArguments, partial(reading.read, around)),
-            TypedTool(
-                "write",
-                described("write"),
-                editing.WriteArguments,
-                partial(editing.write, around),
-                ordered=True,
-            ),
-            TypedTool(
-                "edit", described("edit"), editing.EditArguments, partial(editing.edit, around), ordered=True
-            ),
-            TypedTool("bash", described("bash"), BashArguments, shell.bash),
-            TypedTool("job", described("job"), JobArguments, shell.job),
-            TypedTool("grep", described("grep"), search.GrepArguments, partial(search.grep, around)),
-            TypedTool("find", described("find"), search.FindArguments, partial(search.find, around)),
-            TypedTool(
-                "ask_user",
-                described("ask_user"),
-                person.AskArguments,
-                partial(person.ask_user, desk),
-                ordered=True,
-            ),
-            TypedTool(
-                "plan", described("plan"), person.PlanArguments, partial(person.plan, desk), ordered=True
-            ),
-        )
-        self.tools: Mapping[str, Tool] = dict(zip(BUILT_IN, tools, strict=True))
+        ask, plan = partial(person.ask_user, around.desk), partial(person.plan, around.desk)
+        self.tools: Mapping[str, Tool] = {
+            **workspace.tools,
+            "ask_user": TypedTool("ask_user", described("ask_user"), person.AskArguments, ask, ordered=True),
+            "plan": TypedTool("plan", described("plan"), person.PlanArguments, plan, ordered=True),
+        }
 
     @property
     def around(self) -> Surroundings:
@@ -75,18 +49,18 @@ class Toolkit:
     @property
     def busy(self) -> bool:
         """A background job is alive."""
-        return self._shell.busy
+        return self._workspace.busy
 
     async def call(self, call: ToolCall, offered: Mapping[str, Tool]) -> ToolResult:
         """Raises nothing but cancellation and `StorageFailed`."""
         return await self._gate.call(call, offered)
 
-    async def command(self, command: str, *, by_person: bool, cwd: Path | None = None) -> ToolResult:
+    async def command(self, command: str, *, by_person: bool) -> ToolResult:
         """A command that no model called. A person's needs no approval; another raises `NotAllowed`."""
         refusals: list[NotAllowed] = []
 
         async def attempt() -> ToolResult:
-            action = await self._shell.bash(BashArguments(command=command, timeout=_CHECK_SECONDS), cwd)
+            action = await self.tools["bash"].prepare({"command": command, "timeout": _CHECK_SECONDS})
             if by_person:
                 await self._gate.admit("bash", {"command": command}, action, by_person=True)
                 return await self._around.desk.perform(None, action)
@@ -103,12 +77,10 @@ class Toolkit:
 
     async def stop(self) -> None:
         """End the jobs, and all that the session's commands left running."""
-        await self._shell.stop()
+        await self._workspace.stop()
 
     async def aclose(self) -> None:
-        with anyio.CancelScope(shield=True):
-            await self.stop()
-            await anyio.to_thread.run_sync(self._tidy)
+        await self._workspace.aclose()
 
     def notes(self) -> str:
         """For the system prompt. The same from step to step, so that provider caches hit."""
@@ -129,11 +101,6 @@ class Toolkit:
             )
         )
 
-    def _tidy(self) -> None:
-        _remove(self._around.own)
-        with suppress(OSError):
-            self._around.output.rmdir()
-
 
 class Toolkits:
     def __init__(self, home: Home, search_path: str | None = None) -> None:
@@ -143,7 +110,12 @@ class Toolkits:
         self._placeholders = Placeholders(home)
 
     def open(self, desk: Desk, tasks: TaskGroup) -> Toolkit:
-        return Toolkit(Surroundings(desk, self._programs, self._ledger, self._placeholders), tasks)
+        """With its workspace on this machine."""
+        around = self.surround(desk)
+        return Toolkit(around, LocalWorkspace(around, tasks))
+
+    def surround(self, desk: Desk) -> Surroundings:
+        return Surroundings(desk, self._programs, self._ledger, self._placeholders)
 
     async def reap(self) -> int:
         """Before any command runs: clear up after a dead daemon, and say how many processes that ended."""
@@ -179,15 +151,5 @@ class Toolkits:
             for folder in (self._home.path / kind).glob("*"):
                 with suppress(OSError):
                     if folder.stat().st_mtime < time.time() - _KEPT_SECONDS:
-                        _remove(folder)
+                        remove_folder(folder)
         return ended
-
-
-def _remove(folder: Path) -> None:
-    # Go, for one, leaves its cache's folders read-only.
-    for parent, names, _ in os.walk(folder):
-        for path in (Path(parent, name) for name in names):
-            with suppress(OSError):
-                if not path.is_symlink():
-                    path.chmod(0o700)
-    shutil.rmtree(folder, ignore_errors=True)

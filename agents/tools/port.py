@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
+from ...policies.paths import PathRules
 from ...protocol.content import Approval, PlanStep, ToolResult
 from ...protocol.events import ApprovalResolved
 from ...protocol.home import Home
@@ -35,6 +36,15 @@ class Place:
 
 
 @dataclass(frozen=True)
+class Bounds:
+    """What the gate judges paths by. Only the machine that holds them can look these up."""
+
+    rules: PathRules
+    workspace: Path
+    """Its real path."""
+
+
+@dataclass(frozen=True)
 class Action:
     """A call whose arguments are valid: what it would do, and how to do it."""
 
@@ -48,6 +58,8 @@ class Action:
     escalate: str | None = None
     outside: bool = False
     """An MCP server or an API does it, beyond the reach of the sandbox and of undo."""
+    bounds: Bounds | None = None
+    """Set if `paths` are on another machine."""
 
 
 class Tool(Protocol):

@@ -74,7 +74,7 @@ class Shell:
     def busy(self) -> bool:
         return any(not job.finished.is_set() for job in self._jobs.values())
 
-    async def bash(self, arguments: BashArguments, cwd: Path | None = None) -> Action:
+    async def bash(self, arguments: BashArguments) -> Action:
         if "\0" in arguments.command:
             raise InvalidRequest("A command cannot hold a NUL character.")
         if len(arguments.command.encode()) > _COMMAND_BYTES:
@@ -91,7 +91,7 @@ class Shell:
             "command",
             partial(
                 self._past_closed_sockets,
-                partial(run, arguments, cwd or self._around.desk.place.cwd, sandbox),
+                partial(run, arguments, self._around.desk.place.cwd, sandbox),
             ),
             detail=arguments.command,
             escalate=escalate or None,
