@@ -15,13 +15,9 @@ def anyio_backend():
 
 
 @pytest.fixture(scope="session")
-def shared_home(tmp_path_factory):
+def shared_home(axl_daemon):
     """One daemon serves most tests, since each new one pays seconds to import LiteLLM."""
-    folder = tmp_path_factory.mktemp("shared")
-    owner = Axl(folder / "home", folder)
-    owner.start()
-    yield owner.home.path
-    owner.stop()
+    return axl_daemon.home.path
 
 
 @pytest.fixture
@@ -34,8 +30,8 @@ def axl(shared_home, tmp_path):
 def own_axl(tmp_path):
     """An empty home with no daemon yet, for tests that start, stop, kill or count."""
     own = Axl(tmp_path / "home", tmp_path)
-    yield own
-    own.stop()
+    with own.daemon:
+        yield own
 
 
 @pytest.fixture

@@ -1,0 +1,228 @@
+"""One agent of a tree, as a test looks at it. A failed assertion shows the tree and what happened in it."""
+
+import json
+from collections.abc import Iterator, Mapping
+from collections.abc import Set as AbstractSet
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import NoReturn, Self, cast
+
+from ...protocol import events as ev
+from ...protocol.content import Result, Usage
+from ...protocol.state import Status
+from ...sdk import CallEntry, Projection, SessionView
+from ...sdk.text import one_line
+from .. import display
+from .story import path_of, story
+
+# pytest then shows the line of the test, and not those of this file.
+__tracebackhide__ = True
+
+
+class Mismatch(AssertionError):
+    """Its message tells the tree's story already."""
+
+
+@dataclass(frozen=True)
+class Call:
+    tool: str
+    arguments: Mapping[str, object]
+    """Empty if the model wrote no JSON object."""
+    output: str
+    ok: bool
+    """False if it was refused, failed or never ended."""
+
+    @classmethod
+    def of(cls, entry: CallEntry) -> Self:
+        try:
+            written: object = json.loads(entry.call.arguments)
+        except (ValueError, RecursionError):
+            written = None
+        arguments = cast(dict[str, object], written) if isinstance(written, dict) else {}
+        result = entry.result
+        return cls(
+            entry.call.name, arguments, result.text if result else "", bool(result and not result.error)
+        )
+
+
+class Agent:
+    """`agent["lead/scout"]` or `agent["scout"]` is one below it. Each assertion returns the agent."""
+
+    def __init__(self, projection: Projection, view: SessionView | None = None) -> None:
+        self._projection, self._view = projection, view or projection.top
+
+    def __repr__(self) -> str:
+        return f"<Agent {self.path}: {self.status}>"
+
+    def __getitem__(self, path: str) -> "Agent":
+        below = self._below()
+        fitting = [path] if path in below else [each for each in below if each.endswith(f"/{path}")]
+        if len(fitting) > 1:
+            self.fail(f"{path!r} could be {_listed(fitting)}. Give its whole path.")
+        if not fitting:
+            self.fail(f"{self.path} has no {path!r} below it. It has {_listed(list(below))}.")
+        return below[fitting[0]]
+
+    def __iter__(self) -> Iterator["Agent"]:
+        """Itself and all below it, depth first."""
+        return (Agent(self._projection, view) for view in self._projection.walk(self._view))
+
+    def __contains__(self, path: str) -> bool:
+        return any(f"/{each}".endswith(f"/{path}") for each in self._below())
+
+    @property
+    def id(self) -> str:
+        return self._view.id
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def path(self) -> str:
+        return path_of(self._projection, self._view)
+
+    @property
+    def status(self) -> Status:
+        return self._projection.status(self._view)
+
+    @property
+    def result(self) -> Result | None:
+        """None while its run is open."""
+        return None if self._view.state.live else self._view.state.result
+
+    @property
+    def answer(self) -> str:
+        return self.result.text if self.result else ""
+
+    @property
+    def task(self) -> str:
+        """Its first message."""
+        return next((event.message.text for event in self.events if isinstance(event, ev.MessageQueued)), "")
+
+    @property
+    def children(self) -> list["Agent"]:
+        return [Agent(self._projection, view) for view in self._projection.children(self._view)]
+
+    @property
+    def calls(self) -> list[Call]:
+        return [Call.of(entry) for entry in self._view.entries if isinstance(entry, CallEntry)]
+
+    @property
+    def tools(self) -> list[str]:
+        return [call.tool for call in self.calls]
+
+    @property
+    def results(self) -> list[str]:
+        """The children whose results its model was given, in that order."""
+        return [entry.name for entry in self._view.entries if isinstance(entry, ev.ResultReceived)]
+
+    @property
+    def usage(self) -> Usage:
+        """Of it and all below it."""
+        return self._projection.node(self._view).total()
+
+    @property
+    def events(self) -> list[ev.AnyEvent]:
+        return [event for event in self._projection.events if event.session == self.id]
+
+    def story(self) -> str:
+        return story(self._projection, self._view)
+
+    def fail(self, message: str) -> NoReturn:
+        raise Mismatch(f"{message}\n\n{self.story()}")
+
+    def assert_status(self, status: Status, *, reason: str | None = None) -> Self:
+        found = self.result.reason if self.result else None
+        if self.status != status or reason not in (None, found):
+            why = f"\n{self.result.error}" if self.result and self.result.error else ""
+            self.fail(f"{self.path} is {_status(self.status, found)}, not {_status(status, reason)}.{why}")
+        return self
+
+    def assert_completed(self) -> Self:
+        """It, and every agent below it."""
+        for agent in self:
+            agent.assert_status("completed")
+        return self
+
+    def assert_tree(self, *paths: str) -> Self:
+        """Exactly these agents are below it, in any order. `lead/scout` implies `lead`."""
+        steps = [path.split("/") for path in paths]
+        wanted = {"/".join(names[: end + 1]) for names in steps for end in range(len(names))}
+        found = set(self._below())
+        if wanted != found:
+            faults = {"Missing": wanted - found, "Not expected": found - wanted}
+            told = "".join(f"\n{what}: {_listed(sorted(names))}" for what, names in faults.items() if names)
+            self.fail(f"The tree below {self.path} has another shape.{told}")
+        return self
+
+    def assert_results(self, *order: str | AbstractSet[str]) -> Self:
+        """Its model was given exactly these children's results, in this order. A set is in any order."""
+        groups = [[each] if isinstance(each, str) else sorted(each) for each in order]
+        rest = iter(self.results)
+        if any(sorted(next(rest, "") for _ in group) != group for group in groups) or list(rest):
+            wanted = [group[0] if len(group) == 1 else f"{{{_listed(group)}}}" for group in groups]
+            self.fail(
+                f"{self.path} read the results of {_listed(self.results)}. Expected: {_listed(wanted)}."
+            )
+        return self
+
+    def assert_used(self, tool: str, /, **arguments: object) -> Self:
+        """It called `tool` with at least these arguments, and the call succeeded."""
+        tried = [call for call in self.calls if _fits(call, tool, arguments)]
+        if not tried:
+            self.fail(f"{self.path} never called {_shown(tool, arguments)}. It called {_listed(self.tools)}.")
+        if not any(call.ok for call in tried):
+            said = one_line(tried[-1].output, 500) or "It never ended."
+            self.fail(f"{self.path} called {_shown(tool, arguments)} without success: {said}")
+        return self
+
+    def assert_not_used(self, tool: str, /, **arguments: object) -> Self:
+        """Neither it nor an agent below it even tried such a call."""
+        for agent in self:
+            if found := next((call for call in agent.calls if _fits(call, tool, arguments)), None):
+                agent.fail(f"{agent.path} called {_shown(found.tool, found.arguments)}.")
+        return self
+
+    def assert_used_only(self, *tools: str) -> Self:
+        """Neither it nor an agent below it tried any other tool."""
+        for agent in self:
+            others = sorted({name for name in agent.tools if not any(fnmatchcase(name, t) for t in tools)})
+            if others:
+                agent.fail(f"{agent.path} called {_listed(others)}. Allowed: {_listed(list(tools))}.")
+        return self
+
+    def assert_spend(self, *, usd: float | None = None, tokens: int | None = None) -> Self:
+        """It and all below it spent at most this."""
+        if usd is None and tokens is None:
+            raise TypeError("assert_spend() needs usd, tokens or both.")
+        usage, who = self.usage, f"{self.path} and those below it" if self.children else self.path
+        if tokens is not None and usage.tokens > tokens:
+            self.fail(f"{who} spent {usage.tokens:,} tokens, over the limit of {tokens:,}.")
+        if usd is not None:
+            if usage.cost_usd is None:
+                model = display.model_label(self._view.state.spec.model_name)
+                self.fail(f"What {who} cost is unknown: a model has no price ({model}). Limit the tokens.")
+            if usage.cost_usd > usd:
+                self.fail(f"{who} spent ${usage.cost_usd:.6g}, over the limit of ${usd:g}.")
+        return self
+
+    def _below(self) -> dict[str, "Agent"]:
+        depth = len(self._projection.path(self._view))
+        return {"/".join(self._projection.path(each._view)[depth:]): each for each in list(self)[1:]}
+
+
+def _fits(call: Call, tool: str, arguments: Mapping[str, object]) -> bool:
+    return fnmatchcase(call.tool, tool) and all(call.arguments.get(k) == v for k, v in arguments.items())
+
+
+def _shown(tool: str, arguments: Mapping[str, object]) -> str:
+    return one_line(f"{tool}({', '.join(f'{key}={value!r}' for key, value in arguments.items())})", 300)
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names) or "none"
+
+
+def _status(status: str, reason: str | None) -> str:
+    return f"{status} ({reason})" if reason else status

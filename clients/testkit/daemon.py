@@ -1,0 +1,104 @@
+"""A daemon on a home of its own, which does not outlive the process that asked for it."""
+
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+from ...protocol.errors import AxlError
+from ...protocol.host import HostStatus
+from ...sdk import Home, HostControl
+from ..cli.host import own_command
+from ..cli.launcher import on_demand
+from .blocking import block_on
+
+_PATIENCE_SECONDS = 30
+# The pipe closes with no line in it only when this process has died.
+_WATCHDOG = ("/bin/sh", "-c", 'read -r _ || exec "$@"', "axl-test-watchdog")
+
+
+class PrivateDaemon:
+    """As a context manager, it stops whichever daemon holds the home by then. It starts none by itself."""
+
+    def __init__(self, home: str | os.PathLike[str], env: Mapping[str, str] | None = None) -> None:
+        """`env` is added to the daemon's own few variables, as for a proxy."""
+        self.home = Home(Path(home).resolve())
+        self._env = {
+            "PATH": os.environ.get("PATH", os.defpath),
+            "LANG": "C.UTF-8",
+            **(env or {}),
+            "HOME": str(self.home.path.with_name(f"{self.home.path.name}-user")),
+            "AXL_HOME": str(self.home.path),
+        }
+        self._watchdog: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        self._watchdog = subprocess.Popen(
+            [*_WATCHDOG, *own_command("daemon", "stop", "--interrupt", "--yes")],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env=self._env,
+            start_new_session=True,
+        )
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self.stop()
+        finally:
+            if self._watchdog:
+                self._watchdog.communicate(b"\n")
+            # A long home keeps its sockets elsewhere, where pytest's own tidying does not reach.
+            if self.home.sockets.parent != self.home.path:
+                shutil.rmtree(self.home.sockets, ignore_errors=True)
+
+    def status(self) -> HostStatus | None:
+        return block_on(HostControl(self.home).status)
+
+    def start(self) -> HostStatus:
+        """Does nothing if it runs already."""
+
+        async def started() -> HostStatus | None:
+            await (await on_demand(self.home, self._env)()).aclose()
+            return await HostControl(self.home).status()
+
+        if not (status := block_on(started)):
+            raise AxlError(f"The daemon ended as it started. See {self.home.daemon_log}.")
+        return status
+
+    def stop(self) -> None:
+        """Its work is paused, and its commands end."""
+        if status := self.status():
+            with suppress(psutil.NoSuchProcess):
+                process = psutil.Process(status.pid)
+                process.terminate()
+                if not _ends(process):
+                    process.kill()
+                    raise AxlError(f"The daemon did not stop, and was killed. See {self.home.daemon_log}.")
+
+    def kill(self) -> None:
+        """A crash: `kill -9`."""
+        if not (status := self.status()):
+            raise AxlError(f"No daemon runs in {self.home.path}. Call start() first.")
+        process = psutil.Process(status.pid)
+        process.kill()
+        _ends(process)
+
+
+def _ends(process: psutil.Process) -> bool:
+    # Not `wait`: whoever started it may never collect its status.
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    with suppress(psutil.NoSuchProcess):
+        while process.status() != psutil.STATUS_ZOMBIE:
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.01)
+    return True

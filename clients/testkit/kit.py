@@ -1,0 +1,200 @@
+"""What one test holds: a scratch project, an environment of its own, and the way to a private daemon."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from ... import sdk
+from ...protocol.errors import AxlError, NeedsLogin
+from ...protocol.state import Status
+from ..cli.host import own_command
+from .agent import Agent
+from .blocking import block_on
+from .daemon import PrivateDaemon
+from .replies import Reply, answer, calls
+
+__tracebackhide__ = True
+
+
+class Kit:
+    def __init__(self, daemon: PrivateDaemon, folder: Path, *, timeout: float = 60) -> None:
+        self.daemon, self.folder, self.timeout = daemon, folder, timeout
+        self.project = folder / "project"
+        for each in (self.project, folder / "user"):
+            each.mkdir(parents=True, exist_ok=True)
+        self.env = {
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]),
+            "HOME": str(folder / "user"),
+            "LANG": "C.UTF-8",
+            "AXL_HOME": str(daemon.home.path),
+        }
+        """All that the agents get. Nothing else comes from the real environment, so no key does."""
+        self.trees: dict[str, Agent] = {}
+        """Each tree as it was last seen."""
+
+    @property
+    def home(self) -> sdk.Home:
+        return self.daemon.home
+
+    @property
+    def caller(self) -> sdk.Caller:
+        return sdk.Caller(cwd=str(self.project), env=self.env)
+
+    def write(self, files: Mapping[str, str | bytes]) -> None:
+        for name, content in files.items():
+            path = self.project / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def copy(self, source: str | os.PathLike[str], to: str = ".") -> None:
+        """Copy a file, or what a folder holds, into the project's folder `to`."""
+        target = self.project / to
+        target.mkdir(parents=True, exist_ok=True)
+        if Path(source).is_dir():
+            ignore = shutil.ignore_patterns(".git", "__pycache__")
+            shutil.copytree(source, target, ignore=ignore, dirs_exist_ok=True)
+        else:
+            shutil.copy(source, target)
+
+    def commit(self) -> None:
+        """Make the project a git repository with its files committed, as worktree children need."""
+        who = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid")
+        # With fixed dates the commit's id is the same in a recording and in its replay.
+        env = self.env | dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2000-01-01T00:00:00Z")
+        for step in (("init", "-q", "-b", "main"), ("add", "-A"), ("commit", "-qm", "Test", "--allow-empty")):
+            subprocess.run(["git", *who, *step], cwd=self.project, env=env, check=True)
+
+    def trust(self) -> None:
+        """Trust the project's configuration as it is now, so that its hooks and MCP servers run."""
+
+        async def work() -> None:
+            async with self.connect() as client:
+                await client.trust()
+
+        self.daemon.start()
+        block_on(work)
+
+    def script(self, agents: Mapping[str, Sequence[Reply | str]]) -> None:
+        """Use a scripted model: each agent's replies in order. A text is an answer, and a call a reply."""
+        replies = {name: [_reply(each) for each in _as_list(given)] for name, given in agents.items()}
+        path = self.folder / "script.json"
+        path.write_text(json.dumps({"version": 1, "agents": replies}, default=os.fspath))
+        self.env["AXL_MODEL"] = f"script:{path}"
+
+    def begin(self, prompt: str, *, session: Agent | None = None, yes: bool = False, **options: Any) -> str:
+        """Set a tree to work, and return its root's id. `options` are the fields of `sdk.Options`."""
+        usual = {"delegate": True, "attended": False, "approval": "yes" if yes else "ask"}
+        terms = sdk.Options.model_validate(usual | options)
+
+        async def work() -> str:
+            async with self.connect() as client:
+                target = session.id if session else (await client.create(terms, ready=True)).id
+                return (await client.send(target, prompt, options=terms)).session
+
+        self.daemon.start()
+        try:
+            return block_on(work)
+        except NeedsLogin as error:
+            raise NeedsLogin(f"A test has no key: call script() or replay() first. {error}") from None
+        except AxlError as error:
+            raise error.with_traceback(None) from None
+
+    def wait(
+        self, session: str, until: Callable[[Agent], object] | None = None, *, timeout: float | None = None
+    ) -> Agent:
+        """The tree once it has ended or, with `until`, once that holds. It fails if neither comes."""
+        seconds = self.timeout if timeout is None else timeout
+
+        def over(projection: sdk.Projection) -> object:
+            return projection.settled or (until and until(Agent(projection)))
+
+        async def work() -> tuple[sdk.Projection, bool]:
+            async with self.connect() as client, client.subscribe(session) as watch:
+                with anyio.move_on_after(seconds) as patience:
+                    await watch.until(over)
+                return watch.projection, patience.cancelled_caught
+
+        projection, late = block_on(work)
+        tree = self.trees[session] = Agent(projection)
+        if late:
+            tree.fail(f"The tree is still {tree.status} after {seconds:g} s. `timeout=` gives it longer.")
+        if until and projection.settled and not until(tree):
+            tree.fail("The tree ended, and what the test waits for did not come true.")
+        return tree
+
+    def run(
+        self,
+        prompt: str,
+        *,
+        status: Status | None = "completed",
+        timeout: float | None = None,
+        **options: Any,
+    ) -> Agent:
+        """`begin`, then `wait`. It insists that the root ends with `status`, unless that is None."""
+        tree = self.wait(self.begin(prompt, **options), timeout=timeout)
+        return tree.assert_status(status) if status else tree
+
+    def cli(
+        self,
+        *arguments: object,
+        status: int | None = 0,
+        input: str | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> "subprocess.CompletedProcess[str]":
+        """Run `axl` in the project, and insist on its exit status unless that is None."""
+        done = subprocess.run(
+            [*self.command, *map(str, arguments)],
+            cwd=self.project,
+            env={**self.env, **(env or {})},
+            input=input or "",
+            capture_output=True,
+            text=True,
+            timeout=self.timeout if timeout is None else timeout,
+        )
+        if status not in (None, done.returncode):
+            raise AssertionError(
+                f"axl exited with {done.returncode}, not {status}.\n{done.stdout}\n{done.stderr}"
+            )
+        return done
+
+    @property
+    def command(self) -> Sequence[str]:
+        return own_command()
+
+    def connect(
+        self, transport: sdk.TransportFactory | None = None, **more: Any
+    ) -> AbstractAsyncContextManager[sdk.Client]:
+        """The whole SDK, for an async test."""
+        return sdk.connect(transport, caller=self.caller, **more)
+
+    def close(self) -> None:
+        """Interrupt the trees in this test's folder, so that no agent or command runs on into the next."""
+
+        async def work() -> None:
+            async with sdk.connect(sdk.unix_socket(self.home), caller=self.caller) as client:
+                for root in (await client.sessions()).sessions:
+                    if root.id in self.trees or Path(root.cwd).is_relative_to(self.folder.resolve()):
+                        with suppress(AxlError):
+                            await client.interrupt(root.id)
+
+        if self.daemon.status():
+            block_on(work)
+
+
+def _as_list(given: Sequence[Reply | str]) -> Sequence[Reply | str]:
+    return [given] if isinstance(given, str | dict) else given  # pyright: ignore[reportUnknownVariableType]
+
+
+def _reply(given: Reply | str) -> Reply:
+    if isinstance(given, str):
+        return answer(given)
+    return calls(given) if "tool" in given else given
