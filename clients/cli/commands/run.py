@@ -1,15 +1,17 @@
 """`run` and `wait`: a tree from the outside, to its end."""
 
+import os
 import sys
-from contextlib import AsyncExitStack
-from typing import Annotated
+from collections.abc import Callable
+from contextlib import AsyncExitStack, nullcontext
+from typing import TYPE_CHECKING, Annotated
 
 import anyio
 import typer
 
 from ....protocol.errors import InvalidRequest
 from ....protocol.reports import Outcome
-from ....sdk import Client, Options
+from ....sdk import Client, Options, Subscription
 from ...slash import check_command
 from ...tui.launch import Launch
 from ..flags import Flags, Json, Session, complete_session
@@ -17,6 +19,12 @@ from ..follow import TIMED_OUT, Follower, report
 from ..host import Host, delegation, own_command
 from ..output import emit, has_terminal, note, say, text_argument
 
+if TYPE_CHECKING:
+    from ..junit import JUnitFile
+
+JUnit = Annotated[
+    str | None, typer.Option("--junit", metavar="FILE", help="Write a JUnit report: one case for each agent.")
+]
 Events = Annotated[
     bool, typer.Option("--events", help="Print the tree's events, one a line, not the answer.")
 ]
@@ -34,6 +42,7 @@ def run(
     ] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Print the session's id and return.")] = False,
     events: Events = False,
+    junit: JUnit = None,
     as_json: Json = False,
 ) -> int:
     """It returns when the whole tree has ended, and Ctrl+C interrupts the tree. Without --yes, whatever
@@ -42,6 +51,11 @@ def run(
         raise InvalidRequest(
             "--detach returns at once, so it has no --events. Use `axl wait SESSION --events`."
         )
+    if detach and junit is not None:
+        raise InvalidRequest(
+            "--detach returns at once, so it has no --junit. Use `axl wait SESSION --junit FILE`."
+        )
+    cases = _junit_file(host, junit)
     settings, text = host.settings(flags), text_argument(prompt, "prompt")
     panes = settings.subagent_panes in ("tmux", "auto") and not detach
     if panes:
@@ -67,7 +81,14 @@ def run(
         if not detach:
             launch = host.launch(settings, options, target) if panes else None
             outcome = await run_prompt(
-                client, target, text, options, events=events, fresh=session is None, panes=launch
+                client,
+                target,
+                text,
+                options,
+                events=events,
+                fresh=session is None,
+                panes=launch,
+                watched=cases and cases.follow,
             )
             return report(outcome, as_json=as_json, events=events)
         sent = await client.send(target, text, options=options)
@@ -77,7 +98,16 @@ def run(
             say(sent.session)
         return 0
 
-    return host.call(work)
+    with cases or nullcontext():
+        return host.call(work)
+
+
+def _junit_file(host: Host, name: str | None) -> "JUnitFile | None":
+    if name is None:
+        return None
+    from ..junit import JUnitFile
+
+    return JUnitFile(host.cwd / os.path.expanduser(name))
 
 
 async def run_prompt(
@@ -89,9 +119,12 @@ async def run_prompt(
     events: bool = False,
     fresh: bool = True,
     panes: Launch | None = None,
+    watched: Callable[[Subscription], None] | None = None,
 ) -> Outcome:
     async with client.subscribe(session) as watch, AsyncExitStack() as stack:
         follower = Follower(client, watch, events=events, fresh=fresh)
+        if watched:
+            watched(watch)
         if panes:
             from ..beside import panes_beside
 
@@ -110,14 +143,18 @@ async def wait(
         float | None, typer.Option(metavar="SECONDS", min=0, help="Then exit with status 124.")
     ] = None,
     events: Events = False,
+    junit: JUnit = None,
     as_json: Json = False,
 ) -> int:
     """Ctrl+C and a timeout end only the waiting: the tree goes on."""
-    async with host.connect() as client, client.subscribe(session) as watch:
-        follower = Follower(client, watch, events=events)
-        with anyio.move_on_after(None if watch.projection.settled else timeout):
-            return report(await follower.to_the_end(), as_json=as_json, events=events)
-        outcome = follower.outcome()
+    with _junit_file(host, junit) or nullcontext() as cases:
+        async with host.connect() as client, client.subscribe(session) as watch:
+            follower = Follower(client, watch, events=events)
+            if cases:
+                cases.follow(watch)
+            with anyio.move_on_after(None if watch.projection.settled else timeout):
+                return report(await follower.to_the_end(), as_json=as_json, events=events)
+            outcome = follower.outcome()
     if as_json and not events:
         emit(outcome)
     note(f"axl: Still {outcome.status} after {timeout:g} s. `axl wait {outcome.session}` waits on.")
