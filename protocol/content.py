@@ -33,12 +33,38 @@ class ToolCall(Frozen):
 Part = Annotated[Text | Reasoning | ToolCall, Field(discriminator="type")]
 
 
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+FileName = Annotated[str, Field(min_length=1, max_length=255)]
+MediaType = Annotated[str, Field(pattern=r"^[a-z0-9.+-]{1,60}/[A-Za-z0-9.+_-]{1,120}$")]
+
+
+class Artifact(Frozen):
+    """Bytes that are stored beside the log, once however often they are used."""
+
+    sha256: Sha256
+    name: FileName
+    """For people and models. It is never a path to open."""
+    media_type: MediaType
+    size: int = Field(ge=0)
+
+    @property
+    def address(self) -> str:
+        """What a model gives to `read`. It holds in any home, and in any copy of the tree."""
+        return f"artifact:{self.sha256[:12]}"
+
+
+def _none(artifacts: tuple[Artifact, ...]) -> bool:
+    return not artifacts
+
+
 class ToolResult(Frozen):
     text: str
     """What the model is shown: bounded and redacted."""
     error: bool = False
     diff: str | None = None
     """A unified diff of what the call changed, for people."""
+    artifacts: tuple[Artifact, ...] = Field(default=(), exclude_if=_none)
+    """An image that was read, or the whole of an output that `text` has only the ends of."""
 
 
 class Usage(Frozen):
@@ -65,6 +91,7 @@ class Message(Frozen):
     id: str
     sender: Literal["person", "parent", "axl"]
     text: str
+    attachments: tuple[Artifact, ...] = Field(default=(), exclude_if=_none)
 
 
 class PlanStep(Frozen):

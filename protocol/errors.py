@@ -53,6 +53,12 @@ class StorageFailed(AxlError):
     code = "storage_failed"
 
 
+class Damaged(AxlError):
+    """Stored bytes do not match their hash."""
+
+    code = "damaged"
+
+
 class Unsupported(AxlError):
     """A capability that this connection was not granted."""
 

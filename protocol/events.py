@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter
 
 from .base import Frozen, OsString
-from .content import Approval, Message, Part, PlanStep, Result, ResultKey, ToolResult, Usage
+from .content import Approval, Artifact, Message, Part, PlanStep, Result, ResultKey, ToolResult, Usage
 from .spec import Limits, Mode, SessionSpec
 
 LOG_FORMAT = 1
@@ -281,3 +281,13 @@ def _adapter() -> TypeAdapter[AnyEvent]:
 
 def parse_event(line: bytes | str) -> AnyEvent:
     return _adapter().validate_json(line)
+
+
+def artifacts_of(event: AnyEvent) -> tuple[Artifact, ...]:
+    match event:
+        case MessageQueued():
+            return event.message.attachments
+        case ToolFinished() | CommandRan():
+            return event.result.artifacts
+        case _:
+            return ()

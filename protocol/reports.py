@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import JsonValue
 
 from .base import Frozen, OsString
-from .content import LIMIT_REASONS, Approval, Result, Usage
+from .content import LIMIT_REASONS, Approval, Artifact, Result, Usage
 from .spec import Access
 from .state import SessionState, Status
 
@@ -165,6 +165,20 @@ class Trusted(Frozen):
     keys: tuple[str, ...]
     """The project's settings that need trust."""
     trusted: bool
+
+
+class Uploaded(Frozen):
+    size: int
+    """So far."""
+    artifact: Artifact | None = None
+    """After the last chunk."""
+
+
+class Chunk(Frozen):
+    data: str
+    """Base64."""
+    size: int
+    """Of the whole artifact."""
 
 
 class Paths(Frozen):

@@ -8,9 +8,12 @@ from typing import Annotated, Literal, get_args
 from pydantic import ConfigDict, Field, JsonValue
 
 from .base import Frozen, OsString
+from .content import Artifact, FileName, MediaType, Sha256
 from .spec import Access, ChildRequest
 
 MESSAGE_CHARACTERS = 2_000_000
+MESSAGE_ATTACHMENTS = 20
+CHUNK_BYTES = 1024 * 1024
 
 
 class Strict(Frozen):
@@ -72,6 +75,8 @@ class Send(Strict):
     interrupt: bool = False
     options: Options = Options()
     """They apply when the message sets a tree at rest to work."""
+    attachments: tuple[Artifact, ...] = Field(default=(), max_length=MESSAGE_ATTACHMENTS)
+    """Each was uploaded by this client, or is already in the session's tree."""
 
 
 class Withdraw(Strict):
@@ -125,6 +130,29 @@ class FindFiles(Strict):
     method: Literal["files"] = "files"
     session: str
     query: str = ""
+
+
+class Upload(Strict):
+    """One chunk of a file. Chunks go in order, and nothing is stored until the last."""
+
+    method: Literal["upload"] = "upload"
+    upload: str = Field(min_length=1, max_length=64)
+    """Chosen by the client, and repeated in each chunk."""
+    offset: int = Field(default=0, ge=0)
+    data: str = Field(max_length=(CHUNK_BYTES + 2) // 3 * 4, repr=False)
+    """Base64."""
+    last: bool = True
+    name: FileName = "attachment"
+    media_type: MediaType = "application/octet-stream"
+
+
+class Download(Strict):
+    method: Literal["download"] = "download"
+    session: str | None
+    """One of the tree that refers to the artifact. None: it was stored by this client, or for it."""
+    sha256: Sha256
+    offset: int = Field(default=0, ge=0)
+    length: int = Field(default=CHUNK_BYTES, ge=0, le=CHUNK_BYTES)
 
 
 class ListApprovals(Strict):
@@ -249,6 +277,8 @@ AnyRequest = (
     | Compact
     | Shell
     | FindFiles
+    | Upload
+    | Download
     | ListApprovals
     | Approve
     | Deny

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Literal, cast
 
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from .base import Frozen
 from .errors import BadConfiguration
@@ -67,6 +67,25 @@ class CatalogSetting(Frozen):
     risks: dict[str, Risk] = Field(default_factory=dict[str, Risk])
 
 
+Backend = Literal["files", "sqlite"]
+
+
+class Backends(Frozen):
+    model_config = ConfigDict(extra="forbid")
+
+    records: Backend = "files"
+    blobs: Backend = "files"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_for_both(cls, value: object) -> object:
+        return dict.fromkeys(("records", "blobs"), value.strip()) if isinstance(value, str) else value
+
+    def __str__(self) -> str:
+        same = self.records == self.blobs
+        return self.blobs if same else f"{self.records} for records and {self.blobs} for blobs"
+
+
 class Settings(Frozen):
     model_config = ConfigDict(str_strip_whitespace=True, allow_inf_nan=False)
 
@@ -101,6 +120,8 @@ class Settings(Frozen):
     worktree_copy: Names = ()
     worktree_setup: str | None = None
     idle_minutes: float = Field(default=30, gt=0)
+    storage: Backends | None = None
+    """None: as the home has it, and files for a new one."""
 
     hooks: tuple[Hook, ...] = ()
     mcp_servers: dict[str, object] = Field(default_factory=dict[str, object], repr=False)

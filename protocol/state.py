@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from . import events as ev
-from .content import Approval, Message, PlanStep, Result, ResultKey, Text, ToolCall, Usage
+from .content import Approval, Artifact, Message, PlanStep, Result, ResultKey, Text, ToolCall, Usage
 from .spec import SessionSpec
 
 Status = Literal[
@@ -73,6 +73,8 @@ class SessionState:
     plan: tuple[PlanStep, ...] = ()
     files: set[str] = field(default_factory=set[str])
     """Every path that this session changed."""
+    artifacts: dict[str, Artifact] = field(default_factory=dict[str, Artifact])
+    """By hash, all that its events refer to."""
     worked: float = 0.0
     prompt_worked: float = 0.0
     working_since: datetime | None = None
@@ -102,6 +104,8 @@ class SessionState:
         """Any earlier event may be missing, since a damaged line is dropped from a log."""
         self.seq, self.last_event, self.updated = event.seq, event.id, event.at
         self.created = self.created or event.at
+        for artifact in ev.artifacts_of(event):
+            self.artifacts[artifact.sha256] = artifact
         match event:
             case ev.SessionCreated() | ev.SessionConfigured():
                 self.spec = event.spec

@@ -4,13 +4,14 @@ import os
 import uuid
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import asynccontextmanager
-from typing import TypeVar
+from pathlib import Path
+from typing import BinaryIO, TypeVar
 
 from pydantic import JsonValue
 
 from ..protocol import reports, requests
 from ..protocol.base import Frozen
-from ..protocol.content import Approval
+from ..protocol.content import Approval, Artifact
 from ..protocol.errors import AxlError
 from ..protocol.home import Home
 from ..protocol.requests import Options
@@ -131,10 +132,18 @@ class Client:
             return (await watch.until(lambda projection: projection.settled)).outcome()
 
     async def send(
-        self, session: str, text: str, *, interrupt: bool = False, options: Options = _AS_BEFORE
+        self,
+        session: str,
+        text: str,
+        *,
+        interrupt: bool = False,
+        options: Options = _AS_BEFORE,
+        attachments: Iterable[Artifact] = (),
     ) -> reports.Sent:
         """Queue a message. With `interrupt`, it replaces the session's current step; its children go on."""
-        request = requests.Send(session=session, text=text, interrupt=interrupt, options=options)
+        request = requests.Send(
+            session=session, text=text, interrupt=interrupt, options=options, attachments=tuple(attachments)
+        )
         return await self._call(request, reports.Sent)
 
     async def withdraw(self, session: str, message: str) -> None:
@@ -169,6 +178,28 @@ class Client:
     async def files(self, session: str, query: str = "") -> tuple[str, ...]:
         """Paths in the session's folder that best fit `query`, for completion."""
         return (await self._call(requests.FindFiles(session=session, query=query), reports.Paths)).paths
+
+    async def upload(
+        self, source: Path | bytes | BinaryIO, *, name: str | None = None, media_type: str | None = None
+    ) -> Artifact:
+        """Store a file of any size. It is kept for an hour, and for good once a message has it attached."""
+        from . import transfers
+
+        return await transfers.upload(self._connection, source, name, media_type)
+
+    async def download(self, session: str | None, sha256: str, target: Path | BinaryIO) -> int:
+        """Fetch an artifact of the session's tree, or (None) of this client. A path gets all or nothing."""
+        from . import transfers
+
+        return await transfers.save(self.chunks(session, sha256), target)
+
+    def chunks(
+        self, session: str | None, sha256: str, *, offset: int = 0, length: int | None = None
+    ) -> AsyncGenerator[bytes]:
+        """As `download`, for a stream or a range. Each chunk has been verified."""
+        from . import transfers
+
+        return transfers.chunks(self._connection, session, sha256, offset, length)
 
     async def approvals(self) -> tuple[Approval, ...]:
         return (await self._call(requests.ListApprovals(), reports.Approvals)).approvals

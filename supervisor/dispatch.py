@@ -1,7 +1,9 @@
 """Each request, sent to the part of the daemon that answers it."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio.to_thread
 from anyio.abc import TaskGroup
@@ -21,6 +23,9 @@ from .skill_sources import SkillSources
 from .spawning import check_text, derived_id
 from .steering import Steering, new_root, terms_for
 from .terms import Terms, set_trust
+
+if TYPE_CHECKING:
+    from .storage.service import StorageService
 
 SessionRequest = (
     requests.GetTree
@@ -67,6 +72,8 @@ class Dispatch:
                 return await self._decide(
                     ApprovalResolved(approval=approval, outcome="answered", text=text), hello
                 )
+            case requests.Upload() | requests.Download():
+                return await self._storage.answer(request, hello)
             case requests.ListModels():
                 return await self._source.offers(self._terms(hello).settings, env)
             case requests.Login():
@@ -106,7 +113,11 @@ class Dispatch:
                 case requests.Send():
                     cwd, home = Path(request.options.cwd or session.spec.cwd), self._services.home
                     message = await with_command(request, cwd, home, hello.caller.env, tree)
-                    return await steering.send(message, identity)
+                    if not (message.attachments or "@" in request.text):
+                        return await steering.send(message, identity)
+                    async with self._storage.attached(request, tree, session, hello) as attachments:
+                        message = message.model_copy(update={"attachments": attachments})
+                        return await steering.send(message, identity)
                 case requests.Spawn():
                     return node(tree, await steering.spawn(request, identity))
                 case requests.Interrupt():
@@ -181,6 +192,12 @@ class Dispatch:
 
         checks += await direct.checks(self._services, terms, hello.caller.cwd)
         return reports.Health(checks=(*checks, *await self._services.toolkits.checks(terms.settings)))
+
+    @cached_property
+    def _storage(self) -> "StorageService":
+        from .storage.service import StorageService
+
+        return StorageService(self._services, self._forest)
 
     def _terms(self, hello: Hello) -> Terms:
         return terms_for(self._services, hello.caller.cwd, hello.caller.env)

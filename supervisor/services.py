@@ -2,11 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ..agents.models.port import Models
 from ..agents.tools.kit import Toolkits
 from ..protocol.home import Home
 from .files import Files
+
+if TYPE_CHECKING:
+    from .storage.artifacts import Artifacts
 
 
 @dataclass(frozen=True)
@@ -17,3 +22,10 @@ class Services:
     files: Files
     secrets: Callable[[], tuple[str, ...]]
     """The stored keys, which tool output must not show."""
+
+    @cached_property
+    def artifacts(self) -> "Artifacts":
+        from .storage.artifacts import Artifacts
+        from .storage.backends import Storage
+
+        return Artifacts(Storage(self.home))

@@ -74,7 +74,9 @@ class Steering:
                 opening = await self._opening(request.options, new_prompt=not tree.root.state.live)
                 tree.admit(session, opening.prompt.limits)
                 await self._open(opening)
-                message = Message(id=identity, sender="person", text=request.text)
+                message = Message(
+                    id=identity, sender="person", text=request.text, attachments=request.attachments
+                )
                 await tree.send(session, message, interrupt=request.interrupt)
                 tree.launch()
             return Sent(session=session.id, message=identity, run=session.state.run)

@@ -30,6 +30,11 @@ _TOOL = (
     Entry("call", "tools:call", "Call one, with no model."),
 )
 
+_ARTIFACT = (
+    Entry("list", "storage:listing", "List a tree's attachments, images and long outputs."),
+    Entry("get", "storage:get", "Save one to a file."),
+)
+
 SECTIONS = (
     (
         "Work",
@@ -80,6 +85,10 @@ SECTIONS = (
             Entry("merge", "changes:merge", "Merge them into its parent's files."),
             Entry("undo", "changes:undo", "Revert what a tree's last prompt changed."),
         ),
+    ),
+    (
+        "Storage",
+        (Entry("artifact", _ARTIFACT, "List or fetch a tree's attachments, images and long outputs."),),
     ),
     (
         "Panes",

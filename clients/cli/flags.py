@@ -44,6 +44,9 @@ Access = Annotated[
     typer.Option(help="What it may change: nothing, the workspace (the default), or anything."),
 ]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Approve edits and commands within that access.")]
+Attach = Annotated[
+    list[str] | None, typer.Option(metavar="FILE", help="Send this file or image along. Repeatable.")
+]
 Usd = Annotated[float | None, typer.Option(metavar="N", callback=positive, help="Stop at this cost.")]
 Tokens = Annotated[int | None, typer.Option(metavar="N", callback=positive, help="Stop at so many tokens.")]
 Minutes = Annotated[float | None, typer.Option(metavar="N", callback=positive, help="Stop after this time.")]

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 import anyio
 from textual.app import App
 
+from ...protocol.content import Artifact
 from ...sdk import AxlError, SessionView
 from . import desktop
 from .cockpit import Cockpit
@@ -39,6 +40,8 @@ class Seat:
         """Requests that the daemon has not answered yet."""
         self.outbox: list[str] = []
         """Messages that it has not accepted yet."""
+        self.attached: list[Artifact] = []
+        """What goes with the next message."""
         self.declined_plan: str | None = None
         self.revision = 0
         self._dialogs: list[Dialog[Any]] = []

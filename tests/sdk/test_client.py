@@ -33,6 +33,7 @@ async def test_every_capability_has_a_typed_method_that_sends_its_request(axl, t
             assert set(types) == {*parameters, "return"}, name
             values = {str: "x", sdk.ChildRequest: sdk.ChildRequest(name="x", task="x")}
             given = [values.get(types[key], "x") for key, p in parameters.items() if p.default is p.empty]
+            given = {"upload": [b"x"], "download": ["x", "0" * 64, axl.folder / "x"]}.get(name, given)
             with pytest.raises(NotFound):
                 await (method(*given).__aenter__() if name == "subscribe" else method(*given))
     assert asked == sorted(CAPABILITIES)

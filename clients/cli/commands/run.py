@@ -2,19 +2,21 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 import anyio
 import typer
 
+from ....protocol.content import Artifact
 from ....protocol.errors import InvalidRequest
 from ....protocol.reports import Outcome
 from ....sdk import Client, Options, Subscription
+from ...attachments import to_attach
 from ...slash import check_command
 from ...tui.launch import Launch
-from ..flags import Flags, Json, Session, complete_session
+from ..flags import Attach, Flags, Json, Session, complete_session
 from ..follow import TIMED_OUT, Follower, report
 from ..host import Host, delegation, own_command
 from ..output import emit, has_terminal, note, say, text_argument
@@ -40,6 +42,7 @@ def run(
             "--session", metavar="SESSION", help="Continue this one.", autocompletion=complete_session
         ),
     ] = None,
+    attach: Attach = None,
     detach: Annotated[bool, typer.Option("--detach", help="Print the session's id and return.")] = False,
     events: Events = False,
     junit: JUnit = None,
@@ -57,6 +60,7 @@ def run(
         )
     cases = _junit_file(host, junit)
     settings, text = host.settings(flags), text_argument(prompt, "prompt")
+    files = to_attach(attach or (), host.cwd)
     panes = settings.subagent_panes in ("tmux", "auto") and not detach
     if panes:
         from ....panes.launch import enter_tmux, inside_tmux
@@ -77,6 +81,7 @@ def run(
     async def work(client: Client) -> int:
         if session is None:
             await check_command(client, text, options.cwd)
+        attached = [await client.upload(path) for path in files]
         target = (await client.create(options, ready=True)).id if session is None else session
         if not detach:
             launch = host.launch(settings, options, target) if panes else None
@@ -89,9 +94,10 @@ def run(
                 fresh=session is None,
                 panes=launch,
                 watched=cases and cases.follow,
+                attached=attached,
             )
             return report(outcome, as_json=as_json, events=events)
-        sent = await client.send(target, text, options=options)
+        sent = await client.send(target, text, options=options, attachments=attached)
         if as_json:
             emit(Outcome.of(await client.tree(sent.session)))
         else:
@@ -120,6 +126,7 @@ async def run_prompt(
     fresh: bool = True,
     panes: Launch | None = None,
     watched: Callable[[Subscription], None] | None = None,
+    attached: Sequence[Artifact] = (),
 ) -> Outcome:
     async with client.subscribe(session) as watch, AsyncExitStack() as stack:
         follower = Follower(client, watch, events=events, fresh=fresh)
@@ -131,7 +138,9 @@ async def run_prompt(
             await stack.enter_async_context(panes_beside(panes, follower.warn))
 
         async def send() -> int:
-            return (await client.send(watch.projection.top.id, text, options=options)).run
+            return (
+                await client.send(watch.projection.top.id, text, options=options, attachments=attached)
+            ).run
 
         return await follower.prompt(send)
 

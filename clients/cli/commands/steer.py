@@ -5,10 +5,24 @@ from typing import Annotated, Literal
 
 import typer
 
-from ....protocol.reports import Affected
-from ....sdk import Budget, ChildRequest
+from ....protocol.reports import Affected, Sent
+from ....sdk import Budget, ChildRequest, Client
 from ... import display
-from ..flags import Access, Flags, Json, Minutes, Model, Panes, Session, Tokens, Usd, Yes, complete_session
+from ...attachments import to_attach
+from ..flags import (
+    Access,
+    Attach,
+    Flags,
+    Json,
+    Minutes,
+    Model,
+    Panes,
+    Session,
+    Tokens,
+    Usd,
+    Yes,
+    complete_session,
+)
 from ..host import Host
 from ..output import emit, note, say, text_argument
 
@@ -21,12 +35,19 @@ def send(
     interrupt: Annotated[
         bool, typer.Option("--interrupt", help="Replace its current step. Its children go on.")
     ] = False,
+    attach: Attach = None,
     as_json: Json = False,
 ) -> None:
     """A busy session reads it at its next step. A tree at rest goes back to work, on the terms of its
     last prompt unless options change them. It prints the message's id."""
     message, options = text_argument(text, "message"), host.options(flags)
-    sent = host.call(lambda client: client.send(session, message, interrupt=interrupt, options=options))
+    files = to_attach(attach or (), host.cwd)
+
+    async def deliver(client: Client) -> Sent:
+        attached = [await client.upload(path) for path in files]
+        return await client.send(session, message, interrupt=interrupt, options=options, attachments=attached)
+
+    sent = host.call(deliver)
     emit(sent) if as_json else say(sent.message)
 
 

@@ -24,7 +24,9 @@ async def deliver(seat: Seat, text: str, interrupt: bool = False) -> None:
         # The root is looked up only now, since a `/clear` may have been ahead of this message.
         session = shown.id if shown and shown.state.spec.parent else await cockpit.need_root(ready=True)
         client = await cockpit.client()
-        await client.send(session, text, interrupt=interrupt, options=cockpit.options_for(session))
+        options, attached = cockpit.options_for(session), tuple(seat.attached)
+        await client.send(session, text, interrupt=interrupt, options=options, attachments=attached)
+        del seat.attached[: len(attached)]
 
     seat.outbox.append(text)
     seat.touch()
@@ -61,6 +63,7 @@ async def _take_back(seat: Seat) -> str:
     if not (waiting := queued(seat)):
         raise AxlError("No message is queued.")
     await (await seat.cockpit.client()).withdraw(seat.need_view().id, waiting[-1].id)
+    seat.attached += [each for each in waiting[-1].attachments if each not in seat.attached]
     return waiting[-1].text
 
 

@@ -13,7 +13,7 @@ from ..drawing.look import Look
 from ..drawing.rows import hang, prose, row, safe, spread
 from ..keys import DEFAULTS
 from ..seat import Seat
-from . import changes, library, messages, models, sessions, subagents, workplace
+from . import changes, library, messages, models, sessions, storage, subagents, workplace
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ async def show_help(seat: Seat, _: str) -> None:
     sections = {
         "Keys": [(keys.label(action), about, action) for action, (_, about) in DEFAULTS.items()],
         "In the prompt": [
-            ("@", "Complete a file's name", ""),
+            ("@", "Attach a file, completing its name", ""),
             ("!COMMAND", "Run it yourself; the model sees the output", ""),
             ("↑ ↓", "Take back a queued message; earlier prompts", ""),
             ("Ctrl+_", "Undo an edit", ""),
@@ -110,6 +110,8 @@ COMMANDS: tuple[Command, ...] = (
     Command("timeline", "", "Who ran when, and what it cost", workplace.timeline, aliases=("cost",)),
     Command("approvals", "", "What waits for you, in every tree", workplace.approvals, ("approvals",)),
     Command("withdraw", "", "Take back the last queued message", messages.withdraw, ("withdraw",)),
+    Command("attach", "[FILE]", "Add a file or image to your next message", storage.attach, ("upload",)),
+    Command("artifacts", "[NAME]", "Save an attachment or a long output", storage.artifacts, ("download",)),
     Command("copy", "", "Copy the last answer", messages.copy),
     Command("agents", "", "The roles that a child can take", library.agents, ("library",)),
     Command(

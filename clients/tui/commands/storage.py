@@ -1,0 +1,57 @@
+"""Attachments, artifacts, and the storage that holds them."""
+
+import os
+import shlex
+from contextlib import suppress
+from pathlib import Path
+
+from ....protocol.errors import InvalidRequest
+from ....protocol.requests import MESSAGE_ATTACHMENTS
+from ... import attachments
+from ..dialogs import Choice, Picker
+from ..seat import Seat
+
+
+async def attach(seat: Seat, words: str) -> None:
+    if not words.strip():
+        seat.tell("Took the attachments off." if seat.attached else "Name a file: /attach FILE.")
+        seat.attached.clear()
+        return
+    folder, names = Path(seat.cockpit.folder), [words.strip()]
+    if not os.path.exists(folder / os.path.expanduser(names[0])):
+        # A terminal quotes or escapes the path of a file that is dropped on it.
+        with suppress(ValueError):
+            names = [name.removeprefix("@") for name in shlex.split(words)]
+    await attach_files(seat, attachments.to_attach(names, folder))
+
+
+async def attach_files(seat: Seat, paths: list[Path]) -> None:
+    # A message that is typed meanwhile waits for them.
+    async with seat.cockpit.in_order:
+        for path in paths:
+            if len(seat.attached) >= MESSAGE_ATTACHMENTS:
+                raise InvalidRequest(f"A message takes at most {MESSAGE_ATTACHMENTS} attachments.")
+            with seat.busy(f"Attaching {path.name}"):
+                artifact = await (await seat.cockpit.client()).upload(path)
+            seat.attached += [artifact] * (artifact not in seat.attached)
+
+
+async def artifacts(seat: Seat, wanted: str) -> None:
+    session, projection = seat.need_view().id, seat.cockpit.projection
+    found = attachments.in_tree(projection) if projection else []
+    if not found:
+        seat.tell("This tree has no artifacts. @FILE or /attach adds one to a message.")
+        return
+    if not wanted:
+        choices = [Choice(attachments.describe(each), each.sha256) for each in reversed(found)]
+        wanted = await seat.ask(Picker("Save an artifact in this folder", choices)) or ""
+    if wanted:
+        artifact = attachments.pick(found, wanted.strip())
+        path = Path(seat.cockpit.folder) / attachments.file_name(artifact)
+        if os.path.lexists(path):
+            path = path.with_name(f"{artifact.sha256[:12]}-{path.name}")
+        if os.path.lexists(path):
+            raise InvalidRequest(f"{path} exists. Move it, or use `axl artifact get --output`.")
+        with seat.busy(f"Saving {path.name}"):
+            await (await seat.cockpit.client()).download(session, artifact.sha256, path)
+        seat.tell(f"Saved {path}.")

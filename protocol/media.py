@@ -1,0 +1,31 @@
+"""What kind of file some bytes are."""
+
+import codecs
+
+IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
+"""Those that providers take."""
+
+_MARKS = (
+    (b"\x89PNG\r\n\x1a\n", "image/png"),
+    (b"\xff\xd8\xff", "image/jpeg"),
+    (b"GIF87a", "image/gif"),
+    (b"GIF89a", "image/gif"),
+    (b"%PDF-", "application/pdf"),
+    (codecs.BOM_UTF16_LE, "text/plain"),
+    (codecs.BOM_UTF16_BE, "text/plain"),
+)
+
+
+def media_type_of(start: bytes) -> str:
+    """By content, since a provider refuses a JPEG that is called a PNG."""
+    if start[:4] == b"RIFF" and start[8:12] == b"WEBP":
+        return "image/webp"
+    marked = next((kind for mark, kind in _MARKS if start.startswith(mark)), None)
+    return marked or ("application/octet-stream" if b"\0" in start[:8192] else "text/plain")
+
+
+def size_in_words(size: int) -> str:
+    for unit, factor in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if size >= factor:
+            return f"{size / factor:.1f} {unit}"
+    return f"{size} B"

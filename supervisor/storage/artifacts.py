@@ -1,0 +1,139 @@
+"""The daemon's artifacts: stored once by content, and read only through an authorizer.
+
+Until an event refers to a new artifact, it is *held* for its owner: a client's id, or a tree's root.
+"""
+
+import time
+from collections.abc import AsyncGenerator, AsyncIterable
+from dataclasses import dataclass
+
+import anyio
+import anyio.to_thread
+
+from ...protocol.content import Artifact
+from ...protocol.errors import NotFound
+from .access import Authorizer
+from .backends import Storage
+from .content import PIECE_BYTES, ContentWriter, read_range, stored_size
+
+HOLD_SECONDS = 3600
+
+
+class Artifacts:
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+        self.removing = anyio.Lock()
+        """Taken to remove an artifact, and to begin a hold: so neither happens in the middle of the other."""
+        self._holds: dict[str, dict[str, float]] = {}
+        """For each hash, until when each owner holds it."""
+
+    async def put(
+        self, owner: str, data: bytes | AsyncIterable[bytes], name: str, media_type: str
+    ) -> Artifact:
+        """Whole or not at all. No collection removes it for an hour, or until `release`."""
+        draft = await self.begin()
+        try:
+            if isinstance(data, bytes):
+                await draft.write(data)
+            else:
+                async for chunk in data:
+                    await draft.write(chunk)
+            return await draft.finish(owner, name, media_type)
+        finally:
+            await draft.close()
+
+    async def begin(self) -> "Draft":
+        """For bytes that arrive over several calls. The caller must close it."""
+        stores = await self.storage.enter(writing=True)
+        try:
+            return Draft(self, await anyio.to_thread.run_sync(ContentWriter, stores.records, stores.blobs))
+        except BaseException:
+            self.storage.leave()
+            raise
+
+    async def size(self, by: Authorizer, sha256: str) -> int:
+        _authorize(by, sha256)
+        async with self.storage.using() as stores:
+            return await anyio.to_thread.run_sync(stored_size, stores.blobs, sha256)
+
+    async def read_range(self, by: Authorizer, sha256: str, offset: int, length: int) -> bytes:
+        """Raises `Damaged`, or `NotFound` for what is missing or is not `by`'s to read."""
+        _authorize(by, sha256)
+        async with self.storage.using() as stores:
+            return await anyio.to_thread.run_sync(
+                read_range, stores.records, stores.blobs, sha256, offset, length
+            )
+
+    async def read(self, by: Authorizer, sha256: str) -> AsyncGenerator[bytes]:
+        """All of it, in chunks of at most 1 MiB. Each is verified before it is yielded."""
+        offset = 0
+        while chunk := await self.read_range(by, sha256, offset, PIECE_BYTES):
+            yield chunk
+            if len(chunk) < PIECE_BYTES:
+                return
+            offset += len(chunk)
+
+    async def hold(self, owner: str, sha256: str) -> None:
+        async with self.removing:
+            self._holds.setdefault(sha256, {})[owner] = time.monotonic() + HOLD_SECONDS
+
+    def release(self, owner: str, sha256: str | None = None) -> None:
+        """An event now refers to it, or none ever will. None: all that the owner holds."""
+        for owners in self._holds.values() if sha256 is None else [self._holds.get(sha256, {})]:
+            if owner in owners:
+                owners[owner] = min(owners[owner], time.monotonic())
+
+    def held_since(self, sha256: str, moment: float) -> bool:
+        return any(until >= moment for until in self._holds.get(sha256, {}).values())
+
+    def forget(self, sha256: str) -> None:
+        self._holds.pop(sha256, None)
+
+    def put_by(self, owner: str) -> Authorizer:
+        """Lets an owner read what was stored for it."""
+        return _Owner(owner, self._holds)
+
+
+class Draft:
+    """An artifact in the making."""
+
+    def __init__(self, artifacts: Artifacts, writer: ContentWriter) -> None:
+        self._artifacts, self._writer = artifacts, writer
+        self._closed = False
+
+    @property
+    def size(self) -> int:
+        return self._writer.size
+
+    async def write(self, data: bytes) -> None:
+        await anyio.to_thread.run_sync(self._writer.write, data)
+
+    async def finish(self, owner: str, name: str, media_type: str) -> Artifact:
+        artifact = Artifact(sha256=self._writer.sha256, name=name, media_type=media_type, size=self.size)
+        await self._artifacts.hold(owner, artifact.sha256)
+        await anyio.to_thread.run_sync(self._writer.commit)
+        return artifact
+
+    async def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            with anyio.CancelScope(shield=True):
+                await anyio.to_thread.run_sync(self._writer.abort)
+            self._artifacts.storage.leave()
+
+
+@dataclass(frozen=True)
+class _Owner:
+    owner: str
+    holds: dict[str, dict[str, float]]
+
+    def may_read(self, sha256: str) -> bool:
+        return self.owner in self.holds.get(sha256, ())
+
+
+def _authorize(by: Authorizer, sha256: str) -> None:
+    # The same answer whether or not another tree has it.
+    if not by.may_read(sha256):
+        raise NotFound(
+            f"There is no artifact {sha256[:12]} here. `axl artifact list SESSION` shows a tree's."
+        )
