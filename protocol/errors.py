@@ -66,6 +66,13 @@ class Unsupported(AxlError):
     exit_status = 2
 
 
+class Unauthorized(AxlError):
+    """A gateway or a host refused the credentials. Clients do not try them again."""
+
+    code = "unauthorized"
+    exit_status = 2
+
+
 class VersionMismatch(AxlError):
     code = "version_mismatch"
     exit_status = 2

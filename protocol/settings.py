@@ -129,6 +129,9 @@ class Settings(Frozen):
     catalogs: object = Field(default_factory=dict[str, object], repr=False)
     """A `CatalogSetting` for each name, checked in the same way."""
 
+    ssh_command: str = "ssh"
+    remote_command: str | None = None
+
     subagent_panes: PaneMode = "off"
     layout: Literal["tiled", "main"] = "tiled"
     theme: Literal["dark", "light"] = "dark"
@@ -212,12 +215,17 @@ def _holds_files(folder: Path) -> bool:
         return False
 
 
-def read_layers(home: Home, cwd: Path, env: Mapping[str, str]) -> Layers:
+def own_settings(home: Home, env: Mapping[str, str]) -> Settings:
+    """The user's alone. A client cannot tell whether a project is trusted."""
+    return read_layers(home, None, env).merged()
+
+
+def read_layers(home: Home, cwd: Path | None, env: Mapping[str, str]) -> Layers:
     names = {key: f"AXL_{key.upper()}" for key in Settings.model_fields if key not in _TABLES}
     from_env = {key: env[name] for key, name in names.items() if env.get(name)}
     return Layers(
         home=_read_file(home.config),
-        project=_read_file(project_root(cwd, home) / ".axl" / "config.toml"),
+        project=_read_file(project_root(cwd, home) / ".axl" / "config.toml") if cwd else Layer("", {}),
         env=_checked(Layer("the environment", from_env), names),
     )
 

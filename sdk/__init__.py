@@ -8,9 +8,10 @@ from ..protocol.wire import Caller
 from .client import Client, connect
 from .cursors import CursorStore, FileCursors, MemoryCursors
 from .host import HostControl
+from .process import child_process
 from .projection import CallEntry, Entry, Projection, SessionView, Span
 from .subscription import Subscription
-from .transport import Transport, TransportFactory, unix_socket
+from .transport import Transport, TransportFactory, unix_socket, websocket
 
 __all__ = [
     "AxlError",
@@ -32,6 +33,8 @@ __all__ = [
     "Subscription",
     "Transport",
     "TransportFactory",
+    "child_process",
     "connect",
     "unix_socket",
+    "websocket",
 ]

@@ -1,6 +1,7 @@
 """Transports carry frames, and know nothing of what is in them."""
 
 from collections.abc import Awaitable, Callable
+from ssl import SSLContext
 from typing import Protocol
 
 import anyio
@@ -32,5 +33,16 @@ def unix_socket(home: Home) -> TransportFactory:
             raise Disconnected(
                 f"No daemon is running for {home.path}. `axl daemon start` starts one."
             ) from error
+
+    return open_link
+
+
+def websocket(url: str, token: str, *, ssl: SSLContext | None = None) -> TransportFactory:
+    """`url` ends in `/wire`. A refused token raises `Unauthorized`, and is not tried again."""
+
+    async def open_link() -> Transport:
+        from .websocket_link import open_websocket
+
+        return await open_websocket(url, token, ssl)
 
     return open_link

@@ -35,6 +35,12 @@ _ARTIFACT = (
     Entry("get", "storage:get", "Save one to a file."),
 )
 
+_TOKEN = (
+    Entry("create", "tokens:create", "Make a bearer token, and print it once."),
+    Entry("list", "tokens:listing", "List the tokens, browsers' logins included."),
+    Entry("revoke", "tokens:revoke", "End a token, and the links that are open with it."),
+)
+
 SECTIONS = (
     (
         "Work",
@@ -114,6 +120,8 @@ SECTIONS = (
             Entry("web", "web:web", "Watch and steer from a browser or a phone."),
             Entry("acp", "gateways:acp", "Be an editor's agent, over ACP on stdin and stdout."),
             Entry("mcp", "gateways:mcp", "Let another agent run Axl trees, over MCP on stdin and stdout."),
+            Entry("rpc", "rpc:rpc", "Carry the wire on stdin and stdout, for --host and for programs."),
+            Entry("token", _TOKEN, "Create, list or revoke the tokens of remote clients."),
         ),
     ),
     (

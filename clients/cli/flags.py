@@ -34,6 +34,10 @@ Session = Annotated[
         autocompletion=complete_session,
     ),
 ]
+Address = Annotated[
+    str | None,
+    typer.Option("--host", metavar="[USER@]BOX[:DIR]", help="Use the daemon on that machine, over SSH."),
+]
 Panes = Annotated[
     Literal["off", "tmux", "headless", "auto"] | None,
     typer.Option(help="Let the agent delegate: in tmux panes, headless, or in panes if inside tmux."),

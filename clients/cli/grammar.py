@@ -18,7 +18,7 @@ from typer.core import TyperGroup
 from typer.main import get_command
 
 from .catalog import SECTIONS, Entry, entries
-from .flags import Flags
+from .flags import Address, Flags
 
 _ABOUT = """A coding agent whose subagents you can watch, steer and trust.
 
@@ -61,6 +61,13 @@ class _Group(TyperGroup):
     def __init__(self, members: Iterable[Entry], **attributes: Any) -> None:
         super().__init__(rich_markup_mode=None, suggest_commands=False, **attributes)
         self._entries = {entry.name: entry for entry in members}
+
+    def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
+        # In `axl --host BOX tool list` the option is the subcommand's.
+        words = 2 if args[:1] == ["--host"] else 1 if args and args[0].startswith("--host=") else 0
+        if ctx.parent and words:
+            args = [*args[words : words + 1], *args[:words], *args[words + 1 :]] if args[words:] else []
+        return super().parse_args(ctx, args)
 
     def list_commands(self, ctx: Context) -> list[str]:
         return list(self._entries)
@@ -124,6 +131,9 @@ def _command(name: str, function: Callable[..., Any], summary: str) -> Command:
     shown = [parameter for key, parameter in own.items() if key not in ("host", "flags")]
     if "flags" in own:
         shown += inspect.signature(Flags).parameters.values()
+    shown.append(
+        inspect.Parameter("ssh_host", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Address)
+    )
 
     def callback(**values: Any) -> int:
         return _call(function, **values)
@@ -147,9 +157,14 @@ def _call(function: Callable[..., Any], **values: Any) -> int:
     values = {
         key: each.removeprefix(_TEXT) if isinstance(each, str) else each for key, each in values.items()
     }
+    host, address = Host.here(), values.pop("ssh_host", None)
+    if address := os.environ.get("AXL_HOST") if address is None else address:
+        from .remote import reach
+
+        host = reach(host, address, function, values.get("cwd"))
     if "flags" in inspect.signature(function).parameters:
         values["flags"] = Flags(**{field.name: values.pop(field.name) for field in dataclasses.fields(Flags)})
-    work = partial(function, Host.here(), **values)
+    work = partial(function, host, **values)
     # Looking for pydantic's plugins reads the metadata of every installed package.
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
     gc.freeze()

@@ -44,7 +44,7 @@ class Cockpit:
         self.store = Store(launch.home, launch.env)
         self.keys = Keymap(launch.settings.keys)
         self.look = look_for(theme_of(launch.settings, launch.env), launch.env)
-        self.folder = launch.options.cwd or os.getcwd()
+        self.folder = launch.options.cwd or (launch.remote.folder if launch.remote else os.getcwd())
         self.options = launch.options
         self.plan = launch.options.plan
         self.model = launch.options.model or launch.settings.model
@@ -143,7 +143,8 @@ class Cockpit:
             self.touch()
 
     def way_back(self) -> str:
-        return f"`axl attach {self.root}` opens this session again." if self.root else ""
+        there = f"--host {self.launch.remote.host} " if self.launch.remote else ""
+        return f"`axl {there}attach {self.root}` opens this session again." if self.root else ""
 
     async def run(self, open_panes: OpenPanes | None) -> None:
         """Until someone leaves, or the daemon does. The panes are closed by then."""

@@ -38,7 +38,7 @@ def compose(seat: Seat, keyboard: Keyboard, width: int, height: int, *, animate:
     else:
         lines = max(1, min(seat.prompt.rows, height // 3))
         edge = look.keyword if cockpit.plan else look.warn if seat.prompt.text.startswith("!") else look.faint
-        status = chrome.status(scene, cockpit.model, cockpit.plan, cockpit.link)
+        status = chrome.status(scene, cockpit.model, cockpit.plan, cockpit.link, cockpit.launch.remote)
         below = [] if compact else [rule(width, edge), status]
         room = height - len(header) - lines - len(below) - 1 - len(remarks)
         doing = chrome.doing(scene, seat.doing, cockpit.link if seat.outbox or view else "")
@@ -56,7 +56,7 @@ def compose(seat: Seat, keyboard: Keyboard, width: int, height: int, *, animate:
     room = max(height - len(header) - len(dock) - lines - len(below), 0)
     body = _transcript(seat, width, max(room - (not compact), 0), compact)
     if not body and not seat.pane:
-        body = chrome.welcome(scene, cockpit.folder, cockpit.launch.env, bool(cockpit.options.delegate))
+        body = chrome.welcome(scene, cockpit.folder, cockpit.launch, bool(cockpit.options.delegate))
         # Its blank first row gives way before its mark is cut.
         body = body[room < 4 :][:room]
         body = [] if cockpit.root and not view else body

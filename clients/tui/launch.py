@@ -13,6 +13,14 @@ _YOUNG_OBJECTS = 2000
 
 
 @dataclass(frozen=True)
+class Remote:
+    """Where the daemon and the sessions' files are, when that is another machine."""
+
+    host: str
+    folder: str
+
+
+@dataclass(frozen=True)
 class Launch:
     connect: Callable[[], AbstractAsyncContextManager[Client]]
     """May start the daemon, so the TUI takes typing first and connects behind it."""
@@ -26,6 +34,7 @@ class Launch:
     """None: a new root, created when it is first needed."""
     panes: bool = False
     first_message: str | None = None
+    remote: Remote | None = None
 
 
 @dataclass(frozen=True)

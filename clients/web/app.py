@@ -12,6 +12,7 @@ from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from ...protocol.errors import AxlError
+from ..remote.route import wire_route
 from .gateway import Gateway
 from .guard import Guard
 from .logins import log_in
@@ -20,6 +21,7 @@ from .logins import log_in
 def build_app(gateway: Gateway) -> Starlette:
     routes: list[BaseRoute] = [
         Route("/login", partial(log_in, gateway), methods=["POST"]),
+        wire_route(gateway.tokens, gateway.transport, gateway.caller),
     ]
     return Starlette(
         routes=[*routes, Mount("/", _Assets(packages=[(__package__ or "", "static")], html=True))],

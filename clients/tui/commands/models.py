@@ -41,7 +41,7 @@ async def set_up(seat: Seat) -> bool:
     choices: list[Choice[ProviderOffer | str]] = [
         Choice(each.label, each, _state(each)) for each in providers
     ]
-    if not (seat.pane or seat.cockpit.projection):
+    if not (seat.pane or seat.cockpit.projection or seat.cockpit.launch.remote):
         choices.append(Choice("See the demo first", "demo", "a scripted model; needs no key"))
     about = words("Choose who runs your model. A key is tested, then stored for your user only.")
     while chosen := await seat.ask(Menu("Set up a model", about, choices)):

@@ -92,6 +92,11 @@ async def detach(seat: Seat, _: str) -> None:
 async def quit_all(seat: Seat, _: str) -> None:
     """Stop this tree and the daemon. Whatever else that would stop needs the person's word."""
     cockpit, host = seat.cockpit, seat.cockpit.launch.host
+    if remote := cockpit.launch.remote:
+        raise Unsupported(
+            f"/quit is unavailable: only {remote.host} itself may stop its daemon. "
+            f"/detach leaves; {cockpit.keys.label('interrupt')} first stops the work."
+        )
     if host is None:
         raise Unsupported("/quit is unavailable: this host may not stop the daemon. /detach leaves.")
     with seat.busy(_ASKING):

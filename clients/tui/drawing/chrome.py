@@ -1,6 +1,6 @@
 """What surrounds a transcript: the header, the live part above the prompt, and the status line."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import starmap
@@ -14,6 +14,7 @@ from ....sdk import Projection, SessionView
 from ....sdk.text import one_line
 from ...display import STATUS_MARKS, activity, duration, model_label, money, tokens, tree_rows
 from ..keys import Keymap
+from ..launch import Launch, Remote
 from .look import Look
 from .rows import banded, cut, hang, joined, row, rule, spread
 from .tree import census, tree_table
@@ -155,9 +156,9 @@ def queue(scene: Scene, outbox: Sequence[str], most: int) -> list[Text]:
     return rows
 
 
-def status(scene: Scene, model: str | None, planning: bool, link: str) -> Text:
+def status(scene: Scene, model: str | None, planning: bool, link: str, remote: Remote | None) -> Text:
     look, view, projection = scene.look, scene.view, scene.projection
-    facts: list[tuple[str, Style]] = []
+    facts: list[tuple[str, Style]] = [(f"on {remote.host}", look.accent)] if remote else []
     if view and projection:
         state = view.state
         model = state.spec.model_name or model
@@ -217,10 +218,12 @@ def _budgets(scene: Scene, projection: Projection) -> list[tuple[str, Style]]:
     ]
 
 
-def welcome(scene: Scene, folder: str, env: Mapping[str, str], delegates: bool) -> list[Text]:
+def welcome(scene: Scene, folder: str, launch: Launch, delegates: bool) -> list[Text]:
     look, keys = scene.look, scene.keys
-    folder, home = scene.view.state.spec.cwd if scene.view else folder, env.get("HOME", "").rstrip("/")
-    if home and f"{folder}/".startswith(f"{home}/"):
+    folder, home = scene.view.state.spec.cwd if scene.view else folder, launch.env.get("HOME", "").rstrip("/")
+    if launch.remote:
+        folder = f"{launch.remote.host}:{folder}"
+    elif home and f"{folder}/".startswith(f"{home}/"):
         folder = "~" + folder.removeprefix(home)
     subagents = "Subagents are on" if delegates else "Subagents are off: see --subagent-panes"
     tips = (

@@ -1,0 +1,99 @@
+"""`--host`: the command runs here, and its daemon on another machine."""
+
+import posixpath
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from ...protocol.errors import BadConfiguration, Unsupported, VersionMismatch
+from ...protocol.settings import Settings, own_settings
+from ...sdk import Caller, Client, HostControl, Options, connect
+from ..remote.ssh import Ssh, split_address
+from ..tui.launch import Launch, Remote
+from .flags import Flags
+from .host import Host
+
+_RECONNECT_SECONDS = 15 * 60
+_PRESENTATION = frozenset({"subagent_panes", "layout", "theme", "notify", "keys"})
+# By module, or by module and function.
+_NEED_NO_DAEMON = ("completion", "panes:pane", "rpc")
+_ONLY_THERE: Mapping[str, str] = {
+    "daemon": "Only its own machine controls a daemon. Use `ssh {box} axl daemon …`.",
+    "tokens": "Tokens are kept beside their daemon. Use `ssh {box} axl token …`.",
+    "web": "The gateway runs beside its daemon. Run `axl web` on {box}, and forward its port with `ssh -L`.",
+    "demo": "The demo's project is on this machine. Use `ssh -t {box} axl demo`.",
+    "gateways:acp": "An editor and its agent must see the same files. Use the editor's own remote mode.",
+}
+
+
+@dataclass(frozen=True)
+class RemoteHost(Host):
+    """`home`, `cwd` and `env` are still this machine's, for tmux, drafts and the person's own files."""
+
+    ssh: Ssh
+    remote: Remote
+
+    @property
+    def control(self) -> HostControl:
+        raise Unsupported(_ONLY_THERE["daemon"].format(box=self.ssh.destination))
+
+    @property
+    def caller(self) -> Caller:
+        return Caller(cwd=self.remote.folder)
+
+    @asynccontextmanager
+    async def connect(self, name: str = "cli", only: Iterable[str] | None = None) -> AsyncGenerator[Client]:
+        try:
+            async with connect(
+                self.ssh.transport(self.remote.folder),
+                caller=self.caller,
+                name=name,
+                capabilities=only,
+                reconnect_seconds=_RECONNECT_SECONDS,
+            ) as client:
+                yield client
+        except VersionMismatch as error:
+            # Its advice is for the machine that the daemon is on.
+            raise VersionMismatch(f"On {self.ssh.destination}: {error}") from error
+
+    def launch(self, settings: Settings, options: Options, session: str | None = None) -> Launch:
+        tui = partial(self.connect, "tui")
+        return Launch(tui, None, self.home, self.env, settings, options, session, remote=self.remote)
+
+    def folder(self, flags: Flags) -> Path:
+        """The other machine resolved `--cwd` as we signed in."""
+        return Path(self.remote.folder)
+
+    def settings(self, flags: Flags) -> Settings:
+        shown = own_settings(self.home, self.env).model_dump(include=set(_PRESENTATION), exclude_unset=True)
+        chosen = {"subagent_panes": flags.subagent_panes} if flags.subagent_panes else {}
+        return Settings.model_validate(shown | chosen)
+
+
+def reach(here: Host, address: str, command: Callable[..., object], cwd: str | None) -> Host:
+    module = command.__module__.rpartition(".")[2]
+    names = (module, f"{module}:{command.__name__}")
+    if any(name in _NEED_NO_DAEMON for name in names):
+        return here
+    box, folder = split_address(address)
+    for name in names:
+        if why := _ONLY_THERE.get(name):
+            raise Unsupported(f"This command does not work with --host or AXL_HOST. {why.format(box=box)}")
+    ssh = Ssh.to(box, own_settings(here.home, here.env), here.home, here.env)
+    if cwd:
+        folder = cwd if cwd.startswith("~") else posixpath.join(folder, cwd)
+    remote = Remote(box, _sign_in(ssh, folder, here.env.get("HOME", "").rstrip("/")))
+    return RemoteHost(here.home, here.cwd, here.env, ssh, remote)
+
+
+def _sign_in(ssh: Ssh, folder: str, own_home: str) -> str:
+    try:
+        return ssh.sign_in(folder)
+    except BadConfiguration:
+        # The shell here has turned an unquoted `~` into this machine's home.
+        if own_home and f"{folder}/".startswith(f"{own_home}/"):
+            with suppress(BadConfiguration):
+                return ssh.sign_in("~" + folder.removeprefix(own_home))
+        raise
