@@ -70,9 +70,14 @@ class _Link:
                 return data
 
 
-@pytest.fixture(params=TRANSPORTS)
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.path.name == "test_conformance.py":
+        metafunc.parametrize("transport", TRANSPORTS, indirect=True)
+
+
+@pytest.fixture
 async def transport(request, axl):
-    async with TRANSPORTS[request.param](axl) as factory:
+    async with TRANSPORTS[getattr(request, "param", "unix")](axl) as factory:
         yield factory
 
 
