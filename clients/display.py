@@ -113,6 +113,8 @@ def describe_pause(pause: RunPaused) -> str:
         "shutdown": "the daemon was stopped",
         "quota": "the provider's quota is spent",
         "storage": "the logs cannot be written",
+        "fork": "it was forked",
+        "import": "it was imported",
     }[pause.reason]
     until = f" until {pause.until.astimezone():%a %H:%M:%S}" if pause.until else ""
     return f"paused{until}: {one_line(pause.detail, 300) or why}"

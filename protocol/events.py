@@ -12,7 +12,7 @@ from .spec import Limits, Mode, SessionSpec
 
 LOG_FORMAT = 1
 
-PauseReason = Literal["crash", "shutdown", "quota", "storage"]
+PauseReason = Literal["crash", "shutdown", "quota", "storage", "fork", "import"]
 
 
 class Envelope(Frozen):
@@ -207,6 +207,7 @@ class FilesChanged(Envelope):
     paths: tuple[OsString, ...]
     before: str
     after: str
+    """Both are empty in a fork or an import: only the original can undo the change."""
 
 
 class ChangesUndone(Envelope):

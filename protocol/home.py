@@ -30,6 +30,11 @@ class Home:
         return self.path / "sessions"
 
     @property
+    def arriving(self) -> Path:
+        """The logs of a fork or an import, until they are all written."""
+        return self.path / "arriving"
+
+    @property
     def config(self) -> Path:
         return self.path / "config.toml"
 

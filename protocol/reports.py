@@ -107,6 +107,15 @@ class Sent(Frozen):
     """The run that will read the message."""
 
 
+class Copied(Frozen):
+    """A tree that a fork or an import made."""
+
+    session: str
+    tree: Node
+    notes: tuple[str, ...] = ()
+    """How it differs from the original."""
+
+
 class Affected(Frozen):
     sessions: tuple[str, ...]
 

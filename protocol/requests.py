@@ -197,6 +197,13 @@ class Undo(Strict):
     redo: bool = False
 
 
+class Fork(Strict):
+    method: Literal["fork"] = "fork"
+    session: str
+    at: str | None = None
+    """An event's id, a unique prefix of it, or its `seq` in the session's log. None: the present."""
+
+
 class ListModels(Strict):
     method: Literal["models"] = "models"
 
@@ -286,6 +293,7 @@ AnyRequest = (
     | GetDiff
     | Merge
     | Undo
+    | Fork
     | ListModels
     | Login
     | Doctor

@@ -224,6 +224,11 @@ class Client:
         """List what the tree's last prompt changed and, with `apply`, revert it. `redo` puts it back."""
         return await self._call(requests.Undo(session=session, apply=apply, redo=redo), reports.Undone)
 
+    async def fork(self, session: str, at: str | int | None = None) -> reports.Copied:
+        """A new tree from the session and its subtree as they stood at an event: its id, or its `seq`."""
+        request = requests.Fork(session=session, at=None if at is None else str(at))
+        return await self._call(request, reports.Copied)
+
     async def models(self) -> reports.Offers:
         return await self._call(requests.ListModels(), reports.Offers)
 

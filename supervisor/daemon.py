@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Literal
 
 import anyio
+import anyio.to_thread
 from anyio.abc import SocketStream, TaskGroup
 from pydantic import ValidationError
 
@@ -85,6 +86,10 @@ class Daemon:
 
     async def _start(self) -> None:
         await self._services.toolkits.reap()
+        if self._home.arriving.exists():
+            from .history import arrival
+
+            await anyio.to_thread.run_sync(arrival.finish, self._home)
         await self._forest.recover()
         self._ready.set()
         self._tasks.start_soon(self._forest.tend)

@@ -49,6 +49,7 @@ class Dispatch:
     def __init__(self, services: Services, source: ModelSource, forest: Forest, tasks: TaskGroup) -> None:
         self._services, self._source, self._forest, self._tasks = services, source, forest, tasks
         self._skills = SkillSources(services.home)
+        self._arrivals = anyio.Lock()
 
     async def answer(self, request: requests.AnyRequest, call: str, hello: Hello) -> Frozen:
         home, cwd, env = self._services.home, hello.caller.cwd, hello.caller.env
@@ -90,6 +91,11 @@ class Dispatch:
                 from . import direct
 
                 return await direct.call_tool(self._services, hello, request, derived_id(call))
+            case requests.Fork():
+                from .history.service import History
+
+                history = History(self._services, self._forest, self._arrivals)
+                return await history.fork(request, derived_id(call))
             case requests.ListLibrary():
                 return await self._library(request, hello)
             case requests.AddSkills():

@@ -132,7 +132,9 @@ class Files:
             in_worktree = any(_isolated(above) for above in lineage.upwards(session))
             if not in_worktree and session.state.updated and session.state.updated >= tree.prompt.at:
                 events = (await tree.logs.read(session.id)).events
-                changes += [e for e in events if isinstance(e, ev.FilesChanged | ev.ChangesUndone)]
+                changes += [
+                    e for e in events if isinstance(e, ev.FilesChanged | ev.ChangesUndone) and e.before
+                ]
         changes = sorted((change for change in changes if change.at >= tree.prompt.at), key=lambda e: e.at)
         last = changes[-1] if changes else None
         if isinstance(last, ev.ChangesUndone):

@@ -68,6 +68,12 @@ class Forest:
                 self.trees[spec.id] = tree
                 self._note(tree)
 
+    async def admit(self, root: str, members: list[str]) -> None:
+        """Take in a tree whose logs were just written."""
+        async with self._lock(root):
+            self.trees[root] = await self._read(root, members)
+            self._note(self.trees[root])
+
     @asynccontextmanager
     async def hold(self, wanted: str) -> AsyncGenerator[tuple[Tree, Session]]:
         """Keeps the session's tree in memory for the block."""

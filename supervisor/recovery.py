@@ -17,10 +17,12 @@ _WHY: dict[ev.PauseReason, str] = {
     "crash": "The daemon ended unexpectedly",
     "shutdown": "The daemon was stopped",
     "storage": "A log could not be written",
+    "fork": "The session was forked",
+    "import": "The session was exported",
 }
 
 
-async def restore(tree: Tree, root: Stored, known: Iterable[str]) -> None:
+async def restore(tree: Tree, root: Stored, known: Iterable[str], reason: ev.PauseReason = "crash") -> None:
     """Fold every log of the tree. `known`: sessions whose own logs say that they belong to it."""
     logs = {tree.root.id: root}
     pending = [*known, *_spawned(root)]
@@ -40,7 +42,7 @@ async def restore(tree: Tree, root: Stored, known: Iterable[str]) -> None:
                     await session.commit(ev.Notice(text=damage))
                     if session.parent:
                         await tree.root.commit(ev.Notice(text=f"{session.spec.name}: {damage}"))
-            await suspend(tree, "crash", logs)
+            await suspend(tree, reason, logs)
 
 
 async def suspend(tree: Tree, reason: ev.PauseReason, logs: dict[str, Stored] | None = None) -> None:

@@ -93,6 +93,10 @@ SECTIONS = (
         ),
     ),
     (
+        "History",
+        (Entry("fork", "history:fork", "Copy a session and its subtree, as they stood at any event."),),
+    ),
+    (
         "Storage",
         (Entry("artifact", _ARTIFACT, "List or fetch a tree's attachments, images and long outputs."),),
     ),

@@ -213,7 +213,9 @@ class Cockpit:
                     if working and client.instance != instance and not projection.settled:
                         self.attempt(self._resume_after_crash, client, projection)
                     instance = client.instance
-                    working = not projection.settled and not (pause and pause.reason in ("crash", "shutdown"))
+                    working = not projection.settled and not (
+                        pause and pause.reason not in ("quota", "storage")
+                    )
         except Disconnected as error:
             await self._lost(error)
 

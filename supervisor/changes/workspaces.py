@@ -20,6 +20,7 @@ from ...protocol.events import ChangesUndone, FilesChanged
 from ...protocol.home import Home
 from . import disk, undo
 from .checkpoints import Checkpoint, difference, relative
+from .copies import twin
 from .folders import Folders, Place
 from .records import MergeOutcome, Record
 from .scan import TooBig
@@ -94,6 +95,28 @@ class Workspaces:
     def worktree(self, child: str) -> Worktree | None:
         record = self._worktrees.records.find(child)
         return _describe(record) if record else None
+
+    async def worktree_origin(self, child: str) -> tuple[str, str]:
+        """The worktree's folder, and that of the repository which it stands for."""
+        record = await self._run(lambda: self._worktrees.records.get(child))
+        return record.root, record.repository
+
+    async def copy_worktree(
+        self,
+        child: str,
+        copy: str,
+        moves: Mapping[str, str],
+        later: Sequence[FilesChanged] | None,
+        unmerged: Sequence[FilesChanged],
+    ) -> tuple[str, str]:
+        """Give `copy` a worktree like `child`'s before the changes `later`. Returns both folders."""
+
+        def make(child: str) -> tuple[str, str]:
+            record = self._worktrees.checkouts.look(child)
+            made = twin(self._store, record, copy, moves, later, unmerged)
+            return record.root, self._worktrees.records.put(made).root
+
+        return await self._on_worktree(child, make)
 
     async def rebase_line(self, child: str) -> None:
         """What changed since the worktree was written or refreshed is set-up, and not the child's work."""

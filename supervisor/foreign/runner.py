@@ -88,7 +88,9 @@ class ForeignRunner(Runner):
         session, tree, role, around = self._session, self._tree, self._role, self._kit.around
         budgets = [lineage.budget_of(above, tree.prompt.limits) for above in lineage.upwards(session)]
         check_foreign(role, around.desk.authority, tree.terms, budgets)
-        attached = [e for e in await session.load_history() if isinstance(e, ev.AgentAttached)]
+        attached = [
+            e for e in await session.load_history() if isinstance(e, ev.AgentAttached) and e.conversation
+        ]
         approved = bool(attached and attached[-1].at >= tree.prompt.at)
         sandbox = await admit_program(role, around, approved=approved)
         session.draft.activity(f"starting {role.name}")

@@ -13,7 +13,7 @@ from ..drawing.look import Look
 from ..drawing.rows import hang, prose, row, safe, spread
 from ..keys import DEFAULTS
 from ..seat import Seat
-from . import changes, library, messages, models, sessions, storage, subagents, workplace
+from . import changes, history, library, messages, models, sessions, storage, subagents, workplace
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,7 @@ COMMANDS: tuple[Command, ...] = (
         ("resume", "sessions"),
     ),
     Command("sessions", "[SESSION]", "Open another session", sessions.pick, ("sessions", "tree")),
+    Command("fork", "[EVENT]", "Branch off from an earlier point", history.fork, ("fork",)),
     Command("compact", "", "Summarise the older context", messages.compact, ("compact",)),
     Command("undo", "", "Revert the files that the last prompt changed", changes.undo, ("undo",)),
     Command("redo", "", "Put those changes back", changes.redo, ("undo",)),

@@ -1,0 +1,48 @@
+"""Bringing copied logs to rest. Recovery does it, as after a crash, on a tree that lives only in memory."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+
+import anyio
+
+from ...protocol import events as ev
+from ...protocol.base import encode
+from ...protocol.spec import SessionSpec
+from .. import recovery
+from ..logs import Header, Stored
+from ..session import Session
+from ..tree import Tree
+from .snapshot import Snapshot, latest_spec, top_of
+
+
+class MemoryLogs:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.events = {session: list(events) for session, events in snapshot.items()}
+
+    async def append(self, spec: SessionSpec, lines: Sequence[bytes]) -> None:
+        self.events.setdefault(spec.id, []).extend(map(ev.parse_event, lines))
+
+    async def read(self, session: str, *, mend: bool = False) -> Stored:
+        return Stored(list(self.events.get(session, ())), [])
+
+
+async def settle(
+    snapshot: Snapshot, reason: ev.PauseReason, last_words: Callable[[Session], Sequence[ev.AnyEvent]]
+) -> Snapshot:
+    """Each half-written change is completed, and each open run paused. `last_words` end each log."""
+    logs, root = MemoryLogs(snapshot), top_of(snapshot)
+    async with anyio.create_task_group() as tasks:
+        tree = Tree(latest_spec(snapshot[root]), logs, lambda: datetime.now(UTC), tasks, _never)
+        await recovery.restore(tree, await logs.read(root), snapshot, reason)
+        for session in tree.sessions.values():
+            await session.commit(*last_words(session))
+    return logs.events
+
+
+def log_bytes(events: Sequence[ev.AnyEvent]) -> bytes:
+    """A session's whole log file."""
+    return b"\n".join([encode(Header(spec=latest_spec(events[:1]))), *map(encode, events), b""])
+
+
+async def _never(tree: Tree, session: Session) -> None:
+    raise AssertionError("Recovery starts no run.")
