@@ -5,7 +5,7 @@ between logs correct it: nothing is kept without its cause, and all that led to 
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from ...protocol import events as ev
@@ -77,7 +77,7 @@ def _runs(parents: Sequence[ev.AnyEvent], own: Sequence[ev.AnyEvent]) -> Iterato
     openings = {
         # The message that opens a run is written with it, and would open it again by itself.
         event.run: before if isinstance(before, ev.MessageQueued) and before.at == event.at else event
-        for before, event in zip(own, own[1:], strict=False)
+        for before, event in pairwise(own)
         if isinstance(event, ev.RunStarted)
     }
     started: ev.RunStarted | None = None
