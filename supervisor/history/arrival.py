@@ -9,9 +9,9 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from ...protocol.durable import replace_file, sync_folder
 from ...protocol.errors import StorageFailed
 from ...protocol.home import Home
-from ..durable import replace_file, sync_folder
 from .settling import log_bytes
 from .snapshot import Snapshot, top_of
 

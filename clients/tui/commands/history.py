@@ -1,11 +1,13 @@
 """Branching off from an earlier point, and moving a tree in and out of the home."""
 
+import anyio.to_thread
+
 from ....protocol.reports import Copied
 from ...display import duration
 from ...history.points import branch_points
 from ..dialogs import Choice, Picker
 from ..seat import Seat
-from . import messages, sessions
+from . import sessions
 
 _NOW = "now"
 
@@ -24,13 +26,13 @@ async def fork(seat: Seat, at: str) -> None:
     client = await cockpit.client()
     with seat.busy("Forking"):
         made = await client.fork(view.id, None if at == _NOW else at)
+    if message := next((point.message for point in points if point.event == at), ""):
+        await anyio.to_thread.run_sync(cockpit.store.keep_draft, made.session, message)
     if seat.pane:
         seat.tell(" ".join((f"Forked. In the root's pane, /sessions {made.session} opens it.", *made.notes)))
         return
     original = view.state.spec.root
     await _open(seat, made, f"This is a fork; files are as they are now. /sessions {original} goes back.")
-    if message := next((point.message for point in points if point.event == at), ""):
-        messages.give_back(seat, message)
 
 
 async def _open(seat: Seat, made: Copied, remark: str) -> None:

@@ -22,7 +22,7 @@ from support.schedules import laws
 from support.schedules.world import World, play
 
 BASH = ToolSpec("bash", "Run it.", {"type": "object", "properties": {"command": {"type": "string"}}})
-RICH = 9
+RICH = 31
 
 
 def logs_of(seed, folder):
