@@ -28,6 +28,9 @@ class Seat(Protocol):
     @property
     def max_steps(self) -> int: ...
     def ordered(self, call: ToolCall) -> bool: ...
+    async def look(self) -> None:
+        """Called just before the inbox is looked at."""
+
     async def take_mail(self) -> None:
         """Hand the inbox to the model."""
         ...
@@ -51,6 +54,7 @@ async def work(seat: Seat, speaker: Speaker) -> None:
             )
         if seat.state.steps >= seat.max_steps:
             raise RunEnded("max_steps", f"The run took {seat.max_steps} steps, which is `max_steps`.")
+        await seat.look()
         if seat.state.has_mail:
             repeats = Repeats()
         elif repeats.count == WARN_AT_REPEAT:

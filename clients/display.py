@@ -89,6 +89,8 @@ def count(number: int, noun: str) -> str:
 def model_label(name: str | None) -> str:
     if not name:
         return "no model"
+    if name.startswith("replay:"):
+        return f"replay of {model_label(name.removeprefix('replay:'))}"
     if name.startswith("script:"):
         return f"scripted model ({one_line(PurePath(name.removeprefix('script:')).name, 40)})"
     return one_line(name, 80)

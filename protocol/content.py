@@ -116,6 +116,7 @@ Reason = Literal[
     "max_spawns",
     "budget",
     "internal",
+    "replay",
 ]
 LIMIT_REASONS: frozenset[Reason] = frozenset({"max_steps", "max_spawns", "budget", "repeated_failure"})
 

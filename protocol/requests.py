@@ -36,6 +36,17 @@ class Options(Strict):
     budget_minutes: float | None = Field(default=None, gt=0)
     max_steps: int | None = Field(default=None, gt=0)
     max_spawns: int | None = Field(default=None, ge=0)
+    record: OsString | None = None
+    """A folder to keep the run in. As `replay`, it is for a new session's first message, and is relative to
+    the session's folder, on the daemon's machine."""
+    replay: OsString | None = None
+    """A recording that takes the place of every model. Give it to `create` too, which then needs no key."""
+    strict: bool = False
+    """A replay fails, rather than warns, where a tool's output differs."""
+
+    @property
+    def taped(self) -> bool:
+        return self.record is not None or self.replay is not None or self.strict
 
 
 class Create(Strict):

@@ -1,5 +1,6 @@
 """The terms that a session, and each prompt, runs under."""
 
+from operator import not_
 from typing import Literal
 
 from pydantic import ConfigDict, Field
@@ -12,6 +13,8 @@ Isolation = Literal["shared", "worktree"]
 MAX_DEPTH = 3
 MAX_CHILDREN = 4
 MAX_DESCENDANTS = 12
+REPLAY = "replay:"
+"""Begins the name of a replayed session's model. The recorded model's name follows."""
 
 
 class Authority(Frozen):
@@ -103,6 +106,8 @@ class Mode(Frozen):
     delegate: bool = False
     plan: bool = False
     """The tree is read-only, and the root answers with a plan."""
+    record: bool = Field(default=False, exclude_if=not_)
+    """The prompt was opened with `--record`."""
 
 
 class Limits(Frozen):

@@ -26,12 +26,19 @@ class OwnChildren:
         if made := tree.sessions.get(identity):
             return made.spec.name
         try:
-            async with tree.transaction():
+            async with tree.course.turn(parent, "admit"):
                 admit_child(tree, parent, tree.prompt)
             spec = await plan_child(
-                self._services, parent, identity, request, tree.prompt, tree.terms, tree.extensions
+                self._services,
+                parent,
+                identity,
+                request,
+                tree.prompt,
+                tree.terms,
+                tree.extensions,
+                tree.course,
             )
-            async with tree.transaction():
+            async with tree.course.turn(parent, "spawn"):
                 return (await start_child(tree, parent, spec, request.task, "model")).spec.name
         except SpawnsSpent as spent:
             await tree.end_above(tree.root, Ending("failed", "max_spawns", str(spent)))
@@ -46,18 +53,19 @@ class OwnChildren:
     async def message(self, child: str, text: str, interrupt: bool) -> None:
         check_text(text, "message")
         target, message = self._find(child), Message(id=self._call_id(), sender="parent", text=text)
-        async with self._tree.transaction():
+        async with self._tree.course.turn(self._session, "message"):
             if message.id not in target.state.seen_messages:
                 self._tree.admit(target, self._tree.prompt.limits)
                 await self._tree.send(target, message, interrupt=interrupt)
                 self._tree.launch()
 
     async def stop(self, child: str) -> bool:
-        async with self._tree.transaction():
+        async with self._tree.course.turn(self._session, "stop"):
             return bool(await self._tree.end(self._find(child), INTERRUPTED, own=False))
 
     async def answer(self, child: str) -> str:
         target = self._find(child)
+        await self._tree.course.look(self._session)
         result = target.state.result
         if result is None:
             raise Conflict(f"{child} has not answered yet. Its result will reach you by itself.")

@@ -14,6 +14,7 @@ from ..protocol import reports, requests
 from ..protocol.base import Frozen
 from ..protocol.errors import AxlError, NotFound
 from ..protocol.events import ApprovalResolved
+from ..protocol.spec import REPLAY
 from ..protocol.wire import Hello
 from .authored import list_library, with_command
 from .forest import Forest, node
@@ -157,7 +158,7 @@ class Dispatch:
         cwd = str(Path(caller.cwd, options.cwd or "").resolve())
         spec = await new_root(self._services, identity, cwd, caller.env, options, ready=request.ready)
         await self._forest.create(spec)
-        if spec.model and not spec.model.name.startswith("script:"):
+        if spec.model and not spec.model.name.startswith(("script:", REPLAY)):
             self._tasks.start_soon(self._source.warm)
         async with self._forest.hold(identity) as (tree, root):
             return node(tree, root)

@@ -36,10 +36,8 @@ class ModelLine:
         self._opened: tuple[object, Model] | None = None
         self.tools, shown = arranged(self._offered())
         spec, prompt = session.spec, tree.prompt
-        sections = [
-            kit_of(services, tree, session).notes(),
-            *instructions(Path(spec.cwd), services.home, tree.terms.env),
-        ]
+        self.instructions = instructions(Path(spec.cwd), services.home, tree.terms.env)
+        sections = [kit_of(services, tree, session).notes(), *self.instructions]
         delegation = prompt.limits if "subagent" in self.tools else None
         sections += tree.extensions.library.sections(delegation is not None, "skill" in self.tools)
         sections += tree.extensions.sections(self.tools)

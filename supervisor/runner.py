@@ -4,6 +4,7 @@ import importlib
 import logging
 import secrets
 from dataclasses import replace
+from functools import partial
 
 import anyio
 import anyio.to_thread
@@ -11,13 +12,13 @@ import anyio.to_thread
 from ..agents import loop
 from ..agents.loop import RunEnded
 from ..agents.models.port import ContextOverflow, ModelFailed, ModelMisconfigured
-from ..agents.speaker import Speaker
 from ..protocol import events as ev
 from ..protocol.content import Message, ToolCall, ToolResult
 from ..protocol.errors import AxlError, BadConfiguration, NotAllowed, StorageFailed
 from ..protocol.state import SessionState
 from ..protocol.tasks import background
 from . import lineage
+from .course import CHECK_CALL
 from .desk import equip, kit_of
 from .endings import Ending
 from .guidance import fresh_instructions
@@ -40,9 +41,9 @@ async def supervise(services: Services, tree: Tree, session: Session) -> None:
             await services.files.prepare(session, lambda owner: _set_up(services, tree, owner))
             await (await _kind_of(session))(services, tree, session).run()
     except Exception as error:
-        ending = _ending_for(error)
+        ending = ending_for(error)
         session.draft.clear()
-        async with tree.transaction():
+        async with tree.course.turn(session, "fail", ending):
             if session.state.live:
                 await tree.end(session, ending)
 
@@ -55,7 +56,7 @@ class Runner:
         self._home = services.home
         self._kit = kit_of(services, tree, session)
         self._line = ModelLine(services, tree, session)
-        self._speaker = Speaker(self._line)
+        self._speaker = tree.course.speaker(session, self._line)
 
     async def run(self) -> None:
         tree, session, state = self._tree, self._session, self.state
@@ -63,9 +64,10 @@ class Runner:
             await self._wait_for_children()
             if state.checks <= CHECK_RETURNS and (state.has_mail or not state.answered):
                 await self._work()
+            await self.look()
             last = not state.has_mail and not lineage.has_live_children(session)
             ending = await self._conclude() if last or state.checks > CHECK_RETURNS else None
-            async with tree.transaction():
+            async with tree.course.turn(session, "settle", ending):
                 if ending and ending.reason == "check_failed":
                     await tree.end(session, ending)
                 elif state.has_mail:
@@ -90,7 +92,11 @@ class Runner:
         return call.name in self._line.tools and self._line.tools[call.name].ordered
 
     async def call(self, call: ToolCall) -> ToolResult:
-        return await self._kit.call(call, self._line.tools)
+        run = partial(self._kit.call, call, self._line.tools)
+        return await self._tree.course.call(self._session, call, run)
+
+    async def look(self) -> None:
+        await self._tree.course.look(self._session)
 
     async def record(self, *events: ev.AnyEvent) -> None:
         await self._session.commit(*events)
@@ -105,12 +111,15 @@ class Runner:
             await self._speaker.compact()
         for text in await fresh_instructions(self._home, self._tree, session, self._line):
             await self.tell(text)
+        await self.look()
         while state.has_mail:
             results = dict(state.results)
-            await self._files.merge_results(session)
+            if self._files.to_merge(session):
+                async with self._tree.course.merging(session):
+                    await self._files.merge_results(session)
             texts = [received.result.text for received in results.values()]
             characters = await self._speaker.make_room(texts) if texts else None
-            async with self._tree.transaction():
+            async with self._tree.course.turn(session, "hand_over"):
                 # If more came meanwhile, go round again: results that are ready together share a request.
                 if results.keys() == state.results.keys():
                     await self.record(
@@ -141,7 +150,9 @@ class Runner:
         if check and state.answered:
             self._session.draft.activity("checking")
             try:
-                result = await self._kit.command(check, by_person=False)
+                call = ToolCall(id=CHECK_CALL, name="check", arguments=check)
+                run = partial(self._kit.command, check, by_person=False)
+                result = await self._tree.course.call(self._session, call, run)
             except NotAllowed as refusal:
                 # The agent can do nothing about this, so it does not go back to work.
                 ending = Ending("failed", "check_failed", f"Its check was not run. {refusal}", check="failed")
@@ -205,10 +216,10 @@ async def _keep_time(tree: Tree, session: Session) -> None:
             await session.changed.wait()
 
 
-def _ending_for(error: BaseException) -> Ending:
+def ending_for(error: BaseException) -> Ending:
     match error:
         case ExceptionGroup():
-            return _ending_for(error.exceptions[0])  # pyright: ignore[reportUnknownMemberType, reportUnknownArgumentType]
+            return ending_for(error.exceptions[0])  # pyright: ignore[reportUnknownMemberType, reportUnknownArgumentType]
         case StorageFailed():
             raise error
         case RunEnded():

@@ -18,6 +18,7 @@ from ..protocol.requests import MESSAGE_CHARACTERS
 from ..protocol.spec import Authority, ChildRequest, ModelChoice, Role, SessionSpec
 from . import lineage
 from .casting import Part, cast
+from .course import Course
 from .extensions import Extensions
 from .foreign import check_foreign
 from .services import Services
@@ -57,6 +58,7 @@ async def plan_child(
     prompt: PromptOpened,
     terms: Terms,
     extensions: Extensions | None = None,
+    course: Course | None = None,
 ) -> SessionSpec:
     """All the checks that do not depend on the tree's shape, and the child's worktree if it wants one."""
     check_text(request.task, "task")
@@ -75,16 +77,22 @@ async def plan_child(
     if role:
         check_foreign(role, allowed, terms, (request.budget, *limits))
     terms = replace(terms, settings=terms.for_root(top.model))
-    model, note = await _model_of(services, parent, part, ceiling, terms)
+
+    async def choose() -> tuple[ModelChoice, str | None]:
+        model, note = await _model_of(services, parent, part, ceiling, terms)
+        opened = services.models.open(model, terms.settings, terms.env)
+        if (
+            any(budget and budget.usd for budget in (request.budget, *limits))
+            and not (await opened.facts()).priced
+        ):
+            raise NotAllowed(budgets.unpriced(model.name))
+        return model, note
+
+    wanted = request.model or part.model
+    model, note = await (course.child_model(parent, wanted, role, choose) if course else choose())
     if note:
         role = role or Role(name=request.name)
         role = role.model_copy(update={"notes": (*role.notes, note)})
-    opened = services.models.open(model, terms.settings, terms.env)
-    if (
-        any(budget and budget.usd for budget in (request.budget, *limits))
-        and not (await opened.facts()).priced
-    ):
-        raise NotAllowed(budgets.unpriced(model.name))
     cwd = parent.spec.cwd
     if request.isolation == "worktree":
         worktree = await services.files.workspaces.create_worktree(

@@ -14,7 +14,7 @@ from ..protocol.errors import AxlError, BadConfiguration, Conflict, InvalidReque
 from ..protocol.reports import Sent
 from ..protocol.requests import Options, Send, Spawn
 from ..protocol.spec import ModelChoice, SessionSpec
-from . import lineage, recovery
+from . import lineage, recovery, taping
 from .desk import kit_of
 from .endings import INTERRUPTED
 from .line import ModelLine
@@ -52,8 +52,9 @@ async def new_root(
     services: Services, identity: str, cwd: str, env: Mapping[str, str], options: Options, *, ready: bool
 ) -> SessionSpec:
     terms, model = terms_for(services, cwd, env), None
+    tape = await taping.tape_for(options, cwd)
     with suppress(*(() if ready else (NeedsLogin,))):
-        model = services.models.choose(options.model, terms.settings, env, cwd)
+        model = (tape and tape.model) or services.models.choose(options.model, terms.settings, env, cwd)
     if ready and model:
         await check_model(services, model, terms, terms.limits(options).budget.usd)
     authority = terms.authority(options.access or terms.settings.access, cwd)
@@ -71,9 +72,14 @@ class Steering:
         tree, session = self._tree, self._session
         async with self._transaction():
             if identity not in session.state.seen_messages:
-                opening = await self._opening(request.options, new_prompt=not tree.root.state.live)
+                tape = await taping.tape_for_message(tree, request.options)
+                opening = await self._opening(
+                    request.options, new_prompt=not tree.root.state.live, replayed=tape and tape.model
+                )
                 tree.admit(session, opening.prompt.limits)
                 await self._open(opening)
+                if tape:
+                    await tape.start(self._services, tree)
                 message = Message(
                     id=identity, sender="person", text=request.text, attachments=request.attachments
                 )
@@ -86,6 +92,7 @@ class Steering:
         if made := tree.sessions.get(identity):
             return made
         async with self._transaction():
+            await taping.check_new_work(tree, request.options)
             opening = await self._opening(request.options, new_prompt=not tree.root.state.live)
             admit_child(tree, parent, opening.prompt)
             await self._configure(opening)
@@ -101,10 +108,12 @@ class Steering:
 
     async def interrupt(self) -> list[Session]:
         async with self._transaction():
+            taping.check_stopping(self._tree, self._session)
             return await self._tree.end(self._session, INTERRUPTED, own=False)
 
     async def dispose(self) -> list[Session]:
         async with self._transaction():
+            taping.check_stopping(self._tree, self._session)
             disposed = await self._tree.dispose(self._session)
         for session in disposed:
             await self._services.files.release(session)
@@ -119,6 +128,8 @@ class Steering:
                 tree.admit(session, tree.prompt.limits)
             if not tree.root.state.live and session.state.status not in ("aborted", "failed"):
                 return []
+            if cut_short := await taping.before_resume(tree, session):
+                return cut_short
             # A limit that ended the tree would end it again at once, so it counts afresh.
             ended = [] if tree.root.state.live else [tree.root.state.result, session.state.result]
             opening = await self._opening(Options(), new_prompt=False)
@@ -133,6 +144,7 @@ class Steering:
 
     async def withdraw(self, message: str) -> None:
         async with self._transaction():
+            taping.check_steering(self._tree)
             if message not in self._session.state.messages:
                 raise NotFound(
                     "That message is no longer queued: the agent has read it, or it was withdrawn."
@@ -155,6 +167,7 @@ class Steering:
         if spec.foreign:
             raise Conflict(f"{spec.name} is another program. Choose its model in that program's settings.")
         async with self._transaction():
+            await taping.check_new_work(tree)
             terms = terms_for(self._services, tree.root.spec.cwd, self._env)
             model = self._services.models.choose(name, terms.settings, self._env, spec.cwd)
             usd = tree.prompt.limits.budget.usd if tree.root.state.live else None
@@ -165,6 +178,7 @@ class Steering:
         session = self._session
         if session.spec.foreign:
             raise Conflict(f"{session.spec.name} is another program, and keeps its own context.")
+        await taping.check_new_work(self._tree)
         if session.state.live:
             session.compact_wanted = True
             return
@@ -178,6 +192,7 @@ class Steering:
 
     async def shell(self, command: str) -> None:
         check_text(command, "command")
+        taping.check_steering(self._tree)
         async with self._errand():
             result = await kit_of(self._services, self._tree, self._session).command(command, by_person=True)
             await self._session.commit(ev.CommandRan(by="person", command=command, result=result))
@@ -211,7 +226,9 @@ class Steering:
         if task.scope.cancelled_caught:
             raise Conflict("It was interrupted.")
 
-    async def _opening(self, options: Options, *, new_prompt: bool) -> Opening:
+    async def _opening(
+        self, options: Options, *, new_prompt: bool, replayed: ModelChoice | None = None
+    ) -> Opening:
         tree, root = self._tree, self._tree.root
         cwd, at_work = options.cwd or root.spec.cwd, root.state.live and not root.state.pause
         if root.state.live and (cwd != root.spec.cwd or options.plan > tree.prompt.mode.plan):
@@ -230,7 +247,8 @@ class Steering:
         live = [] if at_work else [session for session in lineage.walk(root) if session.state.live]
         for session in dict.fromkeys([*lineage.upwards(self._session), *live]):
             spec = specs.get(session, session.spec)
-            model = self._model(spec, options.model if session is self._session else None, terms, new_prompt)
+            name = options.model if session is self._session else None
+            model = replayed or self._model(spec, name, terms, new_prompt)
             await check_model(self._services, model, terms, prompt.limits.budget.usd)
             specs[session] = spec.model_copy(update={"model": model})
         return Opening(terms, prompt, specs)

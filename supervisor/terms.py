@@ -75,6 +75,7 @@ class Terms:
             delegate=last.delegate if options.delegate is None else options.delegate,
             allow=options.allow,
             plan=options.plan,
+            record=options.record is not None,
         )
 
 

@@ -20,6 +20,7 @@ from ..protocol.errors import Conflict, LimitReached, StorageFailed
 from ..protocol.settings import Settings
 from ..protocol.spec import Limits, Mode, SessionSpec
 from . import lineage
+from .course import Course
 from .endings import DISPOSED, Ending, loose_ends, result_of
 from .extensions import Extensions
 from .feed import Feed
@@ -49,6 +50,7 @@ class Tree:
         self.hooks: set[Task] = set()
         """Those that follow the end of a run, and are still going."""
         self.closing = False
+        self.course = Course(self)
         self._warned: set[str] = set()
         self._run, self._ended = run, ended
         self._journal = Journal(logs, self.feed, now, self._halt)
@@ -125,6 +127,8 @@ class Tree:
         subtree = list(lineage.walk(top))
         await self.stop(subtree[1:] if own else subtree)
         await self._stop_jobs(subtree if top.parent or ending.status == "aborted" else subtree[1:])
+        if top is self.root and top.state.live:
+            ending = await self.course.conclude(ending)
         live = [session for session in reversed(subtree) if session.state.live]
         for session in live:
             how = ending if session is top else ending.below()
@@ -141,11 +145,12 @@ class Tree:
 
         async def end(run: int) -> None:
             with suppress(StorageFailed):
-                async with self.transaction():
+                async with self.course.turn(top, "limit", ending):
                     if top.state.run == run and top.state.live and not self.closing:
                         await self.end(top, ending, own=False)
 
-        self.tasks.start_soon(end, top.state.run)
+        if self.course.spends:
+            self.tasks.start_soon(end, top.state.run)
         while True:
             await anyio.sleep_forever()
 

@@ -14,7 +14,7 @@ from ...protocol import reports, requests
 from ...protocol.errors import BadConfiguration
 from ...protocol.home import Home
 from ...protocol.settings import Settings
-from ...protocol.spec import ModelChoice
+from ...protocol.spec import REPLAY, ModelChoice
 from .credentials import Credentials
 from .decision import Deciding
 from .endpoint import Endpoint, Keyring
@@ -24,6 +24,7 @@ from .login import endpoint_for, store
 from .offers import list_offers, model_check
 from .port import Model, ModelFailed, ModelRequest, QuotaSpent, UserTurn
 from .remote import RemoteModel
+from .replayed import NoModel
 from .retry import Retrying, WithFallbacks
 from .script import PREFIX as SCRIPT
 from .script import ScriptedModel, load_script
@@ -48,6 +49,8 @@ class ModelSource:
     def choose(self, name: str | None, settings: Settings, env: Mapping[str, str], cwd: str) -> ModelChoice:
         name = name or settings.model or self._keyring(settings, env).default_model()
         base_url = None
+        if name.startswith(REPLAY):
+            raise BadConfiguration(f"{name} is the label of a replay, not a model. Use `--replay DIR`.")
         if name.startswith(SCRIPT):
             file = name.removeprefix(SCRIPT)
             if file.startswith("~/") and "HOME" in env:
@@ -68,6 +71,8 @@ class ModelSource:
         )
 
     def open(self, choice: ModelChoice, settings: Settings, env: Mapping[str, str]) -> Model:
+        if choice.name.startswith(REPLAY):
+            return NoModel()
         if choice.name.startswith(SCRIPT):
             path = Path(choice.name.removeprefix(SCRIPT))
             return ScriptedModel(path, load_script(path), choice.context_tokens)

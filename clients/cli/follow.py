@@ -13,7 +13,7 @@ from ...protocol.errors import AxlError, Conflict, DaemonStopping
 from ...protocol.reports import Outcome
 from ...protocol.tasks import background
 from ...sdk import Client, Projection, Subscription
-from ...sdk.text import one_line
+from ...sdk.text import one_line, plain
 from .. import display
 from .live import LiveTree
 from .output import emit, exact, note
@@ -137,12 +137,19 @@ class Follower:
     def _tell(self, key: str, text: str) -> None:
         if key not in self._told:
             self._told.add(key)
-            self.live.remark(f"axl: {one_line(text, 2000)}")
+            self.live.remark(_remark(text))
 
 
 class Abandoned(AxlError):
     code = "abandoned"
     exit_status = 130
+
+
+def _remark(text: str) -> str:
+    """One line, unless it holds a replay's diff. That is indented, so none of it can pose as a remark."""
+    if "\n--- recorded\n+++ replayed\n" in text:
+        return "axl: " + plain(text[:16_000]).replace("\n", "\n  ")
+    return f"axl: {one_line(text, 2000)}"
 
 
 def _waits_for(approval: Approval) -> str:
@@ -161,5 +168,5 @@ def report(outcome: Outcome, *, as_json: bool, events: bool = False) -> int:
     elif not events:
         exact(outcome.answer)
     if outcome.exit_status:
-        note(f"axl: {one_line(outcome.error or f'The session is {outcome.status}.', 2000)}")
+        note(_remark(outcome.error or f"The session is {outcome.status}."))
     return outcome.exit_status

@@ -46,6 +46,13 @@ def run(
     detach: Annotated[bool, typer.Option("--detach", help="Print the session's id and return.")] = False,
     events: Events = False,
     junit: JUnit = None,
+    record: Annotated[str | None, typer.Option(metavar="DIR", help="Keep the run, for --replay.")] = None,
+    replay: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Repeat a recorded run: real tools, no model, no key.")
+    ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Fail a replay where a tool's output differs.")
+    ] = False,
     as_json: Json = False,
 ) -> int:
     """It returns when the whole tree has ended, and Ctrl+C interrupts the tree. Without --yes, whatever
@@ -75,6 +82,9 @@ def run(
             "approval": "yes" if flags.yes else "ask",
             "attended": detach,
             "delegate": delegation(settings, continuing=session is not None),
+            "record": record and str(host.cwd / os.path.expanduser(record)),
+            "replay": replay and str(host.cwd / os.path.expanduser(replay)),
+            "strict": strict,
         }
     )
 

@@ -38,13 +38,13 @@ async def ls(host: Host, as_json: Json = False) -> None:
 
 def _listing(root: Listing) -> Line:
     age = display.duration((datetime.now(UTC) - root.updated).total_seconds()) if root.updated else None
-    scripted = "(scripted) " if (root.model or "").startswith("script:") else ""
+    label = {"script": "(scripted) ", "replay": "(replay) "}.get((root.model or "").partition(":")[0], "")
     return [
         (root.id, "1"),
         status_cell(root.status),
         (f"{age} ago" if age else "", "2"),
         (one_line(Path(root.cwd).name or root.cwd, 24), ""),
-        (scripted + one_line(root.title, 100), ""),
+        (label + one_line(root.title, 100), ""),
     ]
 
 

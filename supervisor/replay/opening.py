@@ -1,0 +1,71 @@
+"""A prompt that asks to be recorded or replayed: its checks, and the start of its course."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio.to_thread
+
+from ...protocol import events as ev
+from ...protocol.errors import InvalidRequest
+from ...protocol.requests import Options
+from ...protocol.spec import ModelChoice
+from ..services import Services
+from ..tree import Tree
+from . import folder, observed
+from .departures import Departures
+from .format import Recording
+from .player import Player, replayed
+from .recorder import Recorder
+
+
+@dataclass(frozen=True)
+class Tape:
+    path: Path
+    recording: Recording | None
+    """None: it is to be made."""
+    strict: bool
+
+    @property
+    def model(self) -> ModelChoice | None:
+        """A replay's, whatever the command or the settings name."""
+        return self.recording and replayed(self.recording.manifest.model)
+
+    async def start(self, services: Services, tree: Tree) -> None:
+        """In the transaction that opens the prompt, once its terms are the tree's."""
+        if self.recording is None:
+            tree.course = Recorder(services, tree, self.path)
+            return
+        made = self.recording.manifest
+        axl, wording = await anyio.to_thread.run_sync(observed.release)
+        departures = Departures(self.path, self.strict, None if made.axl == axl else made.axl)
+        tree.course = Player(services, tree, self.recording, departures)
+        label = f"This is a replay of {self.path}. The tools are real, and no model is asked."
+        await tree.root.commit(ev.Notice(level="info", text=label))
+        if made.wording != wording:
+            await tree.warn(
+                f"Axl's own prompts have changed since Axl {made.axl} recorded this. That does not fail a "
+                "replay. To see how the model takes the new wording, record it again."
+            )
+
+
+async def tape_for(options: Options, cwd: str) -> Tape:
+    """It changes nothing."""
+    if options.record is not None and options.replay is not None:
+        raise InvalidRequest("A run is either recorded or replayed. Give --record or --replay, not both.")
+    if options.strict and options.replay is None:
+        raise InvalidRequest("--strict is for a replay. Add --replay DIR.")
+    named = options.record or options.replay
+    if not named or "\0" in named:
+        raise InvalidRequest("Name the recording's folder, such as tests/recordings/review.")
+    path = Path(os.path.realpath(Path(cwd, named)))
+    if options.record:
+        await anyio.to_thread.run_sync(folder.check_destination, path)
+        return Tape(path, None, strict=False)
+    recording = await folder.load(path)
+    if foreign := recording.manifest.foreign:
+        raise InvalidRequest(
+            f"{path} cannot be replayed: its tree has a foreign (ACP) child, `{foreign[0]}`, which is "
+            "another program with a model of its own. Record a run without it."
+        )
+    return Tape(path, recording, options.strict)

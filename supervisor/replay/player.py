@@ -1,0 +1,254 @@
+"""The course of a replay: each agent waits for its recorded turn, and any departure fails the whole run."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import NoReturn
+
+import anyio
+import anyio.lowlevel
+
+from ...agents.delegation import NAMES
+from ...agents.speaker import Speaker
+from ...protocol.content import ToolCall, ToolResult
+from ...protocol.errors import AxlError, NotAllowed, StorageFailed
+from ...protocol.spec import REPLAY, ModelChoice, Role
+from ...protocol.tasks import Signal, background
+from ..course import CHECK_CALL, Change, Choosing, Course
+from ..endings import Ending
+from ..line import ModelLine
+from ..services import Services
+from ..session import Session
+from ..tree import Tree
+from . import observed
+from .comparing import difference, undated, untimed
+from .departures import Departures, doing
+from .format import Failure, Mail, Mark, Pick, Recording
+from .observed import Transaction, mark_at
+from .order import Order
+from .portable import Portable, agent_of
+from .voice import Voice
+
+_CLIPPED = "\n[… "
+
+
+def replayed(model: ModelChoice) -> ModelChoice:
+    return ModelChoice(name=f"{REPLAY}{model.name}")
+
+
+class Player(Course):
+    fixed = True
+    spends = False
+
+    def __init__(self, services: Services, tree: Tree, recording: Recording, departures: Departures) -> None:
+        super().__init__(tree)
+        self.recording, self.departures = recording, departures
+        self.portable, self.order = Portable(services, tree), Order(recording.manifest.order)
+        self._moved = Signal()
+        self._failure: Ending | None = None
+        self._open: Mark | None = None
+        self._tools_running = 0
+
+    async def reach(self, wanted: Mark, cause: str | None = None) -> Mark:
+        """Wait until it is due. `advance` must follow with no `await` but those of a transaction."""
+        await anyio.lowlevel.checkpoint()
+        while True:
+            found = self.order.meets(wanted)
+            if self._failure or (found and wanted.agent in found.stops):
+                pass  # It was stopped before it got this far, and will be again.
+            elif found is None or found.identity != wanted.identity:
+                await self.fail(self.departures.elsewhere(wanted, found, cause))
+            elif found is self.order.due:
+                return found
+            with anyio.move_on_after(self._tree.terms.settings.stall_seconds) as waited:
+                await self._moved.wait()
+            if waited.cancelled_caught and not self._tools_running:
+                await self.fail(self.departures.stuck(self.order.due))
+
+    def advance(self) -> None:
+        self.order.advance()
+        self._moved.notify()
+        if (due := self.order.due) and due.point == "limit" and not self._failure:
+            self._tree.tasks.start_soon(self._meet_limit, due)
+
+    async def take(self, wanted: Mark) -> Mark:
+        found = await self.reach(wanted)
+        self.advance()
+        return found
+
+    async def fail(self, why: str) -> NoReturn:
+        """Outside a transaction. The caller is stopped with the rest."""
+        self._give_up(why)
+        while True:
+            await anyio.sleep_forever()
+
+    def differs(self, recorded: str, text: str, loosely: Callable[[str], str] = str) -> str | None:
+        """`text` is in stored form. What was plain text in the recording may by chance be a path here."""
+        here = self.portable.here
+        diff = difference(loosely(recorded), loosely(text))
+        return diff if diff and here(recorded) != here(text) else None
+
+    @asynccontextmanager
+    async def turn(
+        self, session: Session, change: Change, ending: Ending | None = None
+    ) -> AsyncGenerator[None]:
+        due = await self.reach(mark_at(session, change), ending and ending.error)
+        refusal: AxlError | None = None
+        async with self._tree.transaction():
+            transaction, self._open = Transaction(self._tree, session, change), due
+            try:
+                yield
+            except StorageFailed:
+                raise
+            except AxlError as error:
+                refusal = transaction.refusal = error
+            self._open = None
+            if self._tree.course is self:
+                await self._compare(due, transaction)
+        if self._failure and session.state.live:
+            await anyio.sleep_forever()
+        if refusal:
+            raise refusal
+
+    def speaker(self, session: Session, line: ModelLine) -> Speaker:
+        return Voice(self, self._tree, session, line)
+
+    async def call(
+        self, session: Session, call: ToolCall, run: Callable[[], Awaitable[ToolResult]]
+    ) -> ToolResult:
+        mark = await self.take(mark_at(session, "call", call.id))
+        end = self.order.end_of(mark)
+        if end and end.point == "cut":
+            await self._cut(session, call, run, end)
+        result = await self._run(call, run)
+        self.portable.learn(mark, call.id, result.text)
+        wanted, output = mark_at(session, "output", call.id), self.portable.stored(result.text)
+        if (found := self.order.meets(wanted)) and found.identity == wanted.identity:
+            recorded = self.recording.blob(found.data, ToolResult)
+            before, after = (
+                "(failed)\n" * recorded.error + recorded.text,
+                "(failed)\n" * result.error + output,
+            )
+            if diff := self.differs(before, after, untimed):
+                await self._output_differs(self.departures.output(mark, call, diff))
+                if self._failure:
+                    await anyio.sleep_forever()
+        await self.reach(wanted, output)
+        self.advance()
+        return result
+
+    async def child_model(
+        self, parent: Session, wanted: str | None, role: Role | None, choose: Choosing
+    ) -> tuple[ModelChoice, str | None]:
+        if role and role.command:
+            await self.fail(self.departures.foreign(role.name))
+        mark = await self.reach(mark_at(parent, "model"))
+        if diff := self.differs("".join(mark.effects), self.portable.stored(wanted or "")):
+            await self.fail(self.departures.changed(mark, "the model that it wants for a child", diff))
+        self.advance()
+        pick = self.recording.blob(mark.data, Pick)
+        note = pick.note and self.portable.here(pick.note)
+        if pick.model is None:
+            raise NotAllowed(note)
+        return replayed(pick.model), note
+
+    async def conclude(self, ending: Ending) -> Ending:
+        self._tree.course = Course(self._tree)
+        if self._failure or not self._open:
+            return self._failure or ending
+        last, *unreached = self.order.left
+        if unreached:
+            return _failed(self.departures.unreached(last, unreached, ending.error))
+        if diff := difference("\n".join(last.effects), observed.outcome(ending.status, ending.reason)):
+            return _failed(self.departures.changed(last, "how it ends", diff, ending.error))
+        return ending
+
+    async def _compare(self, due: Mark, transaction: Transaction) -> None:
+        effects, refusal = transaction.done().effects, transaction.refusal
+        if diff := difference("\n".join(due.effects), "\n".join(effects)):
+            what = f"what happens as it {doing(due)}"
+            self._give_up(self.departures.changed(due, what, diff, refusal and str(refusal)))
+        elif due.point == "hand_over":
+            recorded, mail = self.recording.blob(due.data, Mail), transaction.mail(self.portable.stored)
+            if diff := self.differs(*_alike(recorded.said, mail.said), undated):
+                self._give_up(self.departures.changed(due, "what it is told", diff))
+            elif diff := self.differs("\n".join(recorded.noted), "\n".join(mail.noted), untimed):
+                await self._output_differs(self.departures.output(due, None, diff))
+        self.advance()
+
+    async def _run(self, call: ToolCall, run: Callable[[], Awaitable[ToolResult]]) -> ToolResult:
+        # Delegation only waits for its turn, so it is no sign of life.
+        real = call.name not in NAMES
+        self._tools_running += real
+        try:
+            return await run()
+        finally:
+            self._tools_running -= real
+
+    async def _cut(
+        self, session: Session, call: ToolCall, run: Callable[[], Awaitable[ToolResult]], cut: Mark
+    ) -> None:
+        """It was stopped as it ran. So it runs for as long again, and its result is held back."""
+        ended = anyio.Event()
+
+        async def work() -> None:
+            with suppress(NotAllowed):
+                await self._run(call, run)
+            ended.set()
+            session.changed.notify()
+
+        async with background() as tasks:
+            if cut.seconds is not None:
+                tasks.start_soon(work)
+            if cut.seconds is not None and call.name not in NAMES:
+                while not (call.id in (*session.state.started_calls, CHECK_CALL) or ended.is_set()):
+                    await session.changed.wait()
+                with anyio.move_on_after(cut.seconds):
+                    await ended.wait()
+            while self.order.due is not cut:
+                await self._moved.wait()
+            self.advance()
+            await anyio.sleep_forever()
+
+    async def _meet_limit(self, due: Mark) -> None:
+        """A replay spends nothing and takes no time, so a limit ends it where it ended the recording."""
+        tree, limit = self._tree, self.recording.blob(due.data, Failure)
+        top = next((each for each in tree.sessions.values() if agent_of(each) == due.agent), None)
+        with suppress(StorageFailed):
+            async with tree.transaction():
+                if top and tree.course is self and not tree.closing:
+                    transaction, self._open = Transaction(tree, top, "limit"), due
+                    await tree.end(top, Ending("failed", limit.reason, limit.error), own=False)
+                    self._open = None
+                    if tree.course is self:
+                        await self._compare(due, transaction)
+
+    async def _output_differs(self, text: str) -> None:
+        if self.departures.strict:
+            self._give_up(text)
+        else:
+            await self._tree.warn(text)
+
+    def _give_up(self, why: str) -> None:
+        async def end(failure: Ending) -> None:
+            with suppress(StorageFailed):
+                async with self._tree.transaction():
+                    if self._tree.course is self and not self._tree.closing:
+                        await self._tree.end(self._tree.root, failure, own=False)
+
+        if self._failure is None:
+            self._failure = _failed(why)
+            self._tree.tasks.start_soon(end, self._failure)
+
+
+def _failed(why: str) -> Ending:
+    return Ending("failed", "replay", why)
+
+
+def _alike(recorded: tuple[str, ...], said: tuple[str, ...]) -> tuple[str, str]:
+    """Instructions were cut to fit the model's window, and a replay has no window."""
+    before, after = list(recorded), list(said)
+    for number, (old, new) in enumerate(zip(recorded, said, strict=False)):
+        head, cut, _ = old.partition(_CLIPPED)
+        if cut and old.startswith("# Instructions from ") and _CLIPPED not in new:
+            before[number], after[number] = head, new[: len(head)]
+    return "\n".join(before), "\n".join(after)

@@ -1,0 +1,112 @@
+"""Text with marks in place of one run's paths and ids, so that another run can put in its own."""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from urllib.parse import quote
+
+from pydantic import JsonValue
+
+from ...agents.authored import places
+from ...policies.redaction import Redactor
+from ...policies.repository import real
+from ...protocol.base import scrub
+from ...protocol.content import Part, Reasoning, Text, ToolCall
+from .. import lineage
+from ..services import Services
+from ..session import Session
+from ..tree import Tree
+from .format import Computation
+
+_OPENING = "{{axl:"
+_MARK = re.compile(r"\{\{axl:([^{}]*)\}\}")
+
+
+def agent_of(session: Session) -> str:
+    return "/".join(name.replace("%", "%25").replace("/", "%2F") for name in lineage.path(session))
+
+
+class Portable:
+    def __init__(self, services: Services, tree: Tree) -> None:
+        self._tree, terms, cwd = tree, tree.terms, Path(tree.root.spec.cwd)
+        self._secrets = (*services.secrets(), terms.settings.api_key or "")
+        folders = {
+            "cwd": cwd,
+            "project": places.project_folders(cwd, services.home)[-1],
+            "home": services.home.path,
+            "user": places.user_folder(terms.env),
+        }
+        self._places = {name: str(path) for name, path in folders.items() if path}
+        self._real = {str(real(path)): name for name, path in reversed(folders.items()) if path}
+        homes = "|".join(re.escape(str(home)) for home in (services.home.path, real(services.home.path)))
+        self._passing = re.compile(
+            f"(?:{homes})/(?:output/\\w+/[\\w.-]*\\w|(?:scratch|package-caches)/[\\w-]+)"
+        )
+
+    def learn(self, at: Computation, call: str, output: str) -> None:
+        """Name the random paths in a call's output, such as that of a long output's file, by their place."""
+        for number, path in enumerate(self._passing.findall(output)):
+            self._places[f"path {at.key[:8]} {quote(call)} {number}"] = path
+
+    def stored(self, text: str) -> str:
+        """As a recording holds it: with marks, and with no secret."""
+        credentials = self._tree.extensions.declared.credentials.values()
+        text = Redactor(self._tree.terms.env, (*self._secrets, *credentials))(text)
+        names = self._real | {value: name for name, value in reversed(self._values().items())}
+        names.pop("/", None)
+        choices = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+        # `/app` is not in `src/app` or `/apple`.
+        whole = f"{re.escape(_OPENING)}|(?:(?<![\\w.])|(?<=\\\\[nt]))(?:{choices})(?![\\w-]|\\.\\w)"
+        return scrub(re.sub(whole, lambda found: f"{_OPENING}{names.get(found[0], '')}}}}}", text))
+
+    def here(self, text: str) -> str:
+        """`stored` text, for this run."""
+        values = self._values() | {"": _OPENING} if _OPENING in text else {}
+        return _MARK.sub(lambda found: values.get(found[1], found[0]), text)
+
+    def _values(self) -> dict[str, str]:
+        values = dict(self._places)
+        for session in self._tree.sessions.values():
+            agent = quote(agent_of(session))
+            values[f"id {agent}"] = session.id
+            if session.spec.isolation == "worktree":
+                values[f"worktree {agent}"] = session.spec.cwd
+        return values
+
+
+def converted(parts: Iterable[Part], convert: Callable[[str], str]) -> tuple[Part, ...]:
+    """Without the provider's seals, which are of no use without the provider."""
+
+    def one(part: Part) -> Part:
+        match part:
+            case ToolCall():
+                return ToolCall(id=part.id, name=part.name, arguments=_arguments(part.arguments, convert))
+            case Reasoning():
+                return Reasoning(text=convert(part.text))
+            case Text():
+                return Text(text=convert(part.text))
+
+    return tuple(map(one, parts))
+
+
+def _arguments(arguments: str, convert: Callable[[str], str]) -> str:
+    """String by string, since JSON escapes some of what a path may hold."""
+
+    def within(value: JsonValue) -> JsonValue:
+        match value:
+            case str():
+                return convert(value)
+            case list():
+                return [within(each) for each in value]
+            case dict():
+                return {convert(key): within(each) for key, each in value.items()}
+            case _:
+                return value
+
+    try:
+        given: JsonValue = json.loads(arguments, strict=False)
+        changed = within(given)
+    except (ValueError, RecursionError):
+        return convert(arguments)
+    return arguments if changed == given else json.dumps(changed, ensure_ascii=False)

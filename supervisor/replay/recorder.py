@@ -1,0 +1,241 @@
+"""The course of a run that is recorded: it notes what happens, in order, and keeps it when the root ends."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import cast
+
+import anyio
+import anyio.to_thread
+
+from ...agents.delegation import NAMES
+from ...agents.speaker import Line, Speaker
+from ...protocol import events as ev
+from ...protocol.base import Frozen
+from ...protocol.content import Text, ToolCall, ToolResult
+from ...protocol.errors import AxlError, StorageFailed
+from ...protocol.spec import ModelChoice, Role
+from ..course import CHECK_CALL, Change, Choosing, Course
+from ..endings import Ending
+from ..line import ModelLine
+from ..runner import ending_for
+from ..services import Services
+from ..session import Session
+from ..tree import Tree
+from . import folder, observed
+from .format import (
+    FORMAT,
+    VERSION,
+    Answer,
+    CacheRecord,
+    Computation,
+    Failure,
+    Manifest,
+    Mark,
+    Pick,
+    Point,
+    Recording,
+    Summary,
+    blob_of,
+)
+from .observed import Transaction, mark_at
+from .portable import Portable, converted
+
+# These say nothing of the agents, and must not replace a good recording.
+_MISHAPS = ("interrupted", "disposed", "provider", "configuration", "internal")
+
+
+class Recorder(Course):
+    fixed = True
+
+    def __init__(self, services: Services, tree: Tree, path: Path) -> None:
+        super().__init__(tree)
+        self.portable = Portable(services, tree)
+        self._path = path
+        self._order: list[Mark] = []
+        self._records: dict[str, CacheRecord] = {}
+        self._blobs: dict[str, bytes] = {}
+        self._foreign: list[str] = []
+        self._open: tuple[Transaction, Ending | None] | None = None
+
+    def note(self, mark: Mark, data: Frozen | None = None, **more: object) -> None:
+        self._order.append(mark.model_copy(update={"data": data and self._keep(data), **more}))
+
+    def note_reply(self, mark: Mark, request: Frozen, answer: Answer) -> None:
+        computation = Computation(agent=mark.agent, run=mark.run, step=mark.step)
+        self._records[mark.key] = CacheRecord(
+            computation=computation, request=self._keep(request), reply=self._keep(answer)
+        )
+        self.note(mark)
+
+    @asynccontextmanager
+    async def turn(
+        self, session: Session, change: Change, ending: Ending | None = None
+    ) -> AsyncGenerator[None]:
+        async with self._tree.transaction():
+            transaction = Transaction(self._tree, session, change)
+            self._open = transaction, ending
+            try:
+                yield
+            except AxlError as refusal:
+                transaction.refusal = refusal
+                raise
+            finally:
+                # At its end, so that it follows whatever the agents that it stopped still got done.
+                self._close()
+
+    def speaker(self, session: Session, line: ModelLine) -> Speaker:
+        return _Heard(self, self._tree, session, line)
+
+    async def call(
+        self, session: Session, call: ToolCall, run: Callable[[], Awaitable[ToolResult]]
+    ) -> ToolResult:
+        began = anyio.current_time()
+        self.note(mark := mark_at(session, "call", call.id))
+        try:
+            result = await run()
+        except anyio.get_cancelled_exc_class():
+            started = call.id in (*session.state.started_calls, CHECK_CALL) or call.name in NAMES
+            seconds = round(anyio.current_time() - began, 2) if started else None
+            self.note(mark, point="cut", seconds=seconds)
+            raise
+        self.portable.learn(mark, call.id, result.text)
+        self.note(
+            mark, ToolResult(text=self.portable.stored(result.text), error=result.error), point="output"
+        )
+        return result
+
+    async def child_model(
+        self, parent: Session, wanted: str | None, role: Role | None, choose: Choosing
+    ) -> tuple[ModelChoice, str | None]:
+        stored, mark = self.portable.stored, mark_at(parent, "model")
+        effects = (stored(wanted),) if wanted else ()
+        if role and role.command:
+            self._foreign.append(role.name)
+            await self._tree.warn(
+                f"This recording cannot be replayed: `{role.name}` is another program (ACP)."
+            )
+        try:
+            model, note = await choose()
+        except AxlError as refusal:
+            self.note(mark, Pick(note=stored(str(refusal))), effects=effects)
+            raise
+        self.note(
+            mark, Pick(model=observed.public(model, stored), note=note and stored(note)), effects=effects
+        )
+        return model, note
+
+    async def conclude(self, ending: Ending) -> Ending:
+        tree = self._tree
+        tree.course = Course(tree)
+        if ending.reason in _MISHAPS or not (self._open and tree.root.spec.model):
+            await tree.warn(f"Nothing was recorded in {self._path}, since the run did not reach its end.")
+            return ending
+        self._close(observed.outcome(ending.status, ending.reason))
+        axl, wording = await anyio.to_thread.run_sync(observed.release)
+        manifest = Manifest(
+            format=FORMAT,
+            version=VERSION,
+            axl=axl,
+            wording=wording,
+            built_in=observed.OWN_TOOLS,
+            model=observed.public(tree.root.spec.model, self.portable.stored),
+            foreign=tuple(dict.fromkeys(self._foreign)),
+            order=tuple(self._order),
+        )
+        try:
+            await folder.save(self._path, Recording(manifest, self._records, self._blobs))
+        except AxlError as error:
+            return Ending("failed", "replay", f"The run ended, but its recording was not kept. {error}")
+        await tree.root.commit(ev.Notice(level="info", text=f"Recorded in {self._path}."))
+        return ending
+
+    def _close(self, outcome: str | None = None) -> None:
+        """`outcome`: that of the root, which this transaction ends."""
+        if self._open is None:
+            return
+        (transaction, ending), self._open = self._open, None
+        mark, data = transaction.done(), None
+        if mark.point == "hand_over":
+            data = transaction.mail(self.portable.stored)
+        elif mark.point == "limit":
+            if not (mark.stops and ending and ending.reason):
+                return  # Another agent had met the same limit.
+            data = Failure(reason=ending.reason, error=ending.error or "")
+        self.note(mark, data, effects=(outcome,) if outcome else mark.effects)
+
+    def _keep(self, content: Frozen) -> str:
+        sha256, data = blob_of(content)
+        self._blobs[sha256] = data
+        return sha256
+
+
+class _Heard(Speaker):
+    """Only what reaches the log is noted. Retries, fallbacks and overflows leave no trace there."""
+
+    def __init__(self, recorder: Recorder, tree: Tree, session: Session, line: ModelLine) -> None:
+        super().__init__(cast(Line, _Tap(line, self._hear)))
+        self._recorder, self._session, self._stored = recorder, session, recorder.portable.stored
+        self._asked = observed.request_of(tree, session, line, self._stored)
+
+    async def reply(self) -> None:
+        with self._failing():
+            await super().reply()
+
+    async def make_room(self, results: Sequence[str]) -> int | None:
+        with self._failing():
+            characters = await super().make_room(results)
+        if characters is not None:
+            self._note("room", characters=characters)
+        return characters
+
+    @contextmanager
+    def _failing(self) -> Generator[None]:
+        try:
+            yield
+        except anyio.get_cancelled_exc_class():
+            if said := "".join(self._session.draft.texts):
+                self._note("partial", Answer(model="", parts=(Text(text=self._stored(said)),)))
+            raise
+        except StorageFailed:
+            raise
+        except Exception as error:
+            ending = ending_for(error)
+            failure = Failure(reason=ending.reason or "internal", error=self._stored(ending.error or ""))
+            self._note("failure", failure)
+            raise
+
+    def _hear(self, event: ev.AnyEvent) -> None:
+        stored = self._stored
+        if isinstance(event, ev.ModelReplied):
+            answer = Answer(
+                **dict(event) | {"model": stored(event.model), "parts": converted(event.parts, stored)}
+            )
+            self._recorder.note_reply(mark_at(self._session, "reply"), self._asked, answer)
+        elif isinstance(event, ev.Compacted):
+            summary = Summary(
+                summary=stored(event.summary),
+                roster=stored(event.roster),
+                kept=sum(seq >= event.keep_from for seq in observed.exchanges(self._session.history or ())),
+                usage=event.usage,
+                interim=event.interim,
+            )
+            self._note("summary", summary)
+
+    def _note(self, point: Point, data: Frozen | None = None, **more: object) -> None:
+        self._recorder.note(mark_at(self._session, point), data, **more)
+
+
+class _Tap:
+    """A `Line` that shows each event to `hear` as it is recorded."""
+
+    def __init__(self, line: ModelLine, hear: Callable[[ev.AnyEvent], None]) -> None:
+        self._line, self._hear = line, hear
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._line, name)
+
+    async def record(self, *events: ev.AnyEvent) -> None:
+        for event in events:
+            self._hear(event)
+        await self._line.record(*events)
