@@ -21,7 +21,8 @@ async def finish(axl, root):
     async with axl.connect() as client, client.subscribe(root) as watch:
         async for projection in watch:
             if projection.settled:
-                return Outcome.of(projection.node())
+                break
+        return Outcome.of(watch.projection.node())
 
 
 async def run(axl, prompt="Go.", **options):
