@@ -15,6 +15,12 @@ class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
+class Encoded(Frozen):
+    """Stands in for a large model whose JSON is already at hand."""
+
+    data: bytes
+
+
 def scrub(text: str) -> str:
     """Replace lone surrogates, which UTF-8 cannot carry."""
     return _SURROGATE.sub("\ufffd", text)
@@ -22,6 +28,8 @@ def scrub(text: str) -> str:
 
 def encode(model: BaseModel) -> bytes:
     """One line of JSON, without its newline."""
+    if isinstance(model, Encoded):
+        return model.data
     try:
         return model.model_dump_json().encode()
     except PydanticSerializationError:

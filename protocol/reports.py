@@ -98,6 +98,8 @@ class Sessions(Frozen):
     """Roots, the latest first."""
     warnings: tuple[str, ...] = ()
     """Logs that cannot be opened, and why."""
+    more: int = 0
+    """How many older ones were left out."""
 
 
 class Sent(Frozen):

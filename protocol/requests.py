@@ -58,6 +58,13 @@ class Create(Strict):
 
 class ListSessions(Strict):
     method: Literal["sessions"] = "sessions"
+    limit: int | None = Field(default=None, gt=0)
+    """None: as many as one answer holds."""
+    offset: int = Field(default=0, ge=0)
+    cwd: OsString | None = None
+    """Only those that work in this very folder."""
+    begun: bool = False
+    """Only those that have had a prompt."""
 
 
 class GetTree(Strict):

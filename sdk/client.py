@@ -5,7 +5,7 @@ import uuid
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO, TypeVar, cast
 
 from pydantic import JsonValue
 
@@ -91,8 +91,25 @@ class Client:
         """A new root. With `ready`, refuse unless it has a model and that model's key."""
         return await self._call(requests.Create(options=options, ready=ready), reports.Node)
 
-    async def sessions(self) -> reports.Sessions:
-        return await self._call(requests.ListSessions(), reports.Sessions)
+    async def sessions(
+        self, *, limit: int | None = None, offset: int = 0, cwd: str | None = None, begun: bool = False
+    ) -> reports.Sessions:
+        """Roots, the latest first: all, those that work in `cwd`, or those that have had a prompt."""
+        request = requests.ListSessions(limit=limit, offset=offset, cwd=cwd, begun=begun)
+        return reports.Sessions.model_validate(await self.sessions_as_json(request))
+
+    async def sessions_as_json(self, request: requests.ListSessions) -> dict[str, object]:
+        """`sessions`, without the cost of a model for each of many thousands."""
+        found: list[object] = []
+        while True:
+            rest = {
+                "offset": request.offset + len(found),
+                "limit": request.limit and request.limit - len(found),
+            }
+            page = await self._connection.call(request.model_copy(update=rest))
+            found += cast(list[object], page["sessions"])
+            if not (page["more"] and page["sessions"]) or len(found) == request.limit:
+                return page | {"sessions": found}
 
     async def tree(self, session: str) -> reports.Node:
         return await self._call(requests.GetTree(session=session), reports.Node)

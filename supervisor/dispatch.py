@@ -58,7 +58,7 @@ class Dispatch:
             case requests.Create():
                 return await self._create(request, derived_id(call), hello)
             case requests.ListSessions():
-                return self._forest.listing()
+                return await self._forest.listing(request)
             case requests.ListApprovals():
                 waiting = (a for session in self._sessions() for a in session.state.approvals.values())
                 return reports.Approvals(approvals=tuple(waiting))
@@ -185,7 +185,7 @@ class Dispatch:
         return await anyio.to_thread.run_sync(list_library, cwd, self._services.home, env, trusted)
 
     async def _doctor(self, hello: Hello) -> reports.Health:
-        warnings = self._forest.listing().warnings
+        warnings = self._forest.warnings
         checks = [reports.Check(name="logs", status="warning", detail=warning) for warning in warnings]
         try:
             terms = self._terms(hello)

@@ -2,20 +2,24 @@
 
 import gc
 import logging
+from bisect import bisect
 from collections import Counter
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
+from itertools import accumulate
 from weakref import WeakValueDictionary
 
 import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup
 
+from ..protocol.base import Encoded, encode
 from ..protocol.errors import AxlError, NotFound, StorageFailed
 from ..protocol.events import SessionCreated
 from ..protocol.reports import Listing, Node, Sessions, node_of
+from ..protocol.requests import ListSessions
 from ..protocol.spec import SessionSpec
 from . import recovery
 from .index import Index
@@ -28,6 +32,9 @@ from .tree import Tree
 
 # Long enough for a client that lost its link to come back to a cursor that still holds.
 _LINGER_SECONDS = 15
+# More than this is a lost index, and not a crash. Only listing and searching wait for them all.
+_READ_BEFORE_SERVING = 200
+_PAGE_BYTES = 16 * 2**20
 
 
 class Forest:
@@ -40,25 +47,21 @@ class Forest:
         self._used: set[str] = set()
         self._locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
         self._closing = False
+        self.indexed = anyio.Event()
+        """Set once the index knows every tree."""
 
     async def recover(self) -> None:
         """Read each tree whose logs changed since the index was saved. That pauses what a crash left open."""
         stale = await anyio.to_thread.run_sync(self._index.scan)
-        members: dict[str, list[str]] = {}
-        for session, entry in self._index.entries.items() if stale else ():
-            members.setdefault(entry.root, []).append(session)
-        for root in stale:
-            try:
-                self._note(await self._read(root, members[root]), whole=True)
-            except AxlError as error:
-                self._index.unreadable[root] = error
-            except Exception:
-                logging.getLogger("axl").exception("Cannot recover %s", root)
-                self._index.unreadable[root] = AxlError(
-                    f"Session {root} cannot be read. See daemon.log in AXL_HOME."
-                )
-        if stale:
-            await self._save()
+
+        async def finish(roots: list[str]) -> None:
+            await self._refresh(roots)
+            self.indexed.set()
+
+        if len(stale) > _READ_BEFORE_SERVING:
+            self._tasks.start_soon(finish, stale)
+        else:
+            await finish(stale)
 
     async def create(self, spec: SessionSpec) -> None:
         async with self._lock(spec.id):
@@ -83,7 +86,7 @@ class Forest:
             if root not in self.trees:
                 async with self._lock(root):
                     if root not in self.trees:
-                        members = [key for key, entry in self._index.entries.items() if entry.root == root]
+                        members = self._index.members([root])[root]
                         with anyio.CancelScope(shield=True):
                             self.trees[root] = await self._read(root, members)
             tree = self.trees[root]
@@ -94,13 +97,26 @@ class Forest:
             self._holders -= Counter([root])
             self._used.add(root)
 
-    def listing(self) -> Sessions:
-        found = {key: entry.listing for key, entry in self._index.entries.items() if entry.listing}
-        found |= {root: _listing(tree) for root, tree in self.trees.items()}
-        latest = sorted(found.values(), key=lambda listing: listing.updated or _now(), reverse=True)
-        return Sessions(
-            sessions=tuple(latest), warnings=tuple({str(e): 0 for e in self._index.unreadable.values()})
-        )
+    async def listing(self, request: ListSessions) -> Encoded:
+        """A `Sessions`, joined from listings that are already encoded."""
+        await self.indexed.wait()
+        for tree in self.trees.values():
+            self._note(tree)
+        roots = self._index.roots(request.cwd, begun=request.begun)[request.offset :]
+        page = roots[: request.limit]
+        found = await self._index.listings(page)
+        if lost := [root for root in page if root not in found]:
+            await self._refresh(lost)
+            found = await self._index.listings(page)
+        sizes = accumulate(len(found.get(root, b"")) for root in page)
+        page = page[: max(1, bisect(list(sizes), _PAGE_BYTES))]
+        frame = encode(Sessions(sessions=(), warnings=self.warnings, more=len(roots) - len(page)))
+        listings = b",".join(found[root] for root in page if root in found)
+        return Encoded(data=frame.replace(b"[]", b"[%b]" % listings, 1))
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple({str(error): 0 for error in self._index.unreadable.values()})
 
     async def tend(self) -> None:
         while True:
@@ -112,7 +128,7 @@ class Forest:
             ]:
                 for root in resting:
                     await self._unload(root)
-                await self._save()
+                await self._index.save()
                 # A tree is full of cycles, and an idle daemon would not otherwise collect them.
                 gc.collect()
 
@@ -132,7 +148,27 @@ class Forest:
     async def aclose(self) -> None:
         for tree in self.trees.values():
             self._note(tree, whole=True)
-        await self._save()
+        await self._index.save()
+
+    async def _refresh(self, roots: list[str]) -> None:
+        for root, members in self._index.members(roots).items():
+            async with self._lock(root):
+                if self._closing:
+                    break
+                try:
+                    if tree := self.trees.get(root):
+                        self._note(tree)
+                    elif root in self._index.entries:
+                        with anyio.CancelScope(shield=True):
+                            self._note(await self._read(root, members), whole=True)
+                except AxlError as error:
+                    self._index.unreadable[root] = error
+                except Exception:
+                    logging.getLogger("axl").exception("Cannot recover %s", root)
+                    self._index.unreadable[root] = AxlError(
+                        f"Session {root} cannot be read. See daemon.log in AXL_HOME."
+                    )
+        await self._index.save()
 
     def _locate(self, wanted: str) -> tuple[str, str]:
         for root, tree in self.trees.items():
@@ -179,9 +215,6 @@ class Forest:
         for session in tree.sessions.values():
             listing = _listing(tree) if session is tree.root else None
             self._index.note(session.id, tree.root.id, session.spec.name, listing, whole=whole)
-
-    async def _save(self) -> None:
-        await anyio.to_thread.run_sync(self._index.save, dict(self._index.entries))
 
     def _lock(self, root: str) -> anyio.Lock:
         return self._locks.setdefault(root, anyio.Lock())

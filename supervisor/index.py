@@ -1,31 +1,41 @@
 """Which sessions exist. It is only a cache: a log that changed since it was saved is read again."""
 
 import os
-from collections.abc import Collection
-from contextlib import suppress
+import sqlite3
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
-from pydantic import BaseModel, ValidationError
+import anyio
+import anyio.to_thread
 
-from ..protocol.base import Frozen, encode
+from ..protocol.base import encode
 from ..protocol.errors import AxlError, NotFound
 from ..protocol.reports import Listing
-from .durable import replace_file
+from .cache import Cache
 from .logs import FileLogs
 
-_FORMAT = 1
+# Listings hold whole answers, so they lie apart and are read only when they are asked for.
+_SCHEMA = """
+CREATE TABLE sessions (
+    id TEXT PRIMARY KEY, root TEXT, name TEXT, size INTEGER, time INTEGER, updated REAL, cwd BLOB, status TEXT
+) WITHOUT ROWID;
+CREATE TABLE listings (id TEXT PRIMARY KEY, listing BLOB)
+"""
+_AT_ONCE = 500
+
+Mark = tuple[int, int]
+"""A log's size and time."""
 
 
-class Entry(Frozen):
+class Entry(NamedTuple):
     root: str
     name: str
-    mark: tuple[int, int] | None = None
-    """The log's size and time when its tree was last seen whole."""
-    listing: Listing | None = None
-
-
-class _Saved(BaseModel):
-    format: int
-    entries: dict[str, Entry]
+    mark: Mark | None = None
+    """As it was when its tree was last seen whole."""
+    updated: float = 0
+    cwd: bytes = b""
+    status: str = ""
+    """With `updated` and `cwd`, only of a root whose tree has been read."""
 
 
 class Index:
@@ -33,47 +43,108 @@ class Index:
         self.entries: dict[str, Entry] = {}
         self.unreadable: dict[str, AxlError] = {}
         self._logs = logs
-        self._path = logs.folder.parent / "index.json"
+        self._cache = Cache(logs.folder.parent / "index.db", _SCHEMA)
+        self._unsaved: set[str] = set()
+        self._listings: dict[str, bytes] = {}
+        """Those not yet saved."""
+        self._using = anyio.Lock()
 
     def scan(self) -> list[str]:
-        """Returns the roots of the trees that must be read again. It blocks."""
-        saved, stale = self._saved(), set[str]()
+        """Returns the roots of the trees that must be read again, the latest first. It blocks."""
+        saved, stale = self._saved(), dict[str, int]()
         for file in os.scandir(self._logs.folder):
-            session, suffix = os.path.splitext(file.name)
-            if suffix != ".jsonl" or not file.is_file():
+            if not (file.name.endswith(".jsonl") and file.is_file()):
                 continue
-            if (entry := saved.pop(session, None)) and entry.mark and entry.mark == _mark(file):
+            session, mark = file.name[:-6], mark_of(file)
+            if (entry := saved.pop(session, None)) and mark and entry.mark == mark:
                 self.entries[session] = entry
                 continue
+            self._unsaved.add(session)
             try:
                 spec = self._logs.spec(session)
             except AxlError as error:
                 self.unreadable[session] = error
                 continue
             if spec:
-                self.entries[session] = Entry(root=spec.root, name=spec.name)
-                stale.add(spec.root)
+                self.entries[session] = Entry(spec.root, spec.name)
+                stale[spec.root] = mark[1] if mark else 0
             else:
                 self.unreadable[session] = AxlError(
                     f"{file.path} is not a session's log, and was left as it is."
                 )
             if entry:
-                stale.add(entry.root)
-        stale.update(entry.root for entry in saved.values())
-        for root in {entry.root for entry in self.entries.values()} - {*self.entries, *self.unreadable}:
+                stale.setdefault(entry.root, 0)
+        self._unsaved.update(saved)
+        stale = {entry.root: 0 for entry in saved.values()} | stale
+        for root in {entry.root for entry in self.entries.values()}.difference(self.entries, self.unreadable):
             self.unreadable[root] = NotFound(
                 f"{self._logs.path(root)} is missing. Its children's logs were left as they are."
             )
-        return [root for root in stale if root in self.entries]
+        for root in stale.keys() & self.entries.keys():
+            # Until its tree has been read, no save may vouch for it.
+            self.entries[root] = Entry(root, self.entries[root].name)
+            self._unsaved.add(root)
+        return sorted(stale.keys() & self.entries.keys(), key=lambda root: -stale[root])
 
     def note(self, session: str, root: str, name: str, listing: Listing | None, *, whole: bool) -> None:
-        mark = _mark(self._logs.path(session)) if whole else None
-        self.entries[session] = Entry(root=root, name=name, mark=mark, listing=listing)
+        entry = Entry(root, name, mark_of(self._logs.path(session)) if whole else None)
+        if listing:
+            updated = listing.updated.timestamp() if listing.updated else 0
+            entry = entry._replace(updated=updated, cwd=os.fsencode(listing.cwd), status=listing.status)
+            self._listings[session] = encode(listing)
+        self.entries[session] = entry
+        self._unsaved.add(session)
         self.unreadable.pop(session, None)
 
-    def save(self, entries: dict[str, Entry]) -> None:
-        with suppress(OSError):
-            replace_file(self._path, encode(_Saved.model_construct(format=_FORMAT, entries=entries)))
+    def forget(self, sessions: Iterable[str]) -> None:
+        for session in sessions:
+            for table in (self.entries, self.unreadable, self._listings):
+                table.pop(session, None)
+            self._unsaved.add(session)
+
+    def members(self, roots: Iterable[str]) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {root: [] for root in roots}
+        for session, entry in self.entries.items() if found else ():
+            if entry.root in found:
+                found[entry.root].append(session)
+        return found
+
+    def roots(self, cwd: str | None, *, begun: bool) -> list[str]:
+        """The latest first."""
+        found = [
+            (entry.updated, root, entry.cwd)
+            for root, entry in self.entries.items()
+            if entry.status and not (begun and entry.status == "idle")
+        ]
+        found.sort(reverse=True)
+        return [root for _, root, folder in found if cwd is None or folder == os.fsencode(cwd)]
+
+    async def listings(self, roots: Sequence[str]) -> dict[str, bytes]:
+        """Encoded. Those that the file has lost are left out."""
+        async with self._using:
+            try:
+                found = await anyio.to_thread.run_sync(self._read_listings, roots)
+            except sqlite3.Error:
+                found = {}
+                await self._start_again()
+            return found | self._listings
+
+    async def save(self) -> None:
+        """What cannot be written stays in memory."""
+        with anyio.CancelScope(shield=True):
+            async with self._using:
+                sessions, self._unsaved, listings = self._unsaved, set(), dict(self._listings)
+                if not sessions:
+                    return
+                entries = {session: self.entries.get(session) for session in sessions}
+                try:
+                    await anyio.to_thread.run_sync(self._write, entries, listings)
+                except sqlite3.OperationalError:
+                    self._unsaved |= sessions
+                except sqlite3.Error:
+                    await self._start_again()
+                else:
+                    self._listings = {k: v for k, v in self._listings.items() if v is not listings.get(k)}
 
     def resolve(self, wanted: str, at_work: Collection[str]) -> str:
         """A name that several children have means the one in a tree that is at work, if only one is."""
@@ -94,15 +165,42 @@ class Index:
             raise self.unreadable[found[0]]
         return found[0]
 
+    async def _start_again(self) -> None:
+        await anyio.to_thread.run_sync(self._cache.discard)
+        self._unsaved.update(self.entries)
+
     def _saved(self) -> dict[str, Entry]:
-        with suppress(OSError, ValidationError):
-            saved = _Saved.model_validate_json(self._path.read_bytes())
-            if saved.format == _FORMAT:
-                return saved.entries
-        return {}
+        try:
+            with self._cache.transaction() as db:
+                rows = db.execute("SELECT * FROM sessions")
+                return {row[0]: Entry(row[1], row[2], row[3:5], *row[5:]) for row in rows}
+        except sqlite3.Error:
+            self._cache.discard()
+            return {}
+
+    def _read_listings(self, roots: Sequence[str]) -> dict[str, bytes]:
+        found: dict[str, bytes] = {}
+        with self._cache.transaction() as db:
+            for start in range(0, len(roots), _AT_ONCE):
+                some = roots[start : start + _AT_ONCE]
+                slots = ",".join("?" * len(some))
+                found.update(db.execute(f"SELECT id, listing FROM listings WHERE id IN ({slots})", some))
+        return found
+
+    def _write(self, entries: dict[str, Entry | None], listings: dict[str, bytes]) -> None:
+        # A stray file's name need not be UTF-8, and is never saved.
+        gone = [(session,) for session, entry in entries.items() if entry is None and session.isprintable()]
+        with self._cache.transaction() as db:
+            db.executemany("DELETE FROM sessions WHERE id = ?", gone)
+            db.executemany("DELETE FROM listings WHERE id = ?", gone)
+            db.executemany("REPLACE INTO listings VALUES (?, ?)", listings.items())
+            db.executemany(
+                "REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                ((key, e.root, e.name, *(e.mark or (-1, -1)), *e[3:]) for key, e in entries.items() if e),
+            )
 
 
-def _mark(file: "os.DirEntry[str] | os.PathLike[str]") -> tuple[int, int] | None:
+def mark_of(file: "os.DirEntry[str] | os.PathLike[str]") -> Mark | None:
     try:
         found = os.stat(file)
     except OSError:

@@ -106,8 +106,8 @@ class Gateway:
         with _as_acp_errors():
             if not (cursor or "0").isdecimal():
                 raise InvalidRequest("That cursor is not one of Axl's. List again without it.")
-            roots, start = (await self._client.sessions()).sessions, int(cursor or "0")
-        found = [root for root in roots if root.title and (not cwd or root.cwd == os.path.realpath(cwd))]
+            start, folder = int(cursor or "0"), os.path.realpath(cwd) if cwd else None
+            found = await self._client.sessions(limit=_PAGE, offset=start, cwd=folder, begun=True)
         page = [
             schema.SessionInfo(
                 session_id=root.id,
@@ -115,10 +115,10 @@ class Gateway:
                 title=root.title,
                 updated_at=root.updated and root.updated.isoformat(),
             )
-            for root in found[start : start + _PAGE]
+            for root in found.sessions
         ]
         return schema.ListSessionsResponse(
-            sessions=page, next_cursor=str(start + _PAGE) if found[start + _PAGE :] else None
+            sessions=page, next_cursor=str(start + _PAGE) if found.more else None
         )
 
     async def set_session_mode(

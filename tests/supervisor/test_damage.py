@@ -175,13 +175,15 @@ async def test_the_index_is_only_a_cache(own_axl, copies):
         own_axl.stop()
         return found
 
-    paths, index = copies.add(), own_axl.home.path / "index.json"
+    paths, index = copies.add(), own_axl.home.path / "index.db"
     first = await listing()
     assert [root.title for root in first[0].sessions] == ["Go."]
     saved = index.read_bytes()
-    index.write_bytes(saved[: len(saved) // 2] + b"\0\xff")
-    assert await listing() == first
-    assert json.loads(index.read_bytes()) == json.loads(saved)
+    # Its header; the sessions, which a start reads; and the listings, which it does not.
+    for page in (0, 1, 2):
+        index.write_bytes(saved[: 4096 * page] + b"\xff" * 4096 + saved[4096 * (page + 1) :])
+        assert await listing() == first
+        assert b"\xff" * 4096 not in index.read_bytes()
 
     # An index that is whole, but older than the logs.
     later = copies.add()

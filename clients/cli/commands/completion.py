@@ -15,6 +15,7 @@ from ..output import exact
 
 Candidates = list[tuple[str, str]]
 _PATIENCE_SECONDS = 3
+_ROOTS = 500
 _TREES = 5
 
 
@@ -28,7 +29,7 @@ def completion(
 
 def sessions(incomplete: str) -> Candidates:
     async def find(client: Client) -> Candidates:
-        roots = (await client.sessions()).sessions
+        roots = (await client.sessions(limit=_ROOTS)).sessions
         found: Candidates = [(root.id, root.status) for root in roots]
         for root in roots[:_TREES]:
             found += [(node.name, node.status) for node in (await client.tree(root.id)).walk() if node.depth]

@@ -1,14 +1,15 @@
 """Opening the terminal UI, inside tmux where panes are wanted."""
 
-import os
 import sys
 from dataclasses import replace
+from functools import partial
 
 import anyio
 
 from ....panes.launch import enter_tmux, inside_tmux
 from ....protocol.errors import InvalidRequest, NotFound
 from ....protocol.settings import Settings
+from ....sdk import Client
 from ...tui.launch import Launch, run_tui
 from ..flags import Flags, Session
 from ..host import Host, delegation, own_command
@@ -41,9 +42,11 @@ def _need_terminal(instead: str) -> None:
 
 def _latest(host: Host, flags: Flags) -> str:
     folder = host.folder(flags)
-    for root in host.call(lambda client: client.sessions()).sessions:
-        if root.status not in ("idle", "disposed") and os.path.realpath(root.cwd) == str(folder):
-            return root.id
+    for limit in (20, None):
+        latest = partial(Client.sessions, limit=limit, cwd=str(folder), begun=True)
+        for root in host.call(latest).sessions:
+            if root.status != "disposed":
+                return root.id
     raise NotFound(f"There is no session to continue in {folder}. `axl ls` lists all, and `axl` starts one.")
 
 

@@ -1,13 +1,15 @@
 """Looking at sessions, without changing them."""
 
+import os
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
-from ....protocol.reports import Listing
+from ....protocol.reports import Listing, Sessions
+from ....protocol.requests import ListSessions
 from ....protocol.tasks import background
 from ....sdk import CallEntry, Subscription
 from ....sdk.text import one_line
@@ -19,14 +21,30 @@ from ..output import Line, emit, note, painted, show, size
 from ..tables import heading, status_cell, table, timeline_lines, tree_lines
 from ..transcript import entry_lines
 
+_PAGE = 50
 
-async def ls(host: Host, as_json: Json = False) -> None:
+
+async def ls(
+    host: Host,
+    limit: Annotated[
+        int | None, typer.Option("--limit", "-n", metavar="N", min=1, help="Only the latest N.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", "-a", help="Every one.")] = False,
+    here: Annotated[bool, typer.Option("--here", help="Only those that work in this folder.")] = False,
+    as_json: Json = False,
+) -> None:
+    """It shows the latest 50. With --json it lists all, unless --limit is given."""
+    limit = limit or (None if everything or as_json else _PAGE)
+    request = ListSessions(limit=limit, cwd=os.path.realpath(host.cwd) if here else None)
     async with host.connect() as client:
-        found = await client.sessions()
+        answer = await client.sessions_as_json(request)
+    found = Sessions.model_validate(answer | {"sessions": ()} if as_json else answer)
     for warning in found.warnings:
         note(f"axl: {warning}")
     if as_json:
-        emit(found.sessions)
+        emit(cast(list[object], answer["sessions"]))
+    elif not found.sessions and here:
+        note("No session works in this folder. `axl ls` lists those of every folder.")
     elif not found.sessions:
         note("No sessions yet. Start one with `axl` or `axl run PROMPT`, or try `axl demo`.")
     else:
@@ -34,6 +52,9 @@ async def ls(host: Host, as_json: Json = False) -> None:
         screen = size(sys.stdout)
         for line in table(rows):
             print(painted(line, sys.stdout, screen and screen[0]))
+        if found.more:
+            sys.stdout.flush()
+            note(f"{found.more:,} older: `axl ls --all` lists them, and `axl search TEXT` finds one.")
 
 
 def _listing(root: Listing) -> Line:

@@ -1,5 +1,7 @@
 """Changing to another session, and the two ways to leave."""
 
+import os
+
 import anyio
 
 from ....protocol.errors import Conflict, Unsupported
@@ -15,6 +17,7 @@ from ..seat import Seat
 from . import subagents
 
 _SENDING_SECONDS = 5
+_LISTED = 200
 _ASKING = "Waiting for the daemon; /detach leaves without it"
 
 
@@ -50,15 +53,17 @@ async def pick(seat: Seat, session: str) -> None:
     client = await cockpit.client()
     if not session:
         with seat.busy("Listing sessions"):
-            found = await client.sessions()
+            here = await client.sessions(limit=_LISTED, cwd=os.path.realpath(cockpit.folder), begun=True)
+            found = await client.sessions(limit=_LISTED, begun=True)
         for warning in found.warnings:
             cockpit.warn(warning)
-        others = [each for each in found.sessions if each.id != cockpit.root and each.status != "idle"]
+        listed = {each.id: each for each in (*here.sessions, *found.sessions)}
+        others = [each for each in listed.values() if each.id != cockpit.root]
         if not others:
             seat.tell("There is no other session yet.")
             return
-        others.sort(key=lambda each: each.cwd != cockpit.folder)
-        session = await seat.ask(Picker("Sessions", [_choice(each, cockpit) for each in others])) or ""
+        title = "The latest sessions · /search finds older ones" if found.more else "Sessions"
+        session = await seat.ask(Picker(title, [_choice(each, cockpit) for each in others])) or ""
     if session:
         async with cockpit.in_order:
             _switch(cockpit, (await client.tree(session)).id)
