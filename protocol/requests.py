@@ -3,12 +3,14 @@
 A `session` is an id, a unique prefix of one, or a child's name where that is unambiguous.
 """
 
+from datetime import datetime
 from typing import Annotated, Literal, get_args
 
 from pydantic import ConfigDict, Field, JsonValue
 
 from .base import Frozen, OsString
 from .content import Artifact, FileName, MediaType, Sha256
+from .finding import Grouping, Kind
 from .spec import Access, ChildRequest
 
 MESSAGE_CHARACTERS = 2_000_000
@@ -222,6 +224,40 @@ class Fork(Strict):
     """An event's id, a unique prefix of it, or its `seq` in the session's log. None: the present."""
 
 
+class Search(Strict):
+    """Every word of `text` must occur. Double quotes make a phrase, and nothing else is special."""
+
+    method: Literal["search"] = "search"
+    text: str = Field(max_length=10_000)
+    session: str | None = None
+    """A root, for its whole tree, or one child."""
+    cwd: OsString | None = None
+    """Only trees that work in or below this folder."""
+    kinds: tuple[Kind, ...] = ()
+    since: datetime | None = None
+    until: datetime | None = None
+    limit: int = Field(default=20, gt=0, le=10_000)
+
+
+class GetUsage(Strict):
+    """Days are those of the caller's `TZ`, or else of the daemon's machine."""
+
+    method: Literal["usage"] = "usage"
+    by: tuple[Grouping, ...] = ("day",)
+    cwd: OsString | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+
+class Delete(Strict):
+    method: Literal["delete"] = "delete"
+    session: str
+    apply: bool = False
+    """False: only say what would go."""
+    discard: bool = False
+    """Do not refuse for unmerged work in children's worktrees."""
+
+
 class ListModels(Strict):
     method: Literal["models"] = "models"
 
@@ -312,6 +348,9 @@ AnyRequest = (
     | Merge
     | Undo
     | Fork
+    | Search
+    | GetUsage
+    | Delete
     | ListModels
     | Login
     | Doctor

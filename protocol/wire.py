@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from .base import Frozen, OsString
+from .base import Frozen, OsString, absent
 from .events import Event
 from .requests import Request
 
@@ -91,6 +91,8 @@ class Update(Frozen):
     progress: tuple[Progress, ...] = ()
     halted: str | None = None
     """Why the tree stands still, when its logs cannot be written."""
+    ended: str | None = Field(default=None, exclude_if=absent)
+    """Why this is the last update: the tree was deleted."""
     cursor: str | None = None
     """Where to resume after this update. None inside a snapshot."""
 

@@ -4,15 +4,16 @@ import os
 import uuid
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import asynccontextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO, TypeVar, cast
 
 from pydantic import JsonValue
 
-from ..protocol import reports, requests
+from ..protocol import finding, reports, requests
 from ..protocol.base import Frozen
 from ..protocol.content import Approval, Artifact
-from ..protocol.errors import AxlError
+from ..protocol.errors import AxlError, InvalidRequest
 from ..protocol.home import Home
 from ..protocol.requests import Options
 from ..protocol.spec import ChildRequest
@@ -245,6 +246,42 @@ class Client:
         """A new tree from the session and its subtree as they stood at an event: its id, or its `seq`."""
         request = requests.Fork(session=session, at=None if at is None else str(at))
         return await self._call(request, reports.Copied)
+
+    async def search(
+        self,
+        text: str,
+        *,
+        session: str | None = None,
+        cwd: str | None = None,
+        kinds: Iterable[finding.Kind] = (),
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int = 20,
+    ) -> finding.Hits:
+        """The latest passages, of any session, that hold every word and "quoted phrase" of `text`."""
+        if len(text) > 10_000:
+            raise InvalidRequest("That is over 10,000 characters. Search for a part of it.")
+        request = requests.Search(
+            text=text, session=session, cwd=cwd, kinds=tuple(kinds), since=since, until=until, limit=limit
+        )
+        return await self._call(request, finding.Hits)
+
+    async def usage(
+        self,
+        *,
+        by: Iterable[finding.Grouping] = ("day",),
+        cwd: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> finding.Spending:
+        """Tokens and cost of all stored sessions."""
+        request = requests.GetUsage(by=tuple(by), cwd=cwd, since=since, until=until)
+        return await self._call(request, finding.Spending)
+
+    async def delete(self, session: str, *, apply: bool = False, discard: bool = False) -> finding.Deleted:
+        """Say what would go with a root's tree and, with `apply`, delete it for good."""
+        request = requests.Delete(session=session, apply=apply, discard=discard)
+        return await self._call(request, finding.Deleted)
 
     async def models(self) -> reports.Offers:
         return await self._call(requests.ListModels(), reports.Offers)

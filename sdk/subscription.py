@@ -4,7 +4,7 @@ import uuid
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
-from ..protocol.errors import AxlError, DaemonStopping, Disconnected
+from ..protocol.errors import AxlError, DaemonStopping, Disconnected, NotFound
 from ..protocol.events import AnyEvent
 from ..protocol.requests import Subscribe, Unsubscribe
 from ..protocol.tasks import Signal
@@ -85,6 +85,10 @@ class Subscription:
             self.renew()
             return
         self._expected += 1
+        if update.ended:
+            self._error = NotFound(update.ended)
+            self.wake()
+            return
         if update.reset:
             self._incoming, self.current = Projection(), False
         (self._incoming or self.projection).apply(update)

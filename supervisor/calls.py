@@ -14,7 +14,7 @@ from ..protocol.errors import AxlError, DaemonStopping
 _REMEMBERED = 2048
 # Asking these again is harmless, and their answers can be large.
 _READS = frozenset({"sessions", "tree", "approvals", "files", "diff", "models", "doctor", "tools", "library"})
-_READS |= {"download"}
+_READS |= {"search", "usage", "download"}
 _WAIT_ON_OTHERS = (requests.Login, requests.CallTool, requests.AddSkills, requests.UpdateSkills)
 
 

@@ -76,6 +76,14 @@ class Dispatch:
                 )
             case requests.Upload() | requests.Download():
                 return await self._storage.answer(request, hello)
+            case requests.Search():
+                return await (await self._forest.finder()).search(request, self._forest.identify)
+            case requests.GetUsage():
+                return await (await self._forest.finder()).usage(request, env)
+            case requests.Delete():
+                from .deleting import delete
+
+                return await delete(self._services, self._forest, request)
             case requests.ListModels():
                 return await self._source.offers(self._terms(hello).settings, env)
             case requests.Login():

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
+from ..protocol.errors import NotFound
 from ..protocol.tasks import Signal
 
 _RING_BYTES = 4 * 1024 * 1024
@@ -61,6 +62,8 @@ class Feed:
     def __init__(self) -> None:
         self.position = 0
         self.halted: str | None = None
+        self.ended: str | None = None
+        """Why there will never be another event."""
         self.changed = Signal()
         """Any change, a token included."""
         self.committed = Signal()
@@ -80,6 +83,14 @@ class Feed:
     def halt(self, why: str | None) -> None:
         self.halted = why
         self._announce()
+
+    def end(self, why: str) -> None:
+        self.ended = why
+        self._announce()
+
+    def check(self) -> None:
+        if self.ended:
+            raise NotFound(self.ended)
 
     def holds(self, position: int) -> bool:
         return self.position - len(self._ring) <= position <= self.position

@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from itertools import accumulate
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 import anyio
@@ -22,13 +23,16 @@ from ..protocol.reports import Listing, Node, Sessions, node_of
 from ..protocol.requests import ListSessions
 from ..protocol.spec import SessionSpec
 from . import recovery
-from .index import Index
+from .index import Entry, Index
 from .logs import FileLogs
 from .notifying import run_ended
 from .runner import supervise
 from .services import Services
 from .session import Session
 from .tree import Tree
+
+if TYPE_CHECKING:
+    from .finding.finder import Finder
 
 # Long enough for a client that lost its link to come back to a cursor that still holds.
 _LINGER_SECONDS = 15
@@ -47,12 +51,19 @@ class Forest:
         self._used: set[str] = set()
         self._locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
         self._closing = False
+        self._finder: Finder | None = None
         self.indexed = anyio.Event()
         """Set once the index knows every tree."""
 
     async def recover(self) -> None:
         """Read each tree whose logs changed since the index was saved. That pauses what a crash left open."""
+        deleted: set[str] = set()
+        if any((self._services.home.path / "deleting").glob("*.json")):
+            from . import deleting
+
+            deleted = await deleting.finish(self._services)
         stale = await anyio.to_thread.run_sync(self._index.scan)
+        self._index.forget(deleted)
 
         async def finish(roots: list[str]) -> None:
             await self._refresh(roots)
@@ -86,7 +97,8 @@ class Forest:
             if root not in self.trees:
                 async with self._lock(root):
                     if root not in self.trees:
-                        members = self._index.members([root])[root]
+                        # It may have been deleted while this waited.
+                        members = self.members(self._locate(session)[1])
                         with anyio.CancelScope(shield=True):
                             self.trees[root] = await self._read(root, members)
             tree = self.trees[root]
@@ -114,11 +126,41 @@ class Forest:
         listings = b",".join(found[root] for root in page if root in found)
         return Encoded(data=frame.replace(b"[]", b"[%b]" % listings, 1))
 
+    def identify(self, wanted: str) -> str:
+        return self._locate(wanted)[0]
+
+    def members(self, root: str) -> list[str]:
+        return self._index.members([root])[root]
+
+    async def finder(self) -> "Finder":
+        await self.indexed.wait()
+        if self._finder is None:
+            from .finding.finder import Finder
+
+            self._finder = Finder(self._services.home, self._every_session)
+        return self._finder
+
+    @asynccontextmanager
+    async def removing(self, tree: Tree) -> AsyncGenerator[None]:
+        """Ends the tree for good and tells its subscribers. The block removes its files."""
+        root = tree.root.id
+        async with self._lock(root):
+            tree.closing = True
+            tree.feed.end(f"Session {root} was deleted.")
+            del self.trees[root]
+            self._index.forget([*tree.sessions, *self.members(root)])
+            await tree.close()
+            for session in tree.sessions.values():
+                await session.written()
+            yield
+        await self._index.save()
+
     @property
     def warnings(self) -> tuple[str, ...]:
         return tuple({str(error): 0 for error in self._index.unreadable.values()})
 
     async def tend(self) -> None:
+        behind = bool(self._index.entries)
         while True:
             await anyio.sleep(_LINGER_SECONDS)
             used, self._used = self._used, {root for root, tree in self.trees.items() if tree.working}
@@ -131,6 +173,11 @@ class Forest:
                 await self._index.save()
                 # A tree is full of cycles, and an idle daemon would not otherwise collect them.
                 gc.collect()
+            # Ahead of the next search, but not at the cost of trees that are at work.
+            behind = behind or bool(resting)
+            if behind and not any(tree.working for tree in self.trees.values()):
+                behind = False
+                self._tasks.start_soon(self._prepare_search)
 
     async def suspend(self) -> None:
         """Stop all work and start no more. Every open run is paused, and keeps its queue."""
@@ -149,6 +196,20 @@ class Forest:
         for tree in self.trees.values():
             self._note(tree, whole=True)
         await self._index.save()
+
+    async def _prepare_search(self) -> None:
+        try:
+            await (await self.finder()).catch_up()
+        except Exception:
+            logging.getLogger("axl").exception("Cannot index the logs for search")
+
+    def _every_session(self) -> dict[str, Entry]:
+        in_memory = {
+            session.id: Entry(root, session.spec.name)
+            for root, tree in self.trees.items()
+            for session in tree.sessions.values()
+        }
+        return self._index.entries | in_memory
 
     async def _refresh(self, roots: list[str]) -> None:
         for root, members in self._index.members(roots).items():
@@ -202,8 +263,8 @@ class Forest:
 
     async def _unload(self, root: str) -> None:
         async with self._lock(root):
-            tree = self.trees[root]
-            if not (self._holders[root] or tree.working or tree.feed.halted):
+            tree = self.trees.get(root)
+            if tree and not (self._holders[root] or tree.working or tree.feed.halted):
                 del self.trees[root]
                 self._note(tree, whole=True)
                 await tree.close()

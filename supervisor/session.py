@@ -70,6 +70,7 @@ class Session:
         """Append, and only then change state and publish. Commits that wait together share one sync."""
         if not events:
             return
+        self._journal.feed.check()
         commit = _Commit(events)
         self._queued.append(commit)
         with anyio.CancelScope(shield=True):
@@ -78,6 +79,11 @@ class Session:
                     await self._flush()
         if commit.error:
             raise commit.error
+
+    async def written(self) -> None:
+        """Until every commit that has begun is over."""
+        async with self._writing:
+            pass
 
     async def load_history(self) -> list[AnyEvent]:
         async with self._writing:

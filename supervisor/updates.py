@@ -69,6 +69,10 @@ class Updates:
             while position is None or not feed.holds(position):
                 self._reach(None)
                 position, owed = await self._snapshot(), True
+            if feed.ended:
+                last = Update(subscription=self._request.subscription, number=self._number, ended=feed.ended)
+                await self._send(encode(last))
+                return
             self._reach(position)
             lines = [line for session, line in feed.since(position) if self._watches(session)]
             position, progress = feed.position, self._progress()

@@ -58,6 +58,8 @@ SECTIONS = (
             Entry("tree", "watch:tree", "Show a tree: who does what, at what cost."),
             Entry("timeline", "watch:timeline", "Show who ran when, and where time and money went."),
             Entry("log", "watch:log", "Print a session's transcript."),
+            Entry("search", "finding:search", "Find text in all sessions."),
+            Entry("usage", "finding:usage", "Add up tokens and cost by day, model or project."),
         ),
     ),
     (
@@ -69,6 +71,7 @@ SECTIONS = (
             Entry("interrupt", "steer:interrupt", "Stop a subtree. It can be resumed."),
             Entry("resume", "steer:resume", "Continue a paused or interrupted subtree."),
             Entry("dispose", "steer:dispose", "End a subtree for good. Its transcripts stay."),
+            Entry("delete", "finding:delete", "Delete a whole tree, transcripts and all."),
             Entry("model", "session:model", "Show or change a session's model."),
             Entry("compact", "session:compact", "Summarise a session's older context."),
             Entry("shell", "session:shell", "Run a command in a session, for its model to see."),

@@ -193,7 +193,7 @@ class Cockpit:
                     finally:
                         self.panes = None
         except AxlError as error:
-            if isinstance(error, Disconnected) or root == self.launch.session:
+            if isinstance(error, Disconnected) or (root == self.launch.session and not self.projection):
                 raise
             self.warn(str(error))
             self.open(None)

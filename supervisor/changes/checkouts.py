@@ -87,7 +87,7 @@ class Checkouts:
     def build(self, record: Record) -> Record:
         """Write a saved worktree to disk."""
         root = Path(record.root)
-        self._clear(record)
+        self.clear(record)
         root.mkdir(parents=True)
         self._folders.scanner(root).fill(self._store.load(record.files))
         repository = Repository(Path(record.repository), record.git_env)
@@ -146,7 +146,7 @@ class Checkouts:
             if disk.is_folder(str(directory)) and history_mark(directory) != record.history:
                 shutil.copytree(directory, kept, symlinks=True)
             record = self._records.put(record.but(state="saved", ignored=self._store.save(ignored)))
-        self._clear(record)
+        self.clear(record)
         return True
 
     def _save_ignored(self, record: Record) -> Files | None:
@@ -174,7 +174,7 @@ class Checkouts:
                 saved[path] = entry
         return None if OPAQUE in saved.values() else saved
 
-    def _clear(self, record: Record) -> None:
+    def clear(self, record: Record) -> None:
         root = Path(record.root)
         scanner = self._folders.scanner(root)
         with scanner.locked():

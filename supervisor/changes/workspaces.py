@@ -4,7 +4,7 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -137,6 +137,28 @@ class Workspaces:
     async def release(self, child: str) -> bool:
         """Delete the checkout if all the work in it is merged or saved."""
         return await self._on_worktree(child, self._worktrees.checkouts.release)
+
+    async def unmerged(self, child: str) -> str:
+        """What `discard` would lose, in words. Empty if nothing."""
+        if self.worktree(child) is None:
+            return ""
+        return (await self.diff(child))[0]
+
+    async def discard(self, child: str) -> None:
+        """Delete the worktree, if there is one, whatever is in it."""
+        checkout, records = self._folders.worktrees / child, self._worktrees.records
+
+        def remove() -> None:
+            with suppress(StorageFailed):
+                if record := records.find(child):
+                    self._worktrees.checkouts.clear(record)
+            disk.delete_tree(checkout)
+            disk.delete_tree(records.path(child, "git"))
+            for ending in ("ignore", "json"):
+                records.path(child, ending).unlink(missing_ok=True)
+
+        if checkout.exists() or records.path(child).exists():
+            await self._run(remove, *checkout.glob("*"))
 
     async def _on_worktree(self, child: str, action: Callable[[str], T], *, with_parent: bool = False) -> T:
         record = await self._run(lambda: self._worktrees.records.get(child))

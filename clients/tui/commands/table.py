@@ -13,7 +13,7 @@ from ..drawing.look import Look
 from ..drawing.rows import hang, prose, row, safe, spread
 from ..keys import DEFAULTS
 from ..seat import Seat
-from . import changes, history, library, messages, models, sessions, storage, subagents, workplace
+from . import changes, finding, history, library, messages, models, sessions, storage, subagents, workplace
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,9 @@ COMMANDS: tuple[Command, ...] = (
     ),
     Command("sessions", "[SESSION]", "Open another session", sessions.pick, ("sessions", "tree")),
     Command("fork", "[EVENT]", "Branch off from an earlier point", history.fork, ("fork",)),
+    Command("search", "[TEXT]", "Find text in all sessions", finding.search, ("search",)),
+    Command("usage", "", "Tokens and cost of all sessions", finding.usage, ("usage",)),
+    Command("delete", "[SESSION]", "Delete this tree, or another, for good", finding.delete, ("delete",)),
     Command("compact", "", "Summarise the older context", messages.compact, ("compact",)),
     Command("undo", "", "Revert the files that the last prompt changed", changes.undo, ("undo",)),
     Command("redo", "", "Put those changes back", changes.redo, ("undo",)),
