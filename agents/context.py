@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from ..protocol.content import Reasoning, Text, ToolCall
 from ..protocol.events import AnyEvent, ChildMerged, Compacted, HandedOver, MessageQueued, ResultReceived
+from .attachments import tokens_of
 from .models.port import AssistantTurn, ContextOverflow, ModelRequest, Reply, ToolTurn, Turn, UserTurn
 from .prompt import template
 from .request import Conversation, Exchange, clip, conversation, exchange_turns
@@ -37,7 +38,7 @@ class Window:
 
 
 def tokens_in(turns: Iterable[Turn]) -> int:
-    return sum(8 + _tokens(_text(turn)) for turn in turns)
+    return sum(8 + _tokens(_text(turn)) + _attached_tokens(turn) for turn in turns)
 
 
 def request_tokens(request: ModelRequest, reported: int) -> int:
@@ -181,6 +182,12 @@ def _pages(turns: Iterable[tuple[int, Turn]], room: int) -> Iterator[tuple[int, 
 
 def _text(turn: Turn) -> str:
     return "\n".join(map(_part_text, turn.parts)) if isinstance(turn, AssistantTurn) else turn.text
+
+
+def _attached_tokens(turn: Turn) -> int:
+    if isinstance(turn, AssistantTurn) or not turn.attachments:
+        return 0
+    return tokens_of(turn.attachments, BYTES_PER_TOKEN)
 
 
 def _part_text(part: Text | Reasoning | ToolCall) -> str:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from ..protocol.content import Message
+from ..protocol.content import Artifact, Message
 from ..protocol.events import ChildMerged, CommandRan, ResultReceived
 
 _OPENINGS = "[［﹇【〔〖〘〚⟦⁅"
@@ -31,7 +31,13 @@ def as_data(text: str) -> str:
 
 
 def message_text(message: Message) -> str:
-    return from_axl(message.text) if message.sender == "axl" else message.text
+    text = from_axl(message.text) if message.sender == "axl" else message.text
+    return "\n".join([text, *map(_attached_text, message.attachments)])
+
+
+def _attached_text(artifact: Artifact) -> str:
+    about = f"{artifact.name!r} ({artifact.media_type}, {artifact.size:,} bytes)"
+    return f"[Attached: {as_data(about)}. `read` opens it as {artifact.address}]"
 
 
 def command_text(event: CommandRan) -> str:

@@ -12,8 +12,10 @@ from typing import NoReturn
 
 from ..protocol import events as ev
 from ..protocol.base import scrub
-from ..protocol.content import Message, Reasoning, ResultKey, Text, ToolCall, ToolResult
+from ..protocol.content import Artifact, Message, Reasoning, ResultKey, Text, ToolCall, ToolResult
+from ..protocol.media import IMAGE_TYPES
 from . import mail
+from .attachments import shown_with
 from .models.port import AssistantTurn, ToolTurn, Turn, UserTurn
 
 _CONTINUE = UserTurn(mail.from_axl("Continue."))
@@ -30,6 +32,8 @@ class Exchange:
     """The messages among `said`."""
     reply: ev.ModelReplied | None = None
     results: dict[str, ToolResult] = field(default_factory=dict[str, ToolResult])
+    attached: dict[str, tuple[Artifact, ...]] = field(default_factory=dict[str, tuple[Artifact, ...]])
+    """By the text in `said` that names them."""
 
 
 @dataclass(frozen=True)
@@ -68,8 +72,10 @@ def conversation(events: Iterable[ev.AnyEvent]) -> Conversation:
                     for key in event.results
                     if key in results
                 ]
-                asked = [message.text for message in given if message.sender != "axl"]
-                exchanges.append(Exchange(event.seq, said + [mail.message_text(m) for m in given], asked))
+                asked = [mail.message_text(message) for message in given if message.sender != "axl"]
+                attached = {mail.message_text(m): m.attachments for m in given if m.attachments}
+                said += map(mail.message_text, given)
+                exchanges.append(Exchange(event.seq, said, asked, attached=attached))
             case ev.CommandRan() if event.by == "person" or event.result.error:
                 exchanges.append(Exchange(event.seq, [mail.command_text(event)]))
             case ev.ChildSpawned(by="person"):
@@ -106,10 +112,14 @@ def build_turns(talk: Conversation, longest: int | None = None) -> tuple[Turn, .
 def exchange_turns(exchange: Exchange, used: set[str], longest: int | None = None) -> list[Turn]:
     if exchange.reply is None:
         # A result was already fitted to the window when it was handed over.
-        said = (
-            clip(text, longest and 2 * longest) if text in exchange.asked else text for text in exchange.said
-        )
-        return [UserTurn(scrub(text)) for text in said if text.strip()]
+        return [
+            UserTurn(
+                scrub(clip(text, longest and 2 * longest) if text in exchange.asked else text),
+                tuple(shown_with(exchange.attached[text], longest)) if text in exchange.attached else (),
+            )
+            for text in exchange.said
+            if text.strip()
+        ]
     parts: list[Text | Reasoning | ToolCall] = []
     answers: list[Turn] = []
     for part in exchange.reply.parts:
@@ -117,12 +127,22 @@ def exchange_turns(exchange: Exchange, used: set[str], longest: int | None = Non
             call, result = _repaired(part, used), exchange.results.get(part.id, _UNANSWERED)
             text = clip(result.text, longest) if result.text.strip() else "(no output)"
             parts.append(call)
-            answers.append(ToolTurn(call.id, call.name, scrub(text), result.error))
+            answers.append(_answer(call, scrub(text), result))
         elif part.text.strip() or (isinstance(part, Reasoning) and part.signature):
             parts.append(part)
     if all(isinstance(part, Reasoning) for part in parts):
         return []
     return [AssistantTurn(exchange.reply.model, tuple(parts)), *answers]
+
+
+def _answer(call: ToolCall, text: str, result: ToolResult) -> ToolTurn:
+    if not result.artifacts:
+        return ToolTurn(call.id, call.name, text, result.error)
+    images = tuple(each for each in result.artifacts if each.media_type in IMAGE_TYPES)
+    # Fitting it to a small window may have cut out the line that says where the rest is.
+    lost = (each for each in result.artifacts if each not in images and each.address not in text)
+    text += "".join(f"\n[More of it is in {each.address}]" for each in lost)
+    return ToolTurn(call.id, call.name, text, result.error, images)
 
 
 def clip(text: str, longest: int | None) -> str:

@@ -10,7 +10,7 @@ from .authority import least
 
 _HARMLESS = frozenset(
     {"reasoning_effort", "max_output_tokens", "context_tokens", "tool_calling", "stall_seconds"}
-    | {"subagent_panes", "layout", "theme", "notify", "keys", "deny_commands"}
+    | {"subagent_panes", "layout", "theme", "notify", "keys", "deny_commands", "vision"}
 )
 _CEILINGS = frozenset(
     {"max_depth", "max_children", "max_descendants", "max_steps", "max_spawns", "max_retries"}

@@ -4,6 +4,8 @@ import codecs
 
 IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 """Those that providers take."""
+IMAGE_BYTES = 3_750_000
+"""The strictest of them takes 5 MB, counted in base64."""
 
 _MARKS = (
     (b"\x89PNG\r\n\x1a\n", "image/png"),
@@ -22,6 +24,10 @@ def media_type_of(start: bytes) -> str:
         return "image/webp"
     marked = next((kind for mark, kind in _MARKS if start.startswith(mark)), None)
     return marked or ("application/octet-stream" if b"\0" in start[:8192] else "text/plain")
+
+
+def is_text(media_type: str) -> bool:
+    return media_type.startswith("text/") or media_type.endswith(("json", "xml", "yaml"))
 
 
 def size_in_words(size: int) -> str:

@@ -98,6 +98,7 @@ class Settings(Frozen):
     max_output_tokens: int | None = Field(default=None, gt=0)
     context_tokens: int | None = Field(default=None, ge=2000)
     tool_calling: Literal["auto", "native", "json"] = "auto"
+    vision: bool = True
     stall_seconds: float = Field(default=300, gt=0)
     max_retries: int = Field(default=6, ge=0)
 

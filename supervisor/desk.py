@@ -15,6 +15,7 @@ from . import lineage
 from .extensions import Extensions
 from .services import Services
 from .session import Session
+from .storage.shelf import TreeShelf
 from .terms import Terms
 from .tree import Tree
 
@@ -49,6 +50,7 @@ def place_of(
     cwd: Path,
     workspace: Path,
     readable: tuple[Path, ...],
+    shelf: TreeShelf | None = None,
 ) -> Place:
     credentials = extensions.declared.credentials
     return Place(
@@ -62,6 +64,7 @@ def place_of(
         readable=(*readable, *extensions.library.readable),
         secrets=(*services.secrets(), *credentials.values()),
         project=terms.sources.project,
+        shelf=shelf,
     )
 
 
@@ -82,6 +85,7 @@ class SessionDesk:
             Path(spec.cwd),
             workspace,
             readable,
+            TreeShelf(self._services, self._tree),
         )
 
     @property

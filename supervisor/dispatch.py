@@ -130,7 +130,11 @@ class Dispatch:
                     message = await with_command(request, cwd, home, hello.caller.env, tree)
                     if not (message.attachments or "@" in request.text):
                         return await steering.send(message, identity)
-                    async with self._storage.attached(request, tree, session, hello) as attachments:
+                    from .storage.attaching import attached
+
+                    async with attached(
+                        self._services, tree, session, request, hello, expanded=message.text != request.text
+                    ) as attachments:
                         message = message.model_copy(update={"attachments": attachments})
                         return await steering.send(message, identity)
                 case requests.Spawn():

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
+from ..agents.attachments import Loader
 from ..agents.context import Window
 from ..agents.delegation import delegation_tools
 from ..agents.instructions import instructions
@@ -24,6 +25,7 @@ from .endings import Ending
 from .feed import Draft
 from .services import Services
 from .session import Session
+from .storage.shelf import TreeShelf
 from .tree import Tree
 
 _QUOTA_PROBE = timedelta(minutes=15)
@@ -34,6 +36,7 @@ class ModelLine:
     def __init__(self, services: Services, tree: Tree, session: Session) -> None:
         self._services, self._tree, self._session = services, tree, session
         self._opened: tuple[object, Model] | None = None
+        self._loader = Loader(TreeShelf(services, tree).read, self._redact)
         self.tools, shown = arranged(self._offered())
         spec, prompt = session.spec, tree.prompt
         self.instructions = instructions(Path(spec.cwd), services.home, tree.terms.env)
@@ -73,6 +76,8 @@ class ModelLine:
 
     async def request(self, request: ModelRequest) -> Reply:
         draft = self._session.draft
+        if self.state.artifacts:
+            request = await self._loader.load(request, vision=self._tree.terms.settings.vision)
         while True:
             if self.state.live:
                 await self._clearance()
@@ -85,6 +90,9 @@ class ModelLine:
                     raise
                 draft.clear()
                 await self._pause(quota)
+
+    def _redact(self, text: str) -> str:
+        return kit_of(self._services, self._tree, self._session).around.redact(text)
 
     async def _clearance(self) -> None:
         tree, root = self._tree, self._tree.root

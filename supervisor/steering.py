@@ -68,7 +68,8 @@ class Steering:
         self._services, self._tree, self._session, self._env = services, tree, session, env
 
     async def send(self, request: Send, identity: str) -> Sent:
-        check_text(request.text, "message")
+        if request.text.strip() or not request.attachments:
+            check_text(request.text, "message")
         tree, session = self._tree, self._session
         async with self._transaction():
             if identity not in session.state.seen_messages:

@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import cast
 
 from ...protocol.base import scrub
 from ...protocol.content import Reasoning, Text, ToolCall
 from ...protocol.spec import ModelChoice
-from .port import AssistantTurn, ModelRequest, ToolTurn, Turn, UserTurn
+from .port import AssistantTurn, Image, ModelRequest, ToolTurn, Turn, UserTurn
 from .providers import ANTHROPIC, OLLAMA, OPENROUTER, provider_of
 
 # Ollama's own default is a few thousand tokens, and it drops what does not fit without a word.
@@ -30,7 +31,7 @@ def chat_request(
     """
     provider = provider_of(choice.name)
     claude = provider is ANTHROPIC or (provider is OPENROUTER and "/anthropic/" in choice.name)
-    turns = _merged(_portable(request, choice.name if reasoning else None))
+    turns = _merged(_images_apart(_portable(request, choice.name if reasoning else None)))
     messages: list[Json] = (
         [{"role": "system", "content": scrub(request.system)}] if request.system.strip() else []
     )
@@ -77,7 +78,8 @@ def _portable(request: ModelRequest, model: str | None) -> Iterator[Turn]:
                 if not all(isinstance(part, Reasoning) for part in parts):
                     yield replace(turn, parts=tuple(parts))
             case ToolTurn() if not request.tools:
-                yield UserTurn(f"[{'Error from' if turn.error else 'Result of'} {turn.name}]\n{turn.text}")
+                text = f"[{'Error from' if turn.error else 'Result of'} {turn.name}]\n{turn.text}"
+                yield UserTurn(text, images=turn.images)
             case ToolTurn():
                 yield turn
             case UserTurn():
@@ -99,13 +101,26 @@ def _portable_part(
             return part if own or not part.signature else part.model_copy(update={"signature": None})
 
 
+def _images_apart(turns: Iterator[Turn]) -> Iterator[Turn]:
+    """OpenAI's format has no image in a tool's message, and nothing may come between such messages."""
+    due: tuple[Image, ...] = ()
+    for turn in (*turns, None):
+        if isinstance(turn, ToolTurn):
+            due += turn.images
+        elif due:
+            yield UserTurn("[Axl] The images from those calls, in order:", images=due)
+            due = ()
+        if turn:
+            yield turn
+
+
 def _merged(turns: Iterator[Turn]) -> list[Turn]:
     """Many chat templates insist that the roles alternate, beginning with the user."""
     merged: list[Turn] = []
     for turn in turns:
         match merged[-1] if merged else None, turn:
-            case UserTurn(text=before), UserTurn(text=after):
-                merged[-1] = UserTurn(f"{before}\n\n{after}")
+            case UserTurn() as first, UserTurn() as second:
+                merged[-1] = UserTurn(f"{first.text}\n\n{second.text}", images=first.images + second.images)
             case AssistantTurn(parts=before), AssistantTurn(parts=after):
                 merged[-1] = replace(turn, parts=(*(p for p in before if isinstance(p, Text)), *after))
             case None, AssistantTurn():
@@ -117,6 +132,9 @@ def _merged(turns: Iterator[Turn]) -> list[Turn]:
 
 def _message(turn: Turn, model: str) -> Json:
     match turn:
+        case UserTurn() if turn.images:
+            images = ({"type": "image_url", "image_url": {"url": image.url}} for image in turn.images)
+            return {"role": "user", "content": [{"type": "text", "text": scrub(turn.text)}, *images]}
         case UserTurn():
             return {"role": "user", "content": scrub(turn.text)}
         case ToolTurn():
@@ -179,6 +197,8 @@ def _mark_for_caching(messages: list[Json]) -> None:
         message = messages[index]
         if message["role"] == "tool":
             message["cache_control"] = {"type": "ephemeral"}
+        elif isinstance(message["content"], list):
+            cast(list[Json], message["content"])[-1]["cache_control"] = {"type": "ephemeral"}
         else:
             text = message["content"]
             message["content"] = [{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]

@@ -57,8 +57,12 @@ class ReasoningRefused(ModelFailed):
     pass
 
 
-def explain(error: Exception, endpoint: Endpoint, *, streaming: bool) -> ModelFailed:
-    """`streaming`: the server had accepted the request."""
+class ImagesRefused(ModelFailed):
+    pass
+
+
+def explain(error: Exception, endpoint: Endpoint, *, streaming: bool, images: bool = False) -> ModelFailed:
+    """`streaming`: the server had accepted the request. `images`: it had some."""
     chain = list(_causes(error))
     kinds = {kind.__name__ for each in chain for kind in type(each).__mro__}
     status = next((code for each in chain if isinstance(code := getattr(each, "status_code", None), int)), 0)
@@ -89,6 +93,8 @@ def explain(error: Exception, endpoint: Endpoint, *, streaming: bool) -> ModelFa
         return ModelMisconfigured(f"{endpoint.server} {key}. Set a valid one, or run `axl login`.")
     if says(_NO_TOOLS):
         return ToolsRefused(f'{model} cannot call tools: {said} Set tool_calling to "auto" or "json".')
+    if images and not streaming and says(r"image|\bvision|multi-?modal"):
+        return ImagesRefused(f"{model} refused an image: {said}")
     if says("LLM Provider NOT provided"):
         return ModelMisconfigured(
             f"Unknown provider in {model}. For a compatible server, write openai/{model}."
@@ -99,6 +105,9 @@ def explain(error: Exception, endpoint: Endpoint, *, streaming: bool) -> ModelFa
         return ModelMisconfigured(f"{endpoint.server} denied access to {model}: {said}")
     if status == 400 and says("signature|`thinking`|reasoning_content|reasoning_details"):
         return ReasoningRefused(f"{model} refused the request: {said}")
+    if images and status in (400, 415, 422):
+        # Many servers only say that `content` must be a string.
+        return ImagesRefused(f"{model} refused the request: {said}")
     if 400 <= status < 500 and status not in (408, 409, 425, 499):
         return ModelFailed(f"{model} refused the request: {said}")
     if streaming and not says("overloaded"):

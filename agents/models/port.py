@@ -1,11 +1,11 @@
 """The `Model` port: a provider-neutral request goes in, one whole reply comes out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, Protocol
 
-from ...protocol.content import Reasoning, Text, ToolCall, Usage
+from ...protocol.content import Artifact, Reasoning, Text, ToolCall, Usage
 from ...protocol.settings import Settings
 from ...protocol.spec import ModelChoice
 
@@ -18,8 +18,18 @@ class ToolSpec:
 
 
 @dataclass(frozen=True)
+class Image:
+    artifact: Artifact
+    url: str = field(repr=False, compare=False)
+    """A `data:` URL."""
+
+
+@dataclass(frozen=True)
 class UserTurn:
     text: str
+    attachments: tuple[Artifact, ...] = ()
+    """Those to load into `text` and `images` before a model is asked."""
+    images: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,8 @@ class ToolTurn:
     name: str
     text: str
     error: bool = False
+    attachments: tuple[Artifact, ...] = ()
+    images: tuple[Image, ...] = ()
 
 
 Turn = UserTurn | AssistantTurn | ToolTurn

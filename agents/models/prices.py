@@ -22,6 +22,7 @@ class Listed:
     output_price: float | None
     calls_tools: bool | None
     thinks_adaptively: bool
+    sees_images: bool
 
     @classmethod
     def of(cls, key: str, row: Mapping[str, Any]) -> "Listed":
@@ -33,6 +34,7 @@ class Listed:
             row.get("output_cost_per_token"),
             row.get("supports_function_calling"),
             bool(row.get("supports_adaptive_thinking")),
+            bool(row.get("supports_vision")),
         )
 
 

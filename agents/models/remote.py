@@ -12,7 +12,8 @@ from ...protocol.spec import ModelChoice
 from .assembly import Assembly
 from .chat import OLLAMA_CONTEXT_TOKENS, chat_request
 from .endpoint import Endpoint
-from .faults import Passing, ReasoningRefused, ToolsRefused, explain
+from .faults import ImagesRefused, Passing, ReasoningRefused, ToolsRefused, explain
+from .images import BLIND, Refusals, images_in, without_images
 from .library import Library
 from .port import Listener, ModelFacts, ModelRequest, Reply
 from .prices import Listed, look_up
@@ -39,6 +40,7 @@ class RemoteModel:
         self._stall_seconds = stall_seconds
         self._trust_table = trust_table
         self._replay_reasoning = True
+        self._images = Refusals()
 
     async def facts(self) -> ModelFacts:
         listed = look_up((await self._library.load()).model_cost, self._choice.name)
@@ -59,12 +61,23 @@ class RemoteModel:
         listed = look_up(litellm.model_cost, self._choice.name)
         if request.tools and self._trust_table and listed and listed.calls_tools is False:
             raise ToolsRefused(f"{self._choice.name} cannot call tools.")
-        try:
-            return await self._ask(litellm, listed, request, listener, accepted)
-        except ReasoningRefused:
-            # A seal can stop fitting, as after a change of account. That must not end the session for good.
-            self._replay_reasoning = False
-            return await self._ask(litellm, listed, request, listener, accepted)
+        # The table says little about the models of these two, so they are tried.
+        if listed and not listed.sees_images and self._endpoint.provider not in (OLLAMA, OPENROUTER):
+            request = without_images(request, BLIND)
+        while True:
+            request = self._images.spare(request)
+            try:
+                reply = await self._ask(litellm, listed, request, listener, accepted)
+            except ReasoningRefused:
+                if not self._replay_reasoning:
+                    raise
+                # A seal can stop fitting, as after a change of account. That must not end a session for good.
+                self._replay_reasoning = False
+            except ImagesRefused:
+                self._images.refused(request)
+            else:
+                self._images.taken(request)
+                return reply
 
     async def _ask(
         self,
@@ -90,7 +103,8 @@ class RemoteModel:
             raise
         except Exception as error:
             # Not chained: the cause may quote the key.
-            raise explain(error, self._endpoint, streaming=stream is not None) from None
+            images = bool(images_in(request))
+            raise explain(error, self._endpoint, streaming=stream is not None, images=images) from None
         finally:
             if stream is not None:
                 with anyio.move_on_after(2, shield=True):

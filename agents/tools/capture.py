@@ -9,6 +9,7 @@ from pathlib import Path
 import anyio.to_thread
 
 from ...policies.redaction import RedactedStream, Redactor
+from .port import NewFile
 
 SHOWN_CHARACTERS = 50_000
 SHOWN_LINES = 2_000
@@ -34,6 +35,7 @@ class Capture:
         self._head = ""
         self._tail = ""
         self._cut = False
+        self._finished = False
 
     @property
     def flooded(self) -> bool:
@@ -50,6 +52,7 @@ class Capture:
             await self._save()
 
     def finish(self) -> None:
+        self._finished = True
         if not self.flooded:
             self._add(self._stream.feed(self._decoder.decode(b"", final=True)) + self._stream.flush())
 
@@ -79,6 +82,17 @@ class Capture:
         where = f"{extent} in {self._file}" if self._saved else "The rest could not be saved"
         note = f"[Output truncated: {self._bytes:,} bytes in all. {where}]"
         return f"{start[:_HEAD]}\n{note}\n{end or _readable(tail[-_TAIL:])}"
+
+    async def files(self, taken: str) -> tuple[NewFile, ...]:
+        """The file that `taken` names, if it was cut."""
+        path, spent = str(self._file), self._finished
+        if path in taken:
+            with suppress(OSError), anyio.CancelScope(shield=True):
+                data = await anyio.to_thread.run_sync(self._file.read_bytes)
+                return (
+                    NewFile(name="output.txt", media_type="text/plain", data=data, path=path, spent=spent),
+                )
+        return ()
 
     def _flood_end(self) -> str:
         text = self._redact(self._flood.decode(errors="replace"))

@@ -16,9 +16,10 @@ from ...policies.repository import real
 from ...protocol.base import scrub
 from ...protocol.content import ToolCall, ToolResult
 from ...protocol.errors import AxlError, InvalidRequest, NotAllowed, NotFound, StorageFailed
+from .artifacts import with_kept
 from .finder import Relay, relayed
 from .hooks import Hooks
-from .port import Action, Tool
+from .port import Action, NewFile, Tool, Yielded
 from .shell import CommandAction
 from .surroundings import Surroundings
 
@@ -100,15 +101,19 @@ class Gate:
                 raise cause from cause.__cause__
             result = ToolResult(text=explained(tool, cause), error=True)
 
-        def reduced() -> ToolResult:
+        def reduced() -> tuple[ToolResult, tuple[NewFile, ...]]:
+            files, text = result.files if isinstance(result, Yielded) else (), self._clean(result.text)
+            if len(text) > RESULT_CHARACTERS and not result.artifacts:
+                files += (NewFile(name="output.txt", media_type="text/plain", data=text.encode()),)
             diff = result.diff and self._fit(result.diff, DIFF_CHARACTERS)
-            return ToolResult(text=self._fit(result.text, RESULT_CHARACTERS), error=result.error, diff=diff)
+            text = _ends(text, RESULT_CHARACTERS)
+            return ToolResult(text=text, error=result.error, diff=diff, artifacts=result.artifacts), files
 
-        if len(result.text) + len(result.diff or "") < RESULT_CHARACTERS:
-            return reduced()
+        short = len(result.text) + len(result.diff or "") < RESULT_CHARACTERS
         # What is done must be reported as done, even if an interrupt arrives now.
         with anyio.CancelScope(shield=True):
-            result = await anyio.to_thread.run_sync(reduced)
+            shown, files = reduced() if short else await anyio.to_thread.run_sync(reduced)
+            result = await with_kept(self._around, shown, files) if files else shown
         return result
 
     async def _judge(self, tool: str, action: Action, by_person: bool) -> Verdict:
@@ -139,10 +144,16 @@ class Gate:
                 return approval.judge_operation(tool, action.risk, terms)
 
     def _fit(self, text: str, most: int) -> str:
-        text = self._around.redact(scrub(text))
-        if len(text) <= most:
-            return text
-        return f"{text[: most // 2]}\n[{len(text) - most:,} characters truncated]\n{text[-most // 2 :]}"
+        return _ends(self._clean(text), most)
+
+    def _clean(self, text: str) -> str:
+        return self._around.redact(scrub(text))
+
+
+def _ends(text: str, most: int) -> str:
+    if len(text) <= most:
+        return text
+    return f"{text[: most // 2]}\n[{len(text) - most:,} characters truncated]\n{text[-most // 2 :]}"
 
 
 def _parsed(call: ToolCall) -> dict[str, object]:

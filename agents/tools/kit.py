@@ -16,6 +16,7 @@ from ...protocol.home import Home
 from ...protocol.reports import Check
 from ...protocol.settings import Settings
 from . import person, processes
+from .artifacts import Addressing
 from .gate import Gate
 from .ledger import Ledger
 from .placeholders import Placeholders
@@ -23,7 +24,7 @@ from .port import Desk, Tool
 from .programs import Programs
 from .surroundings import Surroundings
 from .typed import TypedTool, described
-from .workspace import LocalWorkspace, Workspace, remove_folder
+from .workspace import LocalWorkspace, Workspace, readers, remove_folder
 
 BUILT_IN: tuple[str, ...] = ("read", "write", "edit", "bash", "job", "grep", "find", "ask_user", "plan")
 
@@ -38,6 +39,10 @@ class Toolkit:
         ask, plan = partial(person.ask_user, around.desk), partial(person.plan, around.desk)
         self.tools: Mapping[str, Tool] = {
             **workspace.tools,
+            **{
+                name: Addressing(around, workspace.tools[name], here)
+                for name, here in readers(around).items()
+            },
             "ask_user": TypedTool("ask_user", described("ask_user"), person.AskArguments, ask, ordered=True),
             "plan": TypedTool("plan", described("plan"), person.PlanArguments, plan, ordered=True),
         }

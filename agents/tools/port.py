@@ -5,13 +5,48 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
+from pydantic import ConfigDict, Field
+
 from ...policies.paths import PathRules
-from ...protocol.content import Approval, PlanStep, ToolResult
+from ...protocol.base import Frozen, OsString
+from ...protocol.content import Approval, Artifact, PlanStep, ToolResult
 from ...protocol.events import ApprovalResolved
 from ...protocol.home import Home
 from ...protocol.settings import Settings
 from ...protocol.spec import Authority, Mode
 from ..models.port import Listener, ToolSpec
+
+
+class NewFile(Frozen):
+    """Bytes that are to become an artifact."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    name: str
+    media_type: str
+    data: bytes = Field(repr=False)
+    path: OsString | None = None
+    """Where the result's text says that they are. The artifact's address takes its place."""
+    spent: bool = False
+    """Nothing needs the file at `path` any more."""
+
+
+class Yielded(ToolResult):
+    """A result on its way to the gate, which stores its files."""
+
+    files: tuple[NewFile, ...] = ()
+
+
+class Shelf(Protocol):
+    """The artifacts of a session's tree, and no others."""
+
+    async def keep(self, data: bytes, name: str, media_type: str) -> Artifact: ...
+    def find(self, start: str) -> Artifact | None:
+        """By the start of its hash."""
+        ...
+
+    async def copy(self, artifact: Artifact, path: Path) -> None:
+        """Verified, and whole or not at all."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +68,8 @@ class Place:
     """Stored keys, to redact beside those in `env`."""
     project: Path | None = None
     """The folder whose settings apply. Hooks run there."""
+    shelf: Shelf | None = None
+    """None for a call that belongs to no tree."""
 
 
 @dataclass(frozen=True)

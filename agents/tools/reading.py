@@ -13,13 +13,14 @@ import anyio.from_thread
 import anyio.to_thread
 from pydantic import Field
 
-from ...protocol.base import Frozen
+from ...protocol.base import Frozen, scrub
 from ...protocol.content import ToolResult
 from ...protocol.errors import InvalidRequest, NotFound
+from ...protocol.media import IMAGE_BYTES, IMAGE_TYPES, media_type_of, size_in_words
 from . import disk
 from .capture import SHOWN_CHARACTERS, SHOWN_LINES
 from .encoding import detect
-from .port import Action
+from .port import Action, NewFile, Yielded
 from .surroundings import Surroundings
 
 _LINE_CHARACTERS = 5_000
@@ -57,6 +58,8 @@ def _read(around: Surroundings, path: Path, offset: int, limit: int) -> ToolResu
         size = os.fstat(file.fileno()).st_size
         start = file.read(disk.EDITABLE_BYTES if size <= disk.EDITABLE_BYTES else 1 << 20)
         around.seen[path] = hashlib.sha256(start).digest()
+        if (kind := media_type_of(start)) in IMAGE_TYPES:
+            return _image(scrub(around.shown(path)), kind, start, size)
         if not (encoding := detect(start)):
             raise InvalidRequest(
                 f"{around.shown(path)} is a binary file of {size:,} bytes. Inspect it with a command."
@@ -65,6 +68,15 @@ def _read(around: Surroundings, path: Path, offset: int, limit: int) -> ToolResu
         return _page(
             around, _lines(io.TextIOWrapper(file, encoding.name, "replace")), offset, limit, numbered=True
         )
+
+
+def _image(name: str, kind: str, data: bytes, size: int) -> ToolResult:
+    about = f"{name} is an image ({kind}, {size:,} bytes)"
+    if size > IMAGE_BYTES:
+        most = size_in_words(IMAGE_BYTES)
+        return ToolResult(text=f"{about}, over the limit of {most}. Make a smaller copy to read.", error=True)
+    file = NewFile(name=name.rpartition("/")[2], media_type=kind, data=data)
+    return Yielded(text=f"{about}.", files=(file,))
 
 
 def _lines(file: io.TextIOWrapper) -> Iterator[str]:

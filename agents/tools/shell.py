@@ -21,7 +21,7 @@ from ...protocol.errors import InvalidRequest, LimitReached, NotAllowed, NotFoun
 from .capture import Capture
 from .command import Command
 from .launcher import Launcher
-from .port import Action
+from .port import Action, Yielded
 from .programs import Sandbox
 from .surroundings import Surroundings
 
@@ -106,7 +106,9 @@ class Shell:
             if arguments.action == "stop":
                 await job.end()
             output = await job.capture.take() or "(no new output)"
-            return ToolResult(text=f"Job {arguments.id} {_state(job)}.\n{output}")
+            return Yielded(
+                text=f"Job {arguments.id} {_state(job)}.\n{output}", files=await job.capture.files(output)
+            )
 
         return Action("read", run)
 
@@ -143,7 +145,8 @@ class Shell:
             span.end = time.time()
         if timer.cancelled_caught and command.stopped:
             ending = f"[The command timed out after {seconds:g} s. Raise timeout, or use background.]"
-            return ToolResult(text=f"{await command.capture.take()}\n{ending}".lstrip("\n"), error=True)
+            text = f"{await command.capture.take()}\n{ending}".lstrip("\n")
+            return Yielded(text=text, error=True, files=await command.capture.files(text))
         return await self._outcome(command, sandbox)
 
     async def _background(self, arguments: BashArguments, cwd: Path, sandbox: Sandbox | None) -> ToolResult:
@@ -164,8 +167,8 @@ class Shell:
         if not job.finished.is_set():
             return ToolResult(text=f"Started job {name}. Read its output, or stop it, with the job tool.")
         outcome = await self._outcome(job, sandbox)
-        return ToolResult(
-            text=f"Started job {name}, which ended at once.\n{outcome.text}", error=outcome.error
+        return outcome.model_copy(
+            update={"text": f"Started job {name}, which ended at once.\n{outcome.text}"}
         )
 
     async def _start(self, text: str, cwd: Path, sandbox: Sandbox | None) -> Command:
@@ -213,7 +216,7 @@ class Shell:
                     else "If it is needed, run the command again with `escalate` set to the reason."
                 )
                 lines.append(f"[The sandbox probably stopped {what}. {advice}]")
-        return ToolResult(text="\n".join(lines), error=failed)
+        return Yielded(text="\n".join(lines), error=failed, files=await command.capture.files(output))
 
 
 def _state(command: Command) -> str:

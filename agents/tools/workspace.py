@@ -44,7 +44,7 @@ class LocalWorkspace:
         self._around = around
         self._shell = shell = Shell(around, tasks)
         tools: tuple[Tool, ...] = (
-            TypedTool("read", described("read"), reading.ReadArguments, partial(reading.read, around)),
+            readers(around)["read"],
             TypedTool(
                 "write",
                 described("write"),
@@ -57,7 +57,7 @@ class LocalWorkspace:
             ),
             TypedTool("bash", described("bash"), BashArguments, shell.bash),
             TypedTool("job", described("job"), JobArguments, shell.job),
-            TypedTool("grep", described("grep"), search.GrepArguments, partial(search.grep, around)),
+            readers(around)["grep"],
             TypedTool("find", described("find"), search.FindArguments, partial(search.find, around)),
         )
         names = ("read", "write", "edit", "bash", "job", "grep", "find")
@@ -79,6 +79,14 @@ class LocalWorkspace:
         remove_folder(self._around.own)
         with suppress(OSError):
             self._around.output.rmdir()
+
+
+def readers(around: Surroundings) -> Mapping[str, Tool]:
+    """The tools that can open an artifact. They run beside the daemon, wherever the workspace is."""
+    return {
+        "read": TypedTool("read", described("read"), reading.ReadArguments, partial(reading.read, around)),
+        "grep": TypedTool("grep", described("grep"), search.GrepArguments, partial(search.grep, around)),
+    }
 
 
 def remove_folder(folder: Path) -> None:

@@ -17,6 +17,7 @@ from ...protocol.tasks import background
 from ...sdk import Client, Options
 from .. import display
 from .editor import Editor
+from .files import file_of
 from .narrator import remark
 from .thread import Thread
 
@@ -71,7 +72,7 @@ class Gateway:
             auth_methods=[login],
             agent_capabilities=schema.AgentCapabilities(
                 load_session=True,
-                prompt_capabilities=schema.PromptCapabilities(embedded_context=True),
+                prompt_capabilities=schema.PromptCapabilities(embedded_context=True, image=True),
                 session_capabilities=schema.SessionCapabilities(list=schema.SessionListCapabilities()),
             ),
         )
@@ -135,7 +136,8 @@ class Gateway:
 
     async def prompt(self, session_id: str, prompt: Sequence[object], **_: object) -> schema.PromptResponse:
         with _as_acp_errors():
-            thread, text = self._thread(session_id), "\n".join(map(_text_of, prompt))
+            thread, files = self._thread(session_id), [file_of(block) for block in prompt]
+            text = "\n".join(_text_of(block) for block, file in zip(prompt, files, strict=True) if not file)
             match text.split():
                 case ["/model", *name] if len(name) < 2:
                     self._unapplied.discard(session_id)
@@ -148,7 +150,8 @@ class Gateway:
                 case ["/resume"]:
                     result = await thread.resume()
                 case _:
-                    result = await thread.prompt(text, self._options_for(thread))
+                    attached = [await self._client.upload(f.data, name=f.name) for f in files if f]
+                    result = await thread.prompt(text, self._options_for(thread), attached)
                     self._unapplied.discard(session_id)
             return schema.PromptResponse(stop_reason=await _stop_reason(thread, result))
 
@@ -235,7 +238,7 @@ def _text_of(block: object) -> str:
         case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents() as resource):
             return f"<attached from={_place(resource.uri)!r}>\n{resource.text}\n</attached>"
         case _:
-            raise InvalidRequest("Axl takes text and text files here. Remove the image or other attachment.")
+            raise InvalidRequest("Axl takes text, images and files here. Remove the audio.")
 
 
 def _place(uri: str) -> str:

@@ -1,13 +1,13 @@
 """One root session as an editor has it open: the editor follows the tree, in and between its own turns."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 import acp
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
-from ...protocol.content import Approval, Result
+from ...protocol.content import Approval, Artifact, Result
 from ...protocol.errors import AxlError, Conflict, NotFound
 from ...protocol.tasks import Signal, background
 from ...sdk import Client, Options, Projection, Subscription
@@ -50,19 +50,19 @@ class Thread:
         self._error = self._error or Conflict("The session was closed in this editor.")
         self._changed.notify()
 
-    async def prompt(self, text: str, options: Options) -> Result | None:
+    async def prompt(self, text: str, options: Options, attached: Sequence[Artifact] = ()) -> Result | None:
         """None: the turn ends so that the person can type an answer, and the tree waits for that."""
 
         async def send() -> int:
             session = self.editor.session
-            while self._typed:
+            while self._typed and not attached:
                 with suppress(NotFound):
                     run = self._watch.projection.top.state.run
                     await self._client.answer(self._typed[0].id, text)
                     self._typed.pop(0)
                     return run
                 self._typed.pop(0)
-            sent = await self._client.send(session, text, options=options)
+            sent = await self._client.send(session, text, options=options, attachments=attached)
             self._narrator.own_messages.add(sent.message)
             return sent.run
 

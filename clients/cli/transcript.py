@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from ...protocol import events as ev
-from ...protocol.content import Message, Reasoning, Text, ToolResult
+from ...protocol.content import Artifact, Message, Reasoning, Text, ToolResult
 from ...sdk import CallEntry, Entry
 from ...sdk.text import plain
 from .. import display
+from ..attachments import describe
 from .output import Line, Style
 from .tables import status_style
 
@@ -19,6 +20,7 @@ def entry_lines(entry: Entry, *, full: bool) -> Iterator[Line]:
         case Message():
             yield [(f"{'you' if entry.sender == 'person' else entry.sender}:", "1")]
             yield from _block(entry.text, "", full=True)
+            yield from _artifacts(entry.attachments)
         case Text():
             yield [("agent:", "1")]
             yield from _block(entry.text, "", full=True)
@@ -63,7 +65,12 @@ def entry_lines(entry: Entry, *, full: bool) -> Iterator[Line]:
 
 
 def _output(result: ToolResult, full: bool) -> Iterator[Line]:
-    return _block(result.diff or result.text, "31" if result.error else "2", full=full)
+    yield from _block(result.diff or result.text, "31" if result.error else "2", full=full)
+    yield from _artifacts(result.artifacts)
+
+
+def _artifacts(artifacts: tuple[Artifact, ...]) -> Iterator[Line]:
+    return ([(f"+ {describe(each)}", "36")] for each in artifacts)
 
 
 def _block(text: str, style: Style, *, full: bool) -> Iterator[Line]:

@@ -86,6 +86,7 @@ def _dock(seat: Seat, keyboard: Keyboard, scene: chrome.Scene, room: int, doing:
     if completion.choices:
         return choice_rows(completion.choices, completion.selected, look, width, max(min(room - 1, 8), 1))
     rows = chrome.queue(scene, seat.outbox, 1 if doing is None else 4)
+    rows += chrome.attached(scene, seat.attached)
     if menu := keyboard.cards.menu:
         rows += menu.rows(look, width, max(min(room - len(rows), max(room * 3 // 4, 10)), 3))
         # On a tall screen the tree stays, since it shows who is held up by the answer.

@@ -104,6 +104,16 @@ class Storage:
         named = layers.env.values.get("storage") or layers.home.values.get("storage")
         return Backends.model_validate(named) if named else None
 
+    async def unheeded(self, env: Mapping[str, str]) -> str | None:
+        """What to tell someone whose setting is not what the home uses."""
+        wanted, used = await anyio.to_thread.run_sync(lambda: (self.wanted(env), self.remembered()))
+        if not (wanted and used) or wanted == used:
+            return None
+        return (
+            f"The setting `storage` asks for {wanted}, but this home goes on using {used}. "
+            "`axl storage migrate` moves it."
+        )
+
     def remembered(self) -> Backends | None:
         path = self.folder / "backends.json"
         try:

@@ -8,7 +8,7 @@ from itertools import starmap
 from rich.style import Style
 from rich.text import Text
 
-from ....protocol.content import Usage
+from ....protocol.content import Artifact, Usage
 from ....protocol.spec import Budget
 from ....sdk import Projection, SessionView
 from ....sdk.text import one_line
@@ -154,6 +154,14 @@ def queue(scene: Scene, outbox: Sequence[str], most: int) -> list[Text]:
         left = row(("❯ ", look.dim), one_line(text, scene.width))
         rows.append(spread(left, row((f"{hidden}{note} ", look.dim)), scene.width))
     return rows
+
+
+def attached(scene: Scene, artifacts: Sequence[Artifact]) -> list[Text]:
+    if not artifacts:
+        return []
+    names = one_line(", ".join(each.name for each in artifacts), scene.width)
+    note = row(("goes with your next message ", scene.look.dim))
+    return [spread(row((f"+ {names}", scene.look.accent)), note, scene.width)]
 
 
 def status(scene: Scene, model: str | None, planning: bool, link: str, remote: Remote | None) -> Text:

@@ -10,6 +10,7 @@ from ....protocol import content
 from ....protocol import events as ev
 from ....sdk import CallEntry, Entry
 from ....sdk.text import one_line
+from ...attachments import describe
 from ...display import STATUS_MARKS, count, describe_call, describe_pause
 from .code import diff_counts, diff_rows
 from .look import Look
@@ -69,7 +70,8 @@ class Sheet:
                 mark = ("✗ ", look.bad) if entry.result.error else ("✓ ", look.good)
                 who = "! " if entry.by == "person" else "check "
                 head = hang(row(mark, (who, look.bold)), prose(entry.command, self.width - 2 - len(who)))
-                return head + self.output(entry.result.text, 20 if entry.by == "person" else 3)
+                body = self.output(entry.result.text, 20 if entry.by == "person" else 3)
+                return head + body + self.artifacts(entry.result.artifacts)
             case ev.ChildMerged():
                 return self._merge(entry)
             case ev.ApprovalResolved():
@@ -106,6 +108,9 @@ class Sheet:
         rows = [cut(row((line, dim)), self.width - 4) for line in lines]
         return hang(bar, self._more(total - shown) + rows, bar)
 
+    def artifacts(self, artifacts: Sequence[content.Artifact]) -> list[Text]:
+        return [cut(row((f"  + {describe(each)}", self.look.accent)), self.width) for each in artifacts]
+
     def _more(self, hidden: int) -> list[Text]:
         hint = f" · {self.unfold_key}" if self.unfold_key else ""
         return [row((f"… {count(hidden, 'more line')}{hint}", self.look.dim))] if hidden > 0 else []
@@ -127,6 +132,7 @@ class Sheet:
         if message.sender == "parent":
             return hang(("» ", look.keyword), self._head(rows, 2 if self.compact else 12))
         rows = hang(("❯ ", look.accent + look.bold), self._head(rows, 6 if self.compact else 20))
+        rows += self.artifacts(message.attachments)
         return rows if self.compact else [banded(each, self.width, look.band) for each in rows]
 
     def _call(self, entry: CallEntry) -> list[Text]:
@@ -138,6 +144,7 @@ class Sheet:
             mark = marks[entry.phase]
         name, _, subject = describe_call(entry.call).partition(" ")
         note, body = self._outcome(tool, result) if result else (Text(), [])
+        body += self.artifacts(result.artifacts if result else ())
         title = row((name, look.bold), " ", subject)
         if self.unfolded and tool not in ("edit", "write", "read") and title.cell_len > self.width - 2:
             body = hang("  ", prose(entry.call.arguments, self.width - 2, look.dim)) + body
@@ -155,6 +162,8 @@ class Sheet:
             bar = ("  │ ", look.faint)
             return Text(), hang(bar, prose(result.text, self.width - 4, look.bad), bar)
         if not (result.error or self.unfolded) and tool in _COUNTED | _SILENT:
+            if result.artifacts and tool == "read":
+                return Text(), []
             lines = count(result.text.strip().count("\n") + 1, "line")
             if lines == "1 line" and tool in ("grep", "find"):
                 # It may be the word that nothing was found.

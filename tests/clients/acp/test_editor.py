@@ -168,7 +168,7 @@ async def test_a_turn_is_cancelled_or_answered_elsewhere_and_errors_are_plain(ax
         assert await turn == "end_turn" and (axl.project / "made").exists()
 
         for request, words in (
-            (editor.say(schema.ImageContentBlock(data="AAAA", mime_type="image/png")), "Remove the image"),
+            (editor.say(schema.AudioContentBlock(data="AAAA", mime_type="audio/wav")), "Remove the audio"),
             (editor.say(" "), "empty"),
             (editor.agent.new_session(cwd="relative", mcp_servers=[]), "absolute path"),
             (editor.agent.load_session(cwd="/", session_id="unknown", mcp_servers=[]), "unknown"),

@@ -1,0 +1,77 @@
+"""Between tools and their tree's artifacts: keeping what a call yields, and opening `artifact:HASH`."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+import anyio.to_thread
+
+from ...policies.repository import real
+from ...protocol.content import ToolResult
+from ...protocol.errors import AxlError, NotFound
+from ...protocol.media import IMAGE_TYPES, is_text
+from ..models.port import ToolSpec
+from .port import Action, NewFile, Tool
+from .surroundings import Surroundings
+
+_ADDRESS = re.compile(r"\s*artifact:([0-9a-f]{4,64})\s*")
+
+
+async def with_kept(around: Surroundings, result: ToolResult, files: tuple[NewFile, ...]) -> ToolResult:
+    """A file that cannot be stored costs only itself."""
+    shelf, text, kept = around.desk.place.shelf, result.text, list(result.artifacts)
+    if shelf is None:
+        return result
+    for file in files:
+        try:
+            artifact = await shelf.keep(file.data, file.name, file.media_type)
+        except AxlError as error:
+            text += f"\n[{file.name} could not be stored. {error}]"
+            continue
+        kept.append(artifact)
+        where = f"{artifact.address}, which read and grep take as a path"
+        if file.path:
+            text = text.replace(file.path, where)
+            if file.spent and Path(file.path).parent == around.output:
+                with suppress(OSError):
+                    await anyio.Path(file.path).unlink()
+        elif is_text(file.media_type):
+            text += f"\n[All of it is in {where}]"
+    return result.model_copy(update={"text": text, "artifacts": tuple(kept)})
+
+
+class Addressing:
+    """A tool whose `path` may be an artifact's address. `here` then runs on a verified copy."""
+
+    def __init__(self, around: Surroundings, tool: Tool, here: Tool) -> None:
+        self._around, self._tool, self._here = around, tool, here
+        self.ordered = tool.ordered
+
+    @property
+    def spec(self) -> ToolSpec:
+        return self._tool.spec
+
+    async def prepare(self, arguments: Mapping[str, object]) -> Action:
+        found, shelf = _ADDRESS.fullmatch(str(arguments.get("path"))), self._around.desk.place.shelf
+        if not found:
+            return await self._tool.prepare(arguments)
+        if not (shelf and (artifact := shelf.find(found[1]))):
+            raise NotFound(f"This tree has no artifact:{found[1]}. Copy the address as it was given.")
+        name = re.sub(r"[^A-Za-z0-9_.-]+", "_", artifact.name.rpartition("/")[2])[-80:]
+        copy = await anyio.to_thread.run_sync(real, self._around.output / f"{artifact.sha256[:12]}-{name}")
+        place = f"\n[Commands can read a copy at {copy}]"
+
+        async def run() -> ToolResult:
+            await shelf.copy(artifact, copy)
+            if self.spec.name == "read" and not (
+                is_text(artifact.media_type) or artifact.media_type in IMAGE_TYPES
+            ):
+                return ToolResult(text=f"It is {artifact.media_type}, {artifact.size:,} bytes.{place}")
+            result = await (await self._here.prepare({**arguments, "path": str(copy)})).run()
+            text = result.text.replace(self._around.shown(copy), artifact.address)
+            first = self.spec.name == "read" and arguments.get("offset") in (None, 0, 1)
+            return result.model_copy(update={"text": text + place * first})
+
+        return Action("read", run)

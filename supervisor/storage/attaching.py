@@ -1,0 +1,76 @@
+"""A message's attachments: those that its client uploaded, and the files that its text names."""
+
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import anyio.to_thread
+
+from ...agents.tools.port import NewFile
+from ...policies.paths import path_rules
+from ...policies.redaction import Redactor
+from ...protocol.content import Artifact
+from ...protocol.errors import InvalidRequest
+from ...protocol.media import is_text
+from ...protocol.requests import MESSAGE_ATTACHMENTS, Send
+from ...protocol.wire import Hello
+from .. import lineage
+from ..services import Services
+from ..session import Session
+from ..steering import terms_for
+from ..tree import Tree
+from .access import OwnTree
+from .mentions import Mentions
+
+
+@asynccontextmanager
+async def attached(
+    services: Services, tree: Tree, session: Session, request: Send, hello: Hello, *, expanded: bool
+) -> AsyncGenerator[tuple[Artifact, ...]]:
+    """They are safe from collection until the block has logged them.
+
+    `expanded`: the message called a custom command, whose prompt already holds the text files.
+    """
+    artifacts, client, own = services.artifacts, hello.client_id, OwnTree(tree)
+    if session.spec.foreign:
+        if request.attachments:
+            raise InvalidRequest(f"{session.spec.name} is another program. Tell it the file's path instead.")
+        yield ()
+        return
+    found: list[Artifact] = []
+    for each in request.attachments:
+        by = own if own.may_read(each.sha256) else artifacts.put_by(client)
+        if by.may_read(each.sha256):
+            await artifacts.hold(client, each.sha256)
+        found.append(each.model_copy(update={"size": await artifacts.size(by, each.sha256)}))
+    if "@" in request.text:
+        artifacts.storage.env = env = hello.caller.env
+        for file in await _named(services, tree, session, request, env):
+            if isinstance(file, str):
+                await tree.warn(file)
+            elif not (expanded and is_text(file.media_type)):
+                found.append(await artifacts.put(client, file.data, file.name, file.media_type))
+    if found and (warning := await artifacts.storage.unheeded(hello.caller.env)):
+        await tree.warn(warning)
+    yield tuple(dict.fromkeys(found))
+    for each in found:
+        artifacts.release(client, each.sha256)
+
+
+async def _named(
+    services: Services, tree: Tree, session: Session, request: Send, env: Mapping[str, str]
+) -> list[NewFile | str]:
+    workspace, readable = services.files.workspace(session)
+    cwd = Path(session.spec.cwd if session.parent else request.options.cwd or session.spec.cwd)
+    authority = lineage.authority(session, plan=False)
+
+    def read() -> list[NewFile | str]:
+        key = terms_for(services, request.options.cwd or tree.root.spec.cwd, env).settings.api_key
+        rules = path_rules(
+            authority, workspace if session.parent else cwd, services.home, env, readable=readable, scratch=()
+        )
+        redact = Redactor(env, (*services.secrets(), *filter(None, [key])))
+        mentions = Mentions(cwd, Path(env["HOME"]) if env.get("HOME") else None, rules, redact)
+        return list(mentions.files(request.text, MESSAGE_ATTACHMENTS - len(request.attachments)))
+
+    return await anyio.to_thread.run_sync(read)
