@@ -118,3 +118,7 @@ def _diff_lines(patch: str) -> list[tuple[str, int, str]]:
         elif line and not line.startswith(("diff --git ", "index ")):
             lines.append((" ", 0, line))
     return lines
+
+
+diff_lines = _diff_lines
+"""The web page draws the same lines."""

@@ -1,0 +1,1 @@
+"""The projection as elements. Nothing here awaits, or knows of a browser."""

@@ -1,0 +1,61 @@
+"""What a tree did to files: work that waits in worktrees, and each edit."""
+
+from ....sdk import CallEntry, Projection, SessionView
+from ...display import count, describe_call
+from ..elements import Content, Element, h
+from ..frames import Look, address
+from .code import diff_block, tally
+from .controls import badge, button, empty, fold
+from .tree import ROWS, foremost
+
+_EDITS = 40
+
+
+class Changes:
+    def __init__(self) -> None:
+        self._drawn: dict[tuple[str, bool], Element] = {}
+
+    def draw(self, projection: Projection, look: Look, granted: frozenset[str]) -> Content:
+        views, root = foremost(projection, ROWS), projection.top.id
+        worktrees = [_worktree(projection, view) for view in views if view.state.spec.isolation == "worktree"]
+        files = sorted({path for view in projection.sessions.values() for path in view.state.files})
+        edits = [
+            (f"change {view.id}:{index}", view, entry, entry.result.diff)
+            for view in views
+            for index, entry in enumerate(view.entries)
+            if isinstance(entry, CallEntry) and entry.result and entry.result.diff
+        ]
+        if not (worktrees or files or edits):
+            return empty("No changes yet", "Edits and merges show here as they happen.")
+        before, self._drawn = self._drawn, {}
+        for key, view, entry, diff in edits[-_EDITS:]:
+            terms = (key, key in look.unfolded)
+            self._drawn[terms] = before.get(terms) or _edit(view, entry, diff, *terms)
+        undo = (button("Undo the last prompt", "undo", session=root), button("Redo", "redo", session=root))
+        return (
+            h("div.heading", h("h2", f"{count(len(files), 'file')} changed"), undo if "undo" in granted else None),
+            h("ul.paths", (h("li", path) for path in files[:ROWS])),
+            h("section", h("h2", "Worktrees"), h("ul.worktrees", worktrees), key="worktrees") if worktrees else None,
+            h("h2", "Edits" + (f" ({_EDITS} of {len(edits)})" if edits[_EDITS:] else "")) if edits else None,
+            self._drawn.values(),
+        )
+
+
+def _worktree(projection: Projection, view: SessionView) -> Element:
+    parent = projection.parent(view)
+    merge = parent.state.merges.get(view.id) if parent else None
+    fate = "" if merge is None else "not merged" if merge.conflicts or merge.error else "merged"
+    return h(
+        "li",
+        h("a", view.name, href=address(projection.top.id, view.id)),
+        badge(projection.status(view)),
+        h("span.dim", fate),
+        button("Review", "diff", about=f"Review {view.name}", session=view.id),
+        key=view.id,
+    )
+
+
+def _edit(view: SessionView, entry: CallEntry, diff: str, key: str, unfolded: bool) -> Element:
+    subject = h("span.subject", describe_call(entry.call).partition(" ")[2])
+    head = fold(key, unfolded, h("b", view.name), subject, tally(diff), style="summary")
+    return h("div.call", head, diff_block(diff, 3000 if unfolded else 24), key=key)

@@ -1,0 +1,138 @@
+"""What stands around a transcript: the list of sessions, the heading, the tabs and the tiles' frames."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import PurePath
+
+from ....protocol.reports import Listing
+from ....sdk import Projection, SessionView
+from ....sdk.text import one_line
+from ... import display
+from ..elements import Content, Element, h
+from ..frames import Tab, address
+from .controls import badge, button, mark
+from .tree import controls, menu, outline, total
+
+_LISTED = 40
+
+
+def title(view: SessionView) -> str:
+    return one_line(view.state.title, 100) or "New session"
+
+
+def sessions(
+    roots: Sequence[Listing], projection: Projection | None, shown: SessionView | None, now: datetime
+) -> Content:
+    here = projection.top.id if projection else ""
+    listed = [each for number, each in enumerate(roots) if number < _LISTED or each.id == here]
+    # The daemon lists by the last event, which would shuffle working sessions under the pointer.
+    listed.sort(key=lambda each: each.id if each.status in ("running", "waiting", "blocked") else "~")
+    rows = (
+        h(
+            "li",
+            session_link(each, now, current=each.id == here),
+            outline(projection, shown) if projection and shown and each.id == here and projection.top.state.children else None,
+            key=each.id,
+        )
+        for each in listed
+    )
+    more = button("All sessions", "sessions", "more") if roots[_LISTED:] else None
+    return h("ul", rows) if roots else h("p.dim", "No sessions yet."), more
+
+
+def session_link(root: Listing, now: datetime, *, current: bool = False) -> Element:
+    facts = (PurePath(root.cwd).name, _age((now - root.updated).total_seconds()) if root.updated else "")
+    return h(
+        "a.session",
+        mark(root.status),
+        h("span.name", one_line(root.title, 100) or "New session"),
+        h("span.about", " · ".join(filter(None, facts))),
+        href=address(root.id),
+        aria_current="page" if current else None,
+    )
+
+
+def _age(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= size:
+            return f"{seconds // size:.0f} {unit} ago"
+    return "just now"
+
+
+def heading(projection: Projection, view: SessionView, granted: frozenset[str]) -> Content:
+    state, usage = view.state, total(projection)
+    used = f"{100 * state.context_used // state.context_tokens}% of context" if state.context_tokens else ""
+    facts = (
+        ("", display.money(usage.cost_usd), "The whole tree's cost"),
+        ("", display.model_label(state.spec.model_name), None),
+        ("extra", f"{display.tokens(usage.tokens)} tokens", "The whole tree's tokens"),
+        ("extra", used, None),
+        ("extra", PurePath(state.spec.cwd).name, state.spec.cwd),
+    )
+    name = " › ".join(projection.path(view)[1:]) or title(view)
+    return (
+        h(
+            "div.titles",
+            h("h1", name),
+            h(
+                "p.facts",
+                badge(projection.status(view)),
+                (h(f"span.{style}", text, title=about) for style, text, about in facts if text),
+            ),
+        ),
+        controls(projection, view, granted, "labelled"),
+        menu(view),
+    )
+
+
+def tabs(projection: Projection, view: SessionView, current: Tab) -> Content:
+    files = len({path for each in projection.sessions.values() for path in each.state.files})
+    names: dict[Tab, tuple[str, int]] = {
+        "chat": ("Chat", 0),
+        "tiles": ("Tiles", len(projection.sessions) - 1),
+        "tree": ("Tree", 0),
+        "timeline": ("Timeline", 0),
+        "changes": ("Changes", files),
+    }
+    for tab, (name, number) in names.items():
+        yield h(
+            "a",
+            name,
+            h("span.count", str(number)) if number else None,
+            href=address(projection.top.id, view.id, tab),
+            aria_current="page" if tab == current else None,
+        )
+
+
+def tile(projection: Projection, view: SessionView, transcript: Element, granted: frozenset[str]) -> Element:
+    status, path = projection.status(view), projection.path(view)
+    head = h(
+        "header",
+        mark(status),
+        h("h2", h("a", view.name, href=address(projection.top.id, view.id))),
+        h("span.dim.lineage", f"of {path[-2]}" if len(path) > 2 else ""),
+        controls(projection, view, granted, "icon"),
+        menu(view),
+    )
+    foot = h(
+        "footer",
+        h("span.doing", display.activity(projection, view) or status),
+        h("span", f"{display.tokens(view.state.usage.tokens)} · {display.money(view.state.usage.cost_usd)}"),
+    )
+    body = h("div.scroll", transcript, data_follow=True, tabindex="0")
+    return h(f"section.tile.{status}", head, body, foot, key=view.id, aria_label=view.name)
+
+
+def progress(projection: Projection, view: SessionView) -> Content:
+    """Below a transcript: its plan, and what it is doing."""
+    steps = view.state.plan if view.state.live else ()
+    signs = {"pending": mark("idle"), "in_progress": mark("running"), "done": mark("completed")}
+    doing, status = display.activity(projection, view), projection.status(view)
+    return (
+        h("ol.plan", (h("li", signs[each.status], one_line(each.text, 300)) for each in steps[:50]), key="plan")
+        if steps
+        else None,
+        h("p.status", mark(status), f"waiting {doing}" if status == "waiting" else doing, key="doing")
+        if view.state.live
+        else None,
+    )

@@ -1,0 +1,88 @@
+"""What waits for a person: approvals, questions and plans."""
+
+import json
+from collections.abc import Sequence
+
+from ....protocol.content import Approval
+from ....sdk import Projection
+from ...tui.drawing.rows import exact
+from ..elements import Content, Element, h
+from ..frames import address
+from .code import diff_block
+from .controls import button
+
+_DIFF_LINES = 5000
+
+
+def inbox(projection: Projection | None, everywhere: Sequence[Approval], granted: frozenset[str]) -> Content:
+    """One card at a time, so that a button never slides under a finger that was meant for another."""
+    waiting = projection.approvals() if projection else []
+    here = projection.sessions if projection else {}
+    others = len(waiting[1:]) + sum(each.session not in here for each in everywhere)
+    more = button(f"{others} more {'waits' if others == 1 else 'wait'} for you", "approvals", "more")
+    if projection and waiting:
+        path = projection.path(projection.sessions[waiting[0].session])
+        return card(waiting[0], " › ".join(path[1:] or path), granted), more if others else None
+    if projection and "send" in granted and (plan := _plan(projection)):
+        return plan
+    label = f"{others} {'request waits' if others == 1 else 'requests wait'} in other sessions"
+    return button(label, "approvals", "elsewhere") if others else None
+
+
+def card(approval: Approval, asker: str, granted: frozenset[str]) -> Element:
+    what = " asks" if approval.is_question else f" needs approval: {approval.tool}"
+    title = h("h2", h("span.mark.blocked", aria_hidden="true"), h("a", asker, href=address(approval.session)), what)
+    return h(
+        "section.card",
+        title,
+        h("div.detail", _detail(approval), tabindex="0"),
+        h("p.dim", approval.why) if approval.why else None,
+        _answers(approval) if approval.is_question and "answer" in granted else None,
+        _verdicts(approval) if not approval.is_question and "approve" in granted else None,
+        key=approval.id,
+        aria_label=asker + what,
+    )
+
+
+def _detail(approval: Approval) -> Element:
+    if approval.is_question:
+        return h("p.verbatim", approval.detail)
+    detail = approval.detail or json.dumps(approval.arguments, indent=2, ensure_ascii=False)
+    if approval.tool in ("edit", "write") and "\n@@ " in detail:
+        return diff_block(exact(detail.replace("\r\n", "\n")), _DIFF_LINES, names=True, whole_lines=True)
+    return h("pre.output", exact(detail))
+
+
+def _verdicts(approval: Approval) -> Element:
+    # Leaving the sandbox asks every time.
+    once = approval.tool == "bash" and approval.arguments.get("escalate")
+    return h(
+        "div.buttons",
+        button("Allow once", "approve", "primary", approval=approval.id),
+        None if once else button("Allow for this tree", "approve", approval=approval.id, for_tree="yes"),
+        _reply(approval, "deny", "reason", "Why not (optional)", "Deny"),
+    )
+
+
+def _answers(approval: Approval) -> Element:
+    return h(
+        "div.buttons",
+        (button(each, "answer", approval=approval.id, text=each) for each in approval.options),
+        _reply(approval, "answer", "text", "Your answer", "Answer"),
+        button("Skip", "deny", approval=approval.id),
+    )
+
+
+def _reply(approval: Approval, action: str, name: str, hint: str, submit: str) -> Element:
+    box = h("input", name=name, placeholder=hint, aria_label=hint, autocomplete="off", required=action == "answer")
+    values = json.dumps({"approval": approval.id})
+    return h("form.reply", box, h("button", submit), data_act=action, data_with=values)
+
+
+def _plan(projection: Projection) -> Element | None:
+    root = projection.top
+    if not (root.state.prompt and root.state.prompt.mode.plan and root.state.status == "completed"):
+        return None
+    accept = button("Carry it out", "send", "primary", session=root.id, text="The plan is accepted. Carry it out.")
+    advice = h("span.dim", "Or say what to change.")
+    return h("section.card", h("h2", "Go ahead with this plan?"), h("div.buttons", accept, advice), key="plan")

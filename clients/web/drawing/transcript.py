@@ -1,0 +1,81 @@
+"""A window on one session's transcript, with what is streaming in at its end."""
+
+import time
+
+from ....sdk import CallEntry, SessionView
+from ....sdk.text import one_line
+from ..elements import Element, h
+from ..frames import Look
+from .controls import button
+from .entries import Sheet
+from .markdown import Draft
+
+PAGE = 50
+_PAGES_SHOWN = 4
+_TILE_ENTRIES = 8
+
+
+class Transcript:
+    """It keeps what it drew, so that a token costs the same however long the session is."""
+
+    def __init__(self, view: SessionView, *, compact: bool) -> None:
+        self.view, self.compact = view, compact
+        self.whole = True
+        """False: the last drawing ran out of time, and left entries for the next."""
+        self._drawn: dict[int, tuple[object, Element | None]] = {}
+        self._draft = Draft(6 if compact else 300)
+
+    def draw(self, look: Look, granted: frozenset[str], deadline: float) -> Element:
+        view, pages = self.view, look.earlier + 1
+        first = max(0, len(view.entries) - (_TILE_ENTRIES if self.compact else PAGE * pages))
+        end = min(len(view.entries), first + PAGE * _PAGES_SHOWN)
+        return h(
+            "div.transcript",
+            _pager("Show earlier", pages) if first and not self.compact else None,
+            self._entries(range(first, end), look, deadline),
+            _pager("Show later", max(0, look.earlier - 2)) if end < len(view.entries) else self._end(granted),
+            key=view.id,
+        )
+
+    def _entries(self, window: range, look: Look, deadline: float) -> list[Element | None]:
+        view, before, self._drawn, self.whole = self.view, self._drawn, {}, True
+        fresh = False
+        for index in reversed(window):
+            entry, key = view.entries[index], f"{view.id}:{index}"
+            terms = (entry.phase if isinstance(entry, CallEntry) else None, key in look.unfolded)
+            if (old := before.get(index)) and old[0] == terms:
+                self._drawn[index] = old
+            elif old or not fresh or time.monotonic() < deadline:
+                sheet = Sheet(view.state.spec.root, view.id, key, key in look.unfolded, self.compact)
+                self._drawn[index], fresh = (terms, sheet.draw(entry)), True
+            else:
+                self.whole = False
+        return [element for _, element in reversed(self._drawn.values())]
+
+    def _end(self, granted: frozenset[str]) -> list[Element | None]:
+        view = self.view
+        queued = [each for each in view.state.messages.values() if each.sender == "person"][-20:]
+        # Cut in steps, so that most drawings only add to it.
+        step = 200 if self.compact else 2000
+        thought = view.reasoning[max(0, len(view.reasoning) // step - 1) * step :]
+        return [
+            h("p.verbatim.thinking", thought, key="thought") if thought else None,
+            self._draft.draw(view.text) if view.text else None,
+            h("pre.output", view.output[-4000:], key="output") if view.output else None,
+            *(
+                h(
+                    "div.message.person.queued",
+                    h("span.who", "Queued"),
+                    h("p.verbatim", one_line(each.text, 400)),
+                    button("Take back", "withdraw", "more", session=view.id, message=each.id)
+                    if "withdraw" in granted
+                    else None,
+                    key=each.id,
+                )
+                for each in queued
+            ),
+        ]
+
+
+def _pager(label: str, earlier: int) -> Element:
+    return h("button.pager", label, key=label, type="button", data_earlier=str(earlier))

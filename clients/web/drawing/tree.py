@@ -1,0 +1,138 @@
+"""The tree: as an outline, as a table of costs, and as a timeline."""
+
+from datetime import datetime
+from itertools import groupby
+
+from ....protocol.content import Usage
+from ....sdk import Projection, SessionView
+from ... import display
+from ..elements import Content, Element, h
+from ..frames import address
+from .controls import badge, button, mark, table
+
+ROWS = 200
+_CELLS = 200
+
+
+def foremost(projection: Projection, most: int) -> list[SessionView]:
+    """In the tree's order: the root, all that are live, and the latest of the rest."""
+    views = list(projection.walk())
+    if len(views) <= most:
+        return views
+
+    def rank(view: SessionView) -> tuple[bool, bool, float]:
+        return view is projection.top, view.state.live, view.state.updated.timestamp() if view.state.updated else 0
+
+    kept = {view.id for view in sorted(views, key=rank)[-most:]}
+    return [view for view in views if view.id in kept]
+
+
+def left_out(projection: Projection, most: int) -> Element | None:
+    hidden = len(projection.sessions) - most
+    text = f"{display.count(hidden, 'finished agent')} not shown. `axl tree` lists all."
+    return h("p.note", text, key="left out") if hidden > 0 else None
+
+
+def outline(projection: Projection, shown: SessionView) -> Element:
+    rows = (
+        h(
+            "li",
+            h(
+                f"a.depth-{view.state.spec.depth}",
+                mark(projection.status(view)),
+                h("span.name", view.name),
+                href=address(projection.top.id, view.id),
+                aria_current="true" if view is shown else None,
+            ),
+            key=view.id,
+            aria_level=str(view.state.spec.depth + 1),
+        )
+        for view in foremost(projection, 40)
+    )
+    return h("ul.outline", rows, aria_label="Agents")
+
+
+def controls(projection: Projection, view: SessionView, granted: frozenset[str], style: str) -> Content:
+    """What stops or continues a subtree."""
+    status = projection.status(view)
+    for action, due in (("resume", status in ("paused", "aborted")), ("interrupt", view.state.live)):
+        if due and action in granted:
+            label = action.capitalize()
+            yield button(label, action, f"{style}.{action}", about=f"{label} {view.name}", session=view.id)
+
+
+def costs(projection: Projection, granted: frozenset[str], now: datetime) -> Content:
+    shown, rows = {view.id for view in foremost(projection, ROWS)}, display.tree_rows(projection, now)
+    whole = rows[0]
+    figures = (
+        ("Cost", display.money(whole.subtree_usage.cost_usd)),
+        ("Tokens in", display.tokens(whole.subtree_usage.input_tokens)),
+        ("Tokens out", display.tokens(whole.subtree_usage.output_tokens)),
+        ("Time", display.duration(whole.elapsed)),
+        ("At work", f"{sum(row.view.state.live for row in rows)} of {len(rows)}"),
+        ("Files changed", str(whole.subtree_files)),
+    )
+    lines = (
+        h(
+            "tr",
+            _name(projection, row.view, h("div.doing", row.activity)),
+            h("td", badge(row.status)),
+            h("td.extra.dim", display.model_label(row.view.state.spec.model_name)),
+            h("td.extra.number", display.duration(row.elapsed)),
+            h("td.extra.number", display.tokens(row.usage.tokens)),
+            h("td.number", display.money(row.usage.cost_usd)),
+            h("td.extra.number", display.money(row.subtree_usage.cost_usd)),
+            h("td.acts", controls(projection, row.view, granted, "icon"), menu(row.view)),
+            key=row.view.id,
+        )
+        for row in rows
+        if row.view.id in shown
+    )
+    heads = ("Agent", "Status", "Model", "Time", "Tokens", "Cost", "Subtree", "Actions")
+    return (
+        h("dl.totals", (h("div", h("dt", name), h("dd", value)) for name, value in figures)),
+        table("The tree and its costs", heads, lines, "costs"),
+        left_out(projection, ROWS),
+    )
+
+
+def menu(view: SessionView) -> Element:
+    return button("More", "menu", "icon.menu", about=f"Commands for {view.name}", session=view.id)
+
+
+def timeline(projection: Projection, now: datetime) -> Content:
+    shown = {view.id for view in foremost(projection, ROWS)}
+    statuses = {sign: status for status, sign in display.TIMELINE_MARKS.items()}
+    lines: list[Element] = []
+    for row in display.timeline_rows(projection, _CELLS, now):
+        if row.view.id not in shown:
+            continue
+        times = {"running": row.running, "waiting": row.waiting, "blocked": row.blocked, "paused": row.paused}
+        words = ", ".join(f"{name} {display.duration(spent)}" for name, spent in times.items() if spent)
+        spans = (
+            h(f"span.{statuses.get(sign, '')}", data_share=str(len(list(run)))) for sign, run in groupby(row.bar)
+        )
+        cells = (
+            _name(projection, row.view),
+            h("td.track", h("div.spans", spans, role="img", aria_label=words or "not started", title=words)),
+            h("td.extra.number", display.duration(row.running)),
+            h("td.extra.number", display.money(row.usage.cost_usd)),
+        )
+        lines.append(h("tr", cells, key=row.view.id))
+    length = display.duration(display.timeline_seconds(projection, now))
+    meanings = {"running": "running", "waiting": "waiting on children", "blocked": "blocked on a person"}
+    legend = (h("li", h(f"span.{name}"), text) for name, text in (meanings | {"paused": "paused"}).items())
+    return (
+        table("Who ran when", ("Agent", f"{length} of work", "Ran", "Cost"), lines, "timeline"),
+        h("ul.legend", legend),
+        left_out(projection, ROWS),
+    )
+
+
+def total(projection: Projection) -> Usage:
+    return sum((view.state.usage for view in projection.sessions.values()), Usage())
+
+
+def _name(projection: Projection, view: SessionView, below: Content = None) -> Element:
+    link = h("a", view.name, href=address(projection.top.id, view.id))
+    return h(f"th.depth-{view.state.spec.depth}", link, below, scope="row")

@@ -1,0 +1,44 @@
+"""What a page sends. These are private to the page that ships with the gateway."""
+
+from typing import Annotated, Literal
+from urllib.parse import urlencode
+
+from pydantic import Field
+
+from ...protocol.requests import Strict
+
+Tab = Literal["chat", "tiles", "tree", "timeline", "changes"]
+_Name = Annotated[str, Field(max_length=100)]
+
+
+class Look(Strict):
+    """What the page wants to see. The page owns it, so it outlives the gateway."""
+
+    type: Literal["look"] = "look"
+    session: _Name = ""
+    agent: _Name = ""
+    tab: Tab = "chat"
+    earlier: int = Field(default=0, ge=0, le=1_000_000)
+    """How many pages back the transcript reaches."""
+    unfolded: frozenset[_Name] = Field(default=frozenset(), max_length=64)
+
+
+class Act(Strict):
+    type: Literal["act"] = "act"
+    id: int
+    action: _Name
+    values: dict[_Name, str] = Field(default_factory=dict[str, str], max_length=32)
+
+
+class Drawn(Strict):
+    """The page has applied one drawing."""
+
+    type: Literal["drawn"] = "drawn"
+
+
+PageFrame = Annotated[Look | Act | Drawn, Field(discriminator="type")]
+
+
+def address(session: str = "", agent: str = "", tab: Tab = "chat") -> str:
+    parts = {"session": session, "agent": "" if agent == session else agent, "tab": "" if tab == "chat" else tab}
+    return "#" + urlencode({name: value for name, value in parts.items() if value})

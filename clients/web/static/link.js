@@ -1,0 +1,79 @@
+// The login, and the socket to the gateway, which comes back by itself.
+
+const SIGNED_OUT = 4401;
+const FRAME_CHARACTERS = 4 * 2 ** 20;
+
+export const key = () => localStorage.getItem("key") ?? "";
+
+export async function signIn(code) {
+  const response = await fetch("login", { method: "POST", body: code });
+  if (!response.ok) throw new Error(await response.text());
+  localStorage.setItem("key", (await response.json()).key);
+}
+
+export class Link {
+  #socket = null;
+  #pending = new Map();
+  #next = 0;
+  #delay = 0;
+  #timer;
+
+  constructor(listener) {
+    this.listener = listener;
+    const retry = () => this.#timer && !document.hidden && this.open();
+    addEventListener("online", retry);
+    document.addEventListener("visibilitychange", retry);
+  }
+
+  open() {
+    this.#timer = clearTimeout(this.#timer);
+    this.#socket?.close();
+    const url = new URL("live", location.href);
+    url.protocol = url.protocol.replace("http", "ws");
+    const socket = (this.#socket = new WebSocket(url, ["axl", key() || "none"]));
+    let first = true;
+    socket.onopen = () => this.listener.opened();
+    socket.onmessage = ({ data }) => {
+      const frame = JSON.parse(data);
+      if (frame.type === "reply") return this.#settle(frame.id, frame);
+      try {
+        this.listener.draw(frame, first);
+      } catch (error) {
+        // A new socket starts from an empty page.
+        socket.close();
+        throw error;
+      }
+      first = false;
+      this.#delay = 0;
+      this.send({ type: "drawn" });
+    };
+    socket.onclose = ({ code, reason }) => {
+      if (socket !== this.#socket) return;
+      const error = "The link was lost. Look whether that took effect before you try again.";
+      for (const id of this.#pending.keys()) this.#settle(id, { error });
+      if (code === SIGNED_OUT) return this.listener.signedOut(reason);
+      this.listener.lost(reason);
+      this.#delay = Math.min(2 * this.#delay + 150, 3000);
+      this.#timer = setTimeout(() => this.open(), this.#delay);
+    };
+  }
+
+  send(frame) {
+    if (this.#socket?.readyState !== WebSocket.OPEN) return "Not connected. Try again in a moment.";
+    // Half an emoji is not text that the gateway can read.
+    const text = JSON.stringify(frame, (_, value) => value?.toWellFormed?.() ?? value);
+    if (text.length > FRAME_CHARACTERS) return "That is too long. Attach it as a file.";
+    this.#socket.send(text);
+  }
+
+  act(action, values = {}) {
+    const id = this.#next++;
+    const error = this.send({ type: "act", id, action, values });
+    return new Promise((resolve) => (error ? resolve({ error }) : this.#pending.set(id, resolve)));
+  }
+
+  #settle(id, reply) {
+    this.#pending.get(id)?.(reply);
+    this.#pending.delete(id);
+  }
+}
