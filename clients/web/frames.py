@@ -40,5 +40,9 @@ PageFrame = Annotated[Look | Act | Drawn, Field(discriminator="type")]
 
 
 def address(session: str = "", agent: str = "", tab: Tab = "chat") -> str:
-    parts = {"session": session, "agent": "" if agent == session else agent, "tab": "" if tab == "chat" else tab}
+    parts = {
+        "session": session,
+        "agent": "" if agent == session else agent,
+        "tab": "" if tab == "chat" else tab,
+    }
     return "#" + urlencode({name: value for name, value in parts.items() if value})

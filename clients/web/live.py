@@ -13,9 +13,10 @@ from functools import partial
 import anyio
 from anyio.abc import TaskGroup
 from pydantic import TypeAdapter, ValidationError
+from starlette.requests import Request
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from ...protocol.errors import AxlError, Disconnected
+from ...protocol.errors import AxlError, Disconnected, Unauthorized
 from ...protocol.scopes import capabilities_of
 from ...protocol.tasks import Signal, background
 from ...sdk import Client, Subscription, connect
@@ -49,21 +50,30 @@ class Pages:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._open: list[str] = []
+        self._clients: dict[tuple[str, str], Client] = {}
         self._frames = TypeAdapter[PageFrame](PageFrame)
 
     async def serve(self, socket: WebSocket) -> None:
-        """The page's key comes as a subprotocol, which is the one header that a script can set."""
-        offered = socket.scope.get("subprotocols", [])
+        """The page's id and key come as subprotocols, which is the one header that a script can set."""
+        offered: list[str] = socket.scope.get("subprotocols", [])
+        page, key = offered[1:] if len(offered) == 3 else ("", "")
         with suppress(WebSocketDisconnect):
             # Accepted first, since a script cannot learn why a handshake failed.
             await socket.accept("axl" if "axl" in offered else None)
             try:
-                await self._admit(socket, offered[-1] if offered else "")
+                await self._admit(socket, page, key)
             except _Close as close:
                 with anyio.move_on_after(2), suppress(RuntimeError):
                     await socket.close(close.code, close.reason)
 
-    async def _admit(self, socket: WebSocket, key: str) -> None:
+    async def client_of(self, request: Request) -> Client:
+        token = await identify(self._gateway, request, request.headers.get("axl-key", ""))
+        client = self._clients.get((token.id, request.headers.get("axl-page", ""))) if token else None
+        if client is None:
+            raise Unauthorized("This page is not connected. Reload it.")
+        return client
+
+    async def _admit(self, socket: WebSocket, page: str, key: str) -> None:
         gateway, token = self._gateway, None
         with suppress(AxlError):
             token = await identify(gateway, socket, key)
@@ -74,7 +84,10 @@ class Pages:
         self._open.append(token.id)
         try:
             granted = capabilities_of(token.scope)
-            async with connect(gateway.transport, caller=gateway.caller, name="web", capabilities=granted) as client:
+            async with connect(
+                gateway.transport, caller=gateway.caller, name="web", capabilities=granted
+            ) as client:
+                self._clients[token.id, page] = client
                 await _Live(gateway, socket, token, client, self._frames).run()
         except AxlError as error:
             stopped = "The daemon is stopped. `axl daemon start` starts it."
@@ -82,11 +95,17 @@ class Pages:
             raise _Close(NO_DAEMON, reason.encode()[:120].decode(errors="ignore")) from error
         finally:
             self._open.remove(token.id)
+            self._clients.pop((token.id, page), None)
 
 
 class _Live:
     def __init__(
-        self, gateway: Gateway, socket: WebSocket, token: Token, client: Client, frames: TypeAdapter[PageFrame]
+        self,
+        gateway: Gateway,
+        socket: WebSocket,
+        token: Token,
+        client: Client,
+        frames: TypeAdapter[PageFrame],
     ) -> None:
         self._gateway, self._socket, self._token, self._client = gateway, socket, token, client
         self._frames = frames
@@ -109,7 +128,13 @@ class _Live:
                 self._ending = self._ending or ending
                 tasks.cancel_scope.cancel()
 
-            for job in (partial(self._listen, tasks), self._draw, self._survey, self._revoked, self._client.ended):
+            for job in (
+                partial(self._listen, tasks),
+                self._draw,
+                self._survey,
+                self._revoked,
+                self._client.ended,
+            ):
                 tasks.start_soon(until, job)
             await anyio.sleep_forever()
         raise self._ending or WebSocketDisconnect()
@@ -129,7 +154,10 @@ class _Live:
                 self._wake.notify()
                 continue
             now = anyio.current_time()
-            allowance, since = min(_BURST, allowance + (now - since) * _PER_SECOND) - 1 - len(text) / 2**17, now
+            allowance, since = (
+                min(_BURST, allowance + (now - since) * _PER_SECOND) - 1 - len(text) / 2**17,
+                now,
+            )
             if allowance < 0:
                 return _Close(TOO_MANY, "The page sent too much at once.")
             if isinstance(frame, Look):

@@ -1,7 +1,17 @@
 """`axl web` as a test uses it."""
 
 import json
+import shutil
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from http.client import HTTPConnection
+from typing import NamedTuple
 from urllib.parse import urlsplit
+
+import anyio
+from websockets.asyncio.client import connect
+from websockets.exceptions import ConnectionClosed
+
+from axl.clients.web.links import Links
 
 
 class Web:
@@ -29,3 +39,114 @@ class Web:
         self.process.terminate()
         errors = self.process.communicate(timeout=30)[1]
         assert "Traceback" not in errors, errors
+
+    def another_link(self, scope="control"):
+        return Links(self.axl.home).create(self.origin, scope)
+
+    def post(self, path, body=b"", **headers):
+        """Status, headers and body."""
+        connection = HTTPConnection("127.0.0.1", self.port, timeout=30)
+        sent = {"Origin": self.origin} | {name.replace("_", "-"): value for name, value in headers.items()}
+        with closing(connection):
+            connection.request("POST", path, body, {name: value for name, value in sent.items() if value})
+            response = connection.getresponse()
+            return response.status, response.headers, response.read()
+
+    def log_in(self, scope="control"):
+        status, headers, body = self.post("/login", self.another_link(scope).partition("=")[2])
+        assert status == 200, body
+        return Login(headers["set-cookie"].split(";")[0], json.loads(body)["key"])
+
+    @asynccontextmanager
+    async def page(self, login, origin=None):
+        async with connect(
+            f"ws://127.0.0.1:{self.port}/live",
+            origin=origin or self.origin,
+            additional_headers={"Cookie": login.cookie},
+            subprotocols=["axl", "page", login.key],
+            proxy=None,
+            max_size=None,
+        ) as socket:
+            yield Page(socket)
+
+
+class Login(NamedTuple):
+    cookie: str
+    key: str
+
+
+class Page:
+    """What the page's script does, without a browser."""
+
+    def __init__(self, socket):
+        self.socket, self.regions, self.facts, self.sizes = socket, {}, {}, []
+
+    async def send(self, **frame):
+        await self.socket.send(json.dumps(frame))
+
+    async def receive(self, *, confirm=True):
+        with anyio.fail_after(30):
+            data = await self.socket.recv()
+        frame = json.loads(data)
+        if frame["type"] == "draw":
+            self.sizes.append(len(data))
+            self.facts = frame.get("facts", self.facts)
+            for name, edits in frame["edits"].items():
+                apply(self.regions.setdefault(name, ["div", {}]), edits)
+            if confirm:
+                await self.send(type="drawn")
+        return frame
+
+    async def sees(self, text, region="view"):
+        with anyio.fail_after(30):
+            while text not in text_of(self.regions.get(region, "")):
+                await self.receive()
+
+    async def act(self, action, **values):
+        await self.send(type="act", id=1, action=action, values=values)
+        while (frame := await self.receive())["type"] != "reply":
+            pass
+        return frame
+
+    async def closed(self):
+        with anyio.fail_after(30), suppress(ConnectionClosed):
+            while True:
+                await self.socket.recv()
+        return self.socket.close_code
+
+
+def text_of(node):
+    return node if isinstance(node, str) else "".join(map(text_of, node[2:]))
+
+
+def apply(root, edits):
+    for verb, path, *operands in edits:
+        parent, node = None, root
+        for index in path:
+            parent, node = node, node[2 + index]
+        match verb, operands:
+            case "append", [text]:
+                parent[2 + path[-1]] += text
+            case "replace", [new]:
+                parent[2 + path[-1]] = new
+            case "set", [changes]:
+                node[1] = {name: value for name, value in (node[1] | changes).items() if value is not None}
+            case "insert", [index, new]:
+                node.insert(2 + index, new)
+            case "remove", [index]:
+                del node[2 + index]
+            case "move", [index, source]:
+                node.insert(2 + index, node.pop(2 + source))
+
+
+@contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert program, "The web tests need Chromium on PATH. scripts/setup.sh installs it."
+    quiet = ("gpu", "quic", "background-networking", "component-update", "sync")
+    with sync_playwright() as playwright:
+        arguments = ["--no-first-run", *(f"--disable-{each}" for each in quiet)]
+        with closing(playwright.chromium.launch(executable_path=program, args=arguments)) as browser:
+            yield browser

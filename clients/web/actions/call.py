@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from pydantic import TypeAdapter
+
+from ....protocol.content import Artifact
 from ....protocol.errors import InvalidRequest
 from ....sdk import Client, SessionView
 from ...remote.tokens import Token
@@ -36,6 +39,14 @@ class Call:
         return self["session"]
 
     @property
+    def attachments(self) -> tuple[Artifact, ...]:
+        return (
+            TypeAdapter(tuple[Artifact, ...]).validate_json(self["attachments"])
+            if self["attachments"]
+            else ()
+        )
+
+    @property
     def name(self) -> str:
         return self.view.name if self.view else "the session"
 
@@ -53,6 +64,10 @@ class Reply:
     """Text for the composer."""
     offers: tuple[str, ...] = ()
     """Completions."""
+    sent: bool = False
+    """A message took the attachments."""
+    save: Mapping[str, str] | None = None
+    """An artifact for the browser to save."""
 
 
 def dialog(title: str, *content: Content) -> Reply:

@@ -38,13 +38,19 @@ async def merge(call: Call) -> Reply:
 async def undo(call: Call) -> Reply:
     verb = "redo" if call["redo"] else "undo"
     found = await call.client.undo(call.session, apply=bool(call["confirmed"]), redo=bool(call["redo"]))
-    kept = (h("p", "Left alone, since somebody else changed them too:"), _paths(found.kept)) if found.kept else None
+    kept = (
+        (h("p", "Left alone, since somebody else changed them too:"), _paths(found.kept))
+        if found.kept
+        else None
+    )
     if not found.files:
         return dialog(f"Nothing to {verb}", kept) if kept else Reply(say=f"Nothing to {verb}.")
     files = count(len(found.files), "file")
     if found.applied:
         return Reply(say=f"{'Redid' if call['redo'] else 'Undid'} {files}.")
-    confirm = form(verb, f"{verb.title()} {files}", _paths(found.files), kept, danger=True, session=call.session)
+    confirm = form(
+        verb, f"{verb.title()} {files}", _paths(found.files), kept, danger=True, session=call.session
+    )
     return dialog(f"{verb.title()} the last prompt's changes?", confirm)
 
 

@@ -20,7 +20,9 @@ async def library(call: Call) -> Reply:
         h("h3", "Agents"),
         listing(((a.name, a.source, one_line(a.description, 300)) for a in found.agents), found.warnings),
         h("h3", "Skills"),
-        listing((each.name, each.url or each.source, one_line(each.description, 300)) for each in found.skills),
+        listing(
+            (each.name, each.url or each.source, one_line(each.description, 300)) for each in found.skills
+        ),
         h("h3", "Commands"),
         listing(commands),
     )
@@ -54,7 +56,11 @@ def _pinned(verb: str, done: SkillSources) -> Reply:
 async def tools(call: Call) -> Reply:
     found = await call.client.tools()
     rows = (
-        (button(each.name, "tool", "more", name=each.name), f"{each.risk} · {each.source}", one_line(each.description, 300))
+        (
+            button(each.name, "tool", "more", name=each.name),
+            f"{each.risk} · {each.source}",
+            one_line(each.description, 300),
+        )
         for each in found.tools
     )
     return dialog("Tools", listing(rows, found.warnings))

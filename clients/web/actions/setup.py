@@ -17,7 +17,11 @@ async def login(call: Call) -> Reply:
         done = await call.client.login(call["provider"], key=key, base_url=url, model=model)
         return Reply(say=f"New sessions use {done.model}.")
     fields = (
-        choice("Provider", "provider", ((each.name, each.label) for each in (await call.client.models()).providers)),
+        choice(
+            "Provider",
+            "provider",
+            ((each.name, each.label) for each in (await call.client.models()).providers),
+        ),
         field("Key", "key", kind="password"),
         field("Base URL (optional)", "base_url"),
         field("Model (optional)", "model"),
@@ -45,12 +49,18 @@ async def share(call: Call) -> Reply:
         raise Unsupported("This login can only watch.")
     if not call["confirmed"]:
         may = choice("That browser may", "scope", (("read", "Only watch"), ("control", "Watch and steer")))
-        return dialog("Link another browser", form("share", "Make a link", h("p", "It sees every session."), may))
+        return dialog(
+            "Link another browser", form("share", "Make a link", h("p", "It sees every session."), may)
+        )
     local = urlsplit(call.origin).scheme == "http"
     origin = next(iter(call.gateway.public), call.origin) if local else call.origin
     scope = "control" if call["scope"] == "control" else "read"
     link = await anyio.to_thread.run_sync(Links(call.gateway.home).create, origin, scope)
-    bar = h("div.bar", h("span", f"It works once, within {LINK_MINUTES} minutes"), h("button", "Copy", data_copy=True))
+    bar = h(
+        "div.bar",
+        h("span", f"It works once, within {LINK_MINUTES} minutes"),
+        h("button", "Copy", data_copy=True),
+    )
     return dialog("Your link", h("div.code", bar, h("pre", h("code.verbatim", link))))
 
 

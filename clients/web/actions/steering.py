@@ -25,11 +25,19 @@ async def send(call: Call) -> Reply:
         raise InvalidRequest("The message is empty.")
     if not session:
         options = call.gateway.options
-        options = options.model_copy(update={"cwd": call["cwd"] or options.cwd, "model": call["model"] or options.model})
+        options = options.model_copy(
+            update={"cwd": call["cwd"] or options.cwd, "model": call["model"] or options.model}
+        )
         await check_command(client, text, options.cwd)
         session = (await client.create(options, ready=True)).id
-    await client.send(session, text, interrupt=bool(call["interrupt"]), options=_prompt_options(call))
-    return Reply(go=None if call["session"] else address(session))
+    await client.send(
+        session,
+        text,
+        interrupt=bool(call["interrupt"]),
+        options=_prompt_options(call),
+        attachments=call.attachments,
+    )
+    return Reply(go=None if call["session"] else address(session), sent=True)
 
 
 async def create(call: Call) -> Reply:
@@ -38,14 +46,18 @@ async def create(call: Call) -> Reply:
     offers = await call.client.models()
     fields = (
         field("Task", "text", call["argument"], kind="lines", required=True),
-        field("Folder", "cwd", call.scene.folder, offers=dict.fromkeys(root.cwd for root in call.scene.roots)),
+        field(
+            "Folder", "cwd", call.scene.folder, offers=dict.fromkeys(root.cwd for root in call.scene.roots)
+        ),
         field(
             "Model",
             "model",
             hint=model_label(call.gateway.options.model or offers.current),
             offers=[each.name for each in offers.models if each.ready],
         ),
-        choice("Subagents", "delegate", (("", "As configured"), ("yes", "May delegate"), ("no", "Works alone"))),
+        choice(
+            "Subagents", "delegate", (("", "As configured"), ("yes", "May delegate"), ("no", "Works alone"))
+        ),
     )
     return dialog("New session", form("create", "Start", fields))
 
@@ -72,7 +84,9 @@ async def withdraw(call: Call) -> Reply:
 async def spawn(call: Call) -> Reply:
     if call["confirmed"]:
         given = {name: call[name] for name in ("name", "task", "agent", "isolation", "check") if call[name]}
-        child = await call.client.spawn(call.session, ChildRequest.model_validate(given), options=_prompt_options(call))
+        child = await call.client.spawn(
+            call.session, ChildRequest.model_validate(given), options=_prompt_options(call)
+        )
         return Reply(say=f"Started {child.name}.")
     roles = (await call.client.library(call.session)).agents
     name, _, task = call["argument"].partition(" ")
@@ -80,19 +94,29 @@ async def spawn(call: Call) -> Reply:
         field("Name", "name", name, required=True),
         field("Task", "task", task, kind="lines", required=True),
         choice("Role", "agent", (("", "None"), *((each.name, each.name) for each in roles))),
-        choice("Files", "isolation", (("", "As its role says"), ("shared", "Shared"), ("worktree", "Its own worktree"))),
+        choice(
+            "Files",
+            "isolation",
+            (("", "As its role says"), ("shared", "Shared"), ("worktree", "Its own worktree")),
+        ),
         field("Check", "check", hint="A command that must pass (optional)"),
     )
-    return dialog(f"Start a child of {call.name}", form("spawn", "Start", fields, session=call.session, delegate="yes"))
+    return dialog(
+        f"Start a child of {call.name}", form("spawn", "Start", fields, session=call.session, delegate="yes")
+    )
 
 
 async def interrupt(call: Call) -> Reply:
     projection, view = call.scene.projection, call.view
-    below = [each.name for each in projection.walk(view) if each.state.live][1:] if projection and view else []
+    below = (
+        [each.name for each in projection.walk(view) if each.state.live][1:] if projection and view else []
+    )
     if below and not call["confirmed"]:
         text = h("p", f"This also stops {', '.join(below)}. You can resume them all later.")
         submit = f"Interrupt {count(len(below) + 1, 'agent')}"
-        return dialog(f"Interrupt {call.name}?", form("interrupt", submit, text, danger=True, session=call.session))
+        return dialog(
+            f"Interrupt {call.name}?", form("interrupt", submit, text, danger=True, session=call.session)
+        )
     stopped = await call.client.interrupt(call.session)
     return Reply(say=f"Interrupted {count(len(stopped), 'agent')}." if stopped else "Nothing was running.")
 
@@ -105,7 +129,9 @@ async def resume(call: Call) -> Reply:
 async def dispose(call: Call) -> Reply:
     if not call["confirmed"]:
         text = h("p", "It ends for good, with all below it. The transcripts stay.")
-        return dialog(f"Dispose of {call.name}?", form("dispose", "Dispose", text, danger=True, session=call.session))
+        return dialog(
+            f"Dispose of {call.name}?", form("dispose", "Dispose", text, danger=True, session=call.session)
+        )
     return Reply(say=f"Disposed of {count(len(await call.client.dispose(call.session)), 'agent')}.")
 
 

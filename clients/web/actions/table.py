@@ -40,7 +40,9 @@ async def _menu(call: Call) -> Reply:
         for each in _commands(call)
         if call["session"] or not each.for_session
     )
-    box = h("input", type="search", data_filter=True, placeholder="Find a command", aria_label="Find a command")
+    box = h(
+        "input", type="search", data_filter=True, placeholder="Find a command", aria_label="Find a command"
+    )
     return dialog(f"Commands for {call.name}" if call.view else "Commands", box, h("ul.choices", rows))
 
 
@@ -51,7 +53,9 @@ async def _submit(call: Call) -> Reply:
         return await perform("shell", replace(call, values={**call.values, "argument": text[1:].strip()}))
     slash = re.fullmatch(r"/([a-z-]+)(?:\s+(.*))?", text.rstrip(), re.DOTALL)
     if slash and any(each.name == slash[1] and each.summary for each in ACTIONS):
-        return await perform(slash[1], replace(call, values={"session": call["session"], "argument": slash[2] or ""}))
+        return await perform(
+            slash[1], replace(call, values={"session": call["session"], "argument": slash[2] or ""})
+        )
     return await perform("send", call)
 
 
@@ -98,7 +102,14 @@ ACTIONS: tuple[Action, ...] = (
     Action("answer", "", inbox.answer, ("answer",)),
 )
 
-GESTURES: Mapping[str, str] = MappingProxyType({"subscribe": "every view", "tree": "the Tree tab"})
+GESTURES: Mapping[str, str] = MappingProxyType(
+    {
+        "subscribe": "every view",
+        "tree": "the Tree tab",
+        "upload": "the composer's + button",
+        "download": "an attachment",
+    }
+)
 """The capabilities that are offered without an action."""
 
 
@@ -112,5 +123,7 @@ async def perform(name: str, call: Call) -> Reply:
         raise InvalidRequest(f"There is no action {name!r}. Reload the page.")
     if missing := [each for each in action.uses if each not in call.client.capabilities]:
         link = "axl web --link" if call.token.scope == "read" else "axl web --link --admin"
-        raise Unsupported(f"This login was not granted `{missing[0]}`. `{link}` prints a link that may do more.")
+        raise Unsupported(
+            f"This login was not granted `{missing[0]}`. `{link}` prints a link that may do more."
+        )
     return await action.run(call)

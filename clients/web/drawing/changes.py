@@ -33,9 +33,15 @@ class Changes:
             self._drawn[terms] = before.get(terms) or _edit(view, entry, diff, *terms)
         undo = (button("Undo the last prompt", "undo", session=root), button("Redo", "redo", session=root))
         return (
-            h("div.heading", h("h2", f"{count(len(files), 'file')} changed"), undo if "undo" in granted else None),
+            h(
+                "div.heading",
+                h("h2", f"{count(len(files), 'file')} changed"),
+                undo if "undo" in granted else None,
+            ),
             h("ul.paths", (h("li", path) for path in files[:ROWS])),
-            h("section", h("h2", "Worktrees"), h("ul.worktrees", worktrees), key="worktrees") if worktrees else None,
+            h("section", h("h2", "Worktrees"), h("ul.worktrees", worktrees), key="worktrees")
+            if worktrees
+            else None,
             h("h2", "Edits" + (f" ({_EDITS} of {len(edits)})" if edits[_EDITS:] else "")) if edits else None,
             self._drawn.values(),
         )

@@ -31,7 +31,9 @@ def sessions(
         h(
             "li",
             session_link(each, now, current=each.id == here),
-            outline(projection, shown) if projection and shown and each.id == here and projection.top.state.children else None,
+            outline(projection, shown)
+            if projection and shown and each.id == here and projection.top.state.children
+            else None,
             key=each.id,
         )
         for each in listed
@@ -129,7 +131,11 @@ def progress(projection: Projection, view: SessionView) -> Content:
     signs = {"pending": mark("idle"), "in_progress": mark("running"), "done": mark("completed")}
     doing, status = display.activity(projection, view), projection.status(view)
     return (
-        h("ol.plan", (h("li", signs[each.status], one_line(each.text, 300)) for each in steps[:50]), key="plan")
+        h(
+            "ol.plan",
+            (h("li", signs[each.status], one_line(each.text, 300)) for each in steps[:50]),
+            key="plan",
+        )
         if steps
         else None,
         h("p.status", mark(status), f"waiting {doing}" if status == "waiting" else doing, key="doing")

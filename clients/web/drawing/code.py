@@ -21,7 +21,9 @@ _SHOWN_LINE = 2000
 def code_block(code: str, language: str, *, growing: bool = False) -> Element:
     code = plain(code).removesuffix("\n")
     head = h("div.bar", h("span", language[:30]), h("button", "Copy", type="button", data_copy=True))
-    return h("div.code", head, h("pre", h("code", code if growing else _tokens(code, language)), tabindex="0"))
+    return h(
+        "div.code", head, h("pre", h("code", code if growing else _tokens(code, language)), tabindex="0")
+    )
 
 
 @lru_cache(maxsize=32)

@@ -7,7 +7,9 @@ from ....protocol.state import Status
 from ..elements import Content, Element, h
 
 
-def button(label: str, action: str, style: str = "", /, *, about: str | None = None, **values: str) -> Element:
+def button(
+    label: str, action: str, style: str = "", /, *, about: str | None = None, **values: str
+) -> Element:
     """`about` is its name for a screen reader, where the label alone would not say enough."""
     return h(
         f"button.{style}",
@@ -42,7 +44,9 @@ def field(
     offers: Iterable[str] = (),
 ) -> Element:
     if kind == "lines":
-        return h("label", label, h("textarea", value, name=name, rows="4", required=required, placeholder=hint))
+        return h(
+            "label", label, h("textarea", value, name=name, rows="4", required=required, placeholder=hint)
+        )
     options = [h("option", value=each) for each in offers]
     box = h(
         "input",
@@ -60,7 +64,9 @@ def field(
 
 
 def choice(label: str, name: str, options: Iterable[tuple[str, str]]) -> Element:
-    return h("label", label, h("select", (h("option", text, value=value) for value, text in options), name=name))
+    return h(
+        "label", label, h("select", (h("option", text, value=value) for value, text in options), name=name)
+    )
 
 
 def fold(key: str, unfolded: bool, *content: Content, style: str = "more") -> Element:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ....protocol import content
 from ....protocol import events as ev
+from ....protocol.media import IMAGE_TYPES, size_in_words
 from ....sdk import CallEntry, Entry
 from ....sdk.text import one_line
 from ...display import count, describe_call, describe_pause
@@ -17,6 +18,7 @@ from .markdown import markdown
 
 UNFOLDED_CHARACTERS = 200_000
 _UNFOLDED_LINES = 3000
+_SHOWN_IMAGE_BYTES = 10 * 2**20
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,13 @@ class Sheet:
             case content.Message():
                 text, more = self._cut(entry.text, 200 if self.compact or entry.sender == "axl" else 2000)
                 who = {"person": "You", "parent": "From its parent", "axl": "From Axl"}[entry.sender]
-                return h(f"div.message.{entry.sender}", h("span.who", who), h("p.verbatim", text), more)
+                return h(
+                    f"div.message.{entry.sender}",
+                    h("span.who", who),
+                    h("p.verbatim", text),
+                    more,
+                    self._files(entry.attachments),
+                )
             case content.Text():
                 text, more = self._cut(entry.text, 2000 if self.compact else 20_000)
                 return h("div", markdown(text), more)
@@ -56,7 +64,13 @@ class Sheet:
                     h("b", name),
                     h("span.subject", one_line(entry.command, 200)),
                 )
-                return h("div.call", head, self._whole(entry.command), self._output(entry.result.text, 20))
+                return h(
+                    "div.call",
+                    head,
+                    self._whole(entry.command),
+                    self._output(entry.result.text, 20),
+                    self._files(entry.result.artifacts),
+                )
             case ev.ChildMerged():
                 if entry.conflicts or entry.error:
                     why = entry.error or f"Conflicts in {_some(entry.conflicts)}."
@@ -87,7 +101,9 @@ class Sheet:
         if result:
             sign = mark("failed" if result.error else "completed")
         else:
-            sign = mark("running" if entry.phase == "running" else "aborted" if entry.phase == "done" else "idle")
+            sign = mark(
+                "running" if entry.phase == "running" else "aborted" if entry.phase == "done" else "idle"
+            )
         name, _, subject = describe_call(entry.call).partition(" ")
         diff = result.diff if result else None
         head = self._fold(sign, h("b", name), h("span.subject", subject), tally(diff) if diff else None)
@@ -100,12 +116,26 @@ class Sheet:
             head,
             self._whole(_indented(entry.call.arguments)) if self.unfolded else None,
             self._output(result.text, 4 if telling else 0) if result else None,
+            self._files(result.artifacts) if result else None,
         )
+
+    def _files(self, artifacts: Sequence[content.Artifact]) -> Element | None:
+        items: list[Element] = []
+        for each in artifacts:
+            which = {"session": self.session, "sha256": each.sha256}
+            shown = each.media_type in IMAGE_TYPES and each.size <= _SHOWN_IMAGE_BYTES
+            image = h("img", alt="", data_image=json.dumps(which)) if shown else None
+            size, saving = h("span.dim", size_in_words(each.size)), json.dumps(which | {"name": each.name})
+            items.append(h("li", h("button", image, f"{each.name} ", size, type="button", data_save=saving)))
+        return h("ul.files", items) if items else None
 
     def _result(self, entry: ev.ResultReceived) -> Element:
         result = entry.result
         text, more = self._cut(result.text, 160 if self.compact else 600)
-        facts = (f"check {result.check}" if result.check else "", (result.diffstat or "").strip().split("\n")[-1])
+        facts = (
+            f"check {result.check}" if result.check else "",
+            (result.diffstat or "").strip().split("\n")[-1],
+        )
         head = h(
             "div.from",
             h("a", entry.name, href=address(self.root, entry.child)),

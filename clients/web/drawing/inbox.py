@@ -31,7 +31,9 @@ def inbox(projection: Projection | None, everywhere: Sequence[Approval], granted
 
 def card(approval: Approval, asker: str, granted: frozenset[str]) -> Element:
     what = " asks" if approval.is_question else f" needs approval: {approval.tool}"
-    title = h("h2", h("span.mark.blocked", aria_hidden="true"), h("a", asker, href=address(approval.session)), what)
+    title = h(
+        "h2", h("span.mark.blocked", aria_hidden="true"), h("a", asker, href=address(approval.session)), what
+    )
     return h(
         "section.card",
         title,
@@ -74,7 +76,9 @@ def _answers(approval: Approval) -> Element:
 
 
 def _reply(approval: Approval, action: str, name: str, hint: str, submit: str) -> Element:
-    box = h("input", name=name, placeholder=hint, aria_label=hint, autocomplete="off", required=action == "answer")
+    box = h(
+        "input", name=name, placeholder=hint, aria_label=hint, autocomplete="off", required=action == "answer"
+    )
     values = json.dumps({"approval": approval.id})
     return h("form.reply", box, h("button", submit), data_act=action, data_with=values)
 
@@ -83,6 +87,10 @@ def _plan(projection: Projection) -> Element | None:
     root = projection.top
     if not (root.state.prompt and root.state.prompt.mode.plan and root.state.status == "completed"):
         return None
-    accept = button("Carry it out", "send", "primary", session=root.id, text="The plan is accepted. Carry it out.")
+    accept = button(
+        "Carry it out", "send", "primary", session=root.id, text="The plan is accepted. Carry it out."
+    )
     advice = h("span.dim", "Or say what to change.")
-    return h("section.card", h("h2", "Go ahead with this plan?"), h("div.buttons", accept, advice), key="plan")
+    return h(
+        "section.card", h("h2", "Go ahead with this plan?"), h("div.buttons", accept, advice), key="plan"
+    )

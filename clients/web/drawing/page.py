@@ -144,7 +144,9 @@ def _facts(scene: Scene) -> dict[str, object]:
     """What the parts that the page owns, such as the composer and the window's title, need to know."""
     projection, view = scene.projection, scene.view
     here = projection.sessions if projection else {}
-    waiting = (projection.approvals() if projection else []) + [a for a in scene.approvals if a.session not in here]
+    waiting = (projection.approvals() if projection else []) + [
+        a for a in scene.approvals if a.session not in here
+    ]
     status = projection.status(view) if projection and view else ""
     return {
         "title": chrome.title(projection.top) if projection else "",
@@ -152,7 +154,9 @@ def _facts(scene: Scene) -> dict[str, object]:
         "agent": view.id if view else "",
         "name": view.name if view else "",
         "status": status,
-        "planning": bool(projection and projection.top.state.prompt and projection.top.state.prompt.mode.plan),
+        "planning": bool(
+            projection and projection.top.state.prompt and projection.top.state.prompt.mode.plan
+        ),
         "busy": bool(view and view.state.live),
         "writable": "send" in scene.granted and status != "disposed" and bool(view or not scene.look.session),
         "granted": sorted(scene.granted),

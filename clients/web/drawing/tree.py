@@ -21,7 +21,11 @@ def foremost(projection: Projection, most: int) -> list[SessionView]:
         return views
 
     def rank(view: SessionView) -> tuple[bool, bool, float]:
-        return view is projection.top, view.state.live, view.state.updated.timestamp() if view.state.updated else 0
+        return (
+            view is projection.top,
+            view.state.live,
+            view.state.updated.timestamp() if view.state.updated else 0,
+        )
 
     kept = {view.id for view in sorted(views, key=rank)[-most:]}
     return [view for view in views if view.id in kept]
@@ -110,7 +114,8 @@ def timeline(projection: Projection, now: datetime) -> Content:
         times = {"running": row.running, "waiting": row.waiting, "blocked": row.blocked, "paused": row.paused}
         words = ", ".join(f"{name} {display.duration(spent)}" for name, spent in times.items() if spent)
         spans = (
-            h(f"span.{statuses.get(sign, '')}", data_share=str(len(list(run)))) for sign, run in groupby(row.bar)
+            h(f"span.{statuses.get(sign, '')}", data_share=str(len(list(run))))
+            for sign, run in groupby(row.bar)
         )
         cells = (
             _name(projection, row.view),

@@ -11,8 +11,8 @@ export class Composer {
   #word = null;
   #timer;
 
-  constructor(link, act) {
-    Object.assign(this, { link, act });
+  constructor(link, files, act) {
+    Object.assign(this, { link, files, act });
     byId("composer").onsubmit = (event) => (event.preventDefault(), this.#send(false));
     byId("hurry").onclick = () => this.#send(true);
     byId("plan").onclick = () => (byId("plan").ariaPressed = String(!this.#planning));
@@ -39,6 +39,7 @@ export class Composer {
     this.#facts = facts;
     byId("composer").hidden = !facts.writable;
     byId("watching").hidden = facts.granted.includes("send");
+    byId("attach").hidden = !facts.granted.includes("upload");
     byId("send").textContent = facts.busy ? "Queue" : "Send";
     box.placeholder = box.ariaLabel = facts.agent ? `Message ${facts.name}` : "Describe a task";
     if (facts.planning !== before.planning && facts.agent) byId("plan").ariaPressed = String(facts.planning);
@@ -70,8 +71,10 @@ export class Composer {
     box.value = "";
     this.#changed();
     this.#offer([]);
-    const reply = await this.act("submit", values);
+    const attached = this.files.chosen;
+    const reply = await this.act("submit", values, null, attached);
     this.#sending = false;
+    if (reply.sent) this.files.choose(this.files.chosen.filter((file) => !attached.includes(file)));
     if (reply.error && slot === this.#slot) this.add(text);
     else if (reply.error) keep(slot, text);
   }

@@ -17,6 +17,7 @@ export class Link {
   #next = 0;
   #delay = 0;
   #timer;
+  #page = "";
 
   constructor(listener) {
     this.listener = listener;
@@ -30,7 +31,7 @@ export class Link {
     this.#socket?.close();
     const url = new URL("live", location.href);
     url.protocol = url.protocol.replace("http", "ws");
-    const socket = (this.#socket = new WebSocket(url, ["axl", key() || "none"]));
+    const socket = (this.#socket = new WebSocket(url, ["axl", (this.#page = crypto.randomUUID()), key() || "none"]));
     let first = true;
     socket.onopen = () => this.listener.opened();
     socket.onmessage = ({ data }) => {
@@ -70,6 +71,13 @@ export class Link {
     const id = this.#next++;
     const error = this.send({ type: "act", id, action, values });
     return new Promise((resolve) => (error ? resolve({ error }) : this.#pending.set(id, resolve)));
+  }
+
+  async post(route, query, body) {
+    const headers = { "Axl-Key": key(), "Axl-Page": this.#page };
+    const response = await fetch(`${route}?${new URLSearchParams(query)}`, { method: "POST", headers, body });
+    if (!response.ok) throw new Error(await response.text());
+    return response;
   }
 
   #settle(id, reply) {

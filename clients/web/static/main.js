@@ -2,6 +2,7 @@
 
 import { Composer } from "./composer.js";
 import { apply, byId, clear } from "./dom.js";
+import { Files } from "./files.js";
 import { follow, hold, toLatest } from "./following.js";
 import { Link, key, signIn } from "./link.js";
 import { announce, closeDialog, openDialog, toast } from "./notices.js";
@@ -24,6 +25,7 @@ const link = new Link({
     for (const [name, edits] of Object.entries(frame.edits)) apply(byId(name), edits);
     if (!focused.isConnected) byId("work").focus();
     if (frame.facts) learn(frame.facts);
+    files.showImages();
     follow();
   },
   lost: (reason) => (byId("link").textContent = reason || "Reconnecting to the gateway…"),
@@ -34,7 +36,8 @@ const link = new Link({
     showDoor(byId("door-reason").textContent || (key() ? reason : ""));
   },
 });
-const composer = new Composer(link, act);
+const files = new Files(link);
+const composer = new Composer(link, files, act);
 
 function showDoor(reason) {
   byId("door").hidden = reason === null;
@@ -64,12 +67,15 @@ function learn(next) {
   composer.show((facts = next));
 }
 
-async function act(action, values, source) {
+async function act(action, values, source, attached = []) {
   if (source?.ariaBusy) return {};
   if (source) source.ariaBusy = "true";
   const slow = setTimeout(() => toast("Working…"), 1500);
   if (action === "submit") toLatest();
-  const reply = await link.act(action, values);
+  const reply = await files.upload(attached).then(
+    (attachments) => link.act(action, attached.length ? { ...values, attachments } : values),
+    (error) => ({ error: error.message }),
+  );
   clearTimeout(slow);
   if (source) source.ariaBusy = null;
   const card = source?.closest("dialog .card");
@@ -80,6 +86,7 @@ async function act(action, values, source) {
   else if (source?.closest("dialog")) closeDialog();
   if (reply.say) toast(reply.say);
   if (reply.draft) composer.add(reply.draft);
+  if (reply.save) files.save(reply.save);
   if (reply.go) location.hash = reply.go;
   return reply;
 }
@@ -118,8 +125,9 @@ document.addEventListener("click", ({ target }) => {
   if (target.closest(".open #side :is(a, [data-act], #commands), #shade")) drawer(false);
   const button = target.closest("button");
   if (!button) return;
-  const { act: action, fold, earlier: pages, copy } = button.dataset;
+  const { act: action, fold, earlier: pages, copy, save } = button.dataset;
   if (action) act(action, valuesOf(button), button);
+  else if (save) files.save(JSON.parse(save));
   else if (copy !== undefined) {
     const text = button.closest(".code").querySelector("code").textContent;
     navigator.clipboard.writeText(text).then(
@@ -137,7 +145,11 @@ document.addEventListener("click", ({ target }) => {
 document.addEventListener("submit", (event) => {
   const form = event.target;
   event.preventDefault();
-  if (form.dataset.act) act(form.dataset.act, { ...valuesOf(form), ...Object.fromEntries(new FormData(form)) }, form);
+  if (!form.dataset.act) return;
+  const fields = [...new FormData(form)];
+  const typed = Object.fromEntries(fields.filter(([, value]) => typeof value === "string"));
+  const attached = fields.map(([, value]) => value).filter((value) => value instanceof File);
+  act(form.dataset.act, { ...valuesOf(form), ...typed }, form, attached);
 });
 
 document.addEventListener("keydown", (event) => {

@@ -5,12 +5,16 @@ const SHELL = [
   "base.css",
   "composer.js",
   "dom.js",
+  "files.js",
   "following.js",
   "icon.svg",
   "layout.css",
   "link.js",
   "main.js",
   "notices.js",
+  "shapes/drawer.svg",
+  "shapes/search.svg",
+  "shapes/theme.svg",
   "views.css",
 ].map((name) => new URL(name, location).href);
 
