@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from ..protocol.content import RESULT_CHARACTERS, ToolResult
-from ..protocol.spec import Access, Budget, ChildRequest, Isolation
+from ..protocol.spec import Access, Budget, ChildRequest, Cpus, Isolation
 from .mail import as_data
 from .tools.port import Action, Tool
 from .tools.typed import TypedTool
@@ -56,6 +56,10 @@ class _Start(_Arguments):
     budget: Budget | None = None
 
 
+class _StartOnCluster(_Start):
+    cpus: Cpus | None = Field(default=None, description="With a worktree: CPUs to reserve on a cluster node")
+
+
 class _Child(_Arguments):
     child: str = Field(description="Its name")
 
@@ -72,7 +76,7 @@ class _Read(_Child):
 A = TypeVar("A", bound=_Arguments)
 
 
-def delegation_tools(children: Children) -> dict[str, Tool]:
+def delegation_tools(children: Children, *, cluster: bool = False) -> dict[str, Tool]:
     async def start(arguments: _Start) -> str:
         name = await children.spawn(ChildRequest.model_validate(arguments.model_dump()))
         return "\n".join((f"Started {name}. Its result will reach you by itself.", *children.notes(name)))
@@ -90,7 +94,7 @@ def delegation_tools(children: Children) -> dict[str, Tool]:
         return _page(await children.answer(arguments.child), arguments.offset)
 
     tools = (
-        _tool("subagent", _Start, start),
+        _tool("subagent", _StartOnCluster if cluster else _Start, start),
         _tool("subagent_message", _Say, say),
         _tool("subagent_stop", _Child, stop),
         _tool("subagent_read", _Read, read),

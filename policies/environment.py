@@ -11,6 +11,7 @@ _PROVIDER_CREDENTIAL = re.compile(
     r".*_API_?(?:KEY|TOKEN|SECRET)|AWS_(?:ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|BEARER_TOKEN_BEDROCK)"
     r"|(?:ANTHROPIC|CLAUDE|OPENAI|AZURE|GEMINI|VERTEX|VERTEXAI|DATABRICKS|WATSONX|LITELLM|TOGETHER|HF|HUGGINGFACE)"
     r"_(?:\w+_)?(?:KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS)|GOOGLE_APPLICATION_CREDENTIALS"
+    r"|RAY_AUTH_TOKEN"
 )
 _NO_TERMINAL = {
     "TERM": "dumb",
@@ -45,14 +46,18 @@ _INSTALLED = {
 }
 
 
+def provider_keys(env: Mapping[str, str], secrets: Iterable[str]) -> list[str]:
+    named = (value for name, value in env.items() if _PROVIDER_CREDENTIAL.fullmatch(name.upper()))
+    return [key for key in (*secrets, *named) if could_be_secret(key)]
+
+
 def command_environment(env: Mapping[str, str], secrets: Iterable[str]) -> dict[str, str]:
     """The caller's, less provider credentials under any name."""
-    named = {name: value for name, value in env.items() if _PROVIDER_CREDENTIAL.fullmatch(name.upper())}
-    keys = [key for key in (*secrets, *named.values()) if could_be_secret(key)]
+    keys = provider_keys(env, secrets)
     return {
         name: value
         for name, value in env.items()
-        if name not in named and not any(key in value for key in keys)
+        if not _PROVIDER_CREDENTIAL.fullmatch(name.upper()) and not any(key in value for key in keys)
     } | _NO_TERMINAL
 
 

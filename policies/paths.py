@@ -14,7 +14,7 @@ Right = Literal["hidden", "read", "write"]
 
 _CREDENTIALS = (
     *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".password-store", ".vault-token"),
-    *(".netrc", ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".Xauthority"),
+    *(".netrc", ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".Xauthority", ".ray/auth_token"),
     *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".cache/huggingface/token"),
     *(".terraform.d/credentials.tfrc.json", ".bash_history", ".zsh_history", ".mozilla"),
     *(".claude/.credentials.json", ".claude.json", ".codex/auth.json", ".gemini/oauth_creds.json"),
@@ -115,6 +115,7 @@ def _hidden(home: Home, env: Mapping[str, str]) -> list[Path]:
         env.get("DOCKER_HOST", "").removeprefix("unix://"),
         *(env.get(name, "") for name in ("SSH_AUTH_SOCK", "XDG_RUNTIME_DIR", "GNUPGHOME", "XAUTHORITY")),
         *(env.get(name, "") for name in ("GOOGLE_APPLICATION_CREDENTIALS", "AWS_SHARED_CREDENTIALS_FILE")),
+        env.get("RAY_AUTH_TOKEN_PATH", ""),
     )
     return hidden + [
         real(path) for path in named if path.startswith("/") and path not in ("/tmp", "/dev/null")

@@ -18,7 +18,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_
 from .base import Frozen
 from .errors import BadConfiguration
 from .home import Home
-from .spec import MAX_CHILDREN, MAX_DEPTH, MAX_DESCENDANTS, Access
+from .spec import MAX_CHILDREN, MAX_DEPTH, MAX_DESCENDANTS, Access, Cpus
 
 
 def _split(value: object) -> object:
@@ -120,6 +120,9 @@ class Settings(Frozen):
     deny_commands: Names = ()
     worktree_copy: Names = ()
     worktree_setup: str | None = None
+    placement: Literal["local", "ray"] = "local"
+    ray_address: str | None = None
+    ray_cpus: Cpus = 1
     idle_minutes: float = Field(default=30, gt=0)
     storage: Backends | None = None
     """None: as the home has it, and files for a new one."""

@@ -1,14 +1,15 @@
 """The terms that a session, and each prompt, runs under."""
 
 from operator import not_
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from .base import Frozen, OsString
+from .base import Frozen, OsString, absent
 
 Access = Literal["read", "write", "full"]
 Isolation = Literal["shared", "worktree"]
+Cpus = Annotated[float, Field(ge=0.01, le=100_000)]
 
 MAX_DEPTH = 3
 MAX_CHILDREN = 4
@@ -65,6 +66,13 @@ class Budget(Frozen):
     minutes: float | None = Field(default=None, gt=0)
 
 
+class Placement(Frozen):
+    """Where a worktree's tools run, if not on the daemon's machine."""
+
+    kind: Literal["ray"] = "ray"
+    cpus: float
+
+
 class SessionSpec(Frozen):
     id: str
     name: str
@@ -79,6 +87,7 @@ class SessionSpec(Frozen):
     isolation: Isolation = "shared"
     check: str | None = None
     budget: Budget | None = None
+    placement: Placement | None = Field(default=None, exclude_if=absent)
 
     @property
     def foreign(self) -> bool:
@@ -131,3 +140,5 @@ class ChildRequest(Frozen):
     isolation: Isolation | None = None
     check: str | None = None
     budget: Budget | None = None
+    cpus: Cpus | None = None
+    """For a worktree on a Ray cluster."""

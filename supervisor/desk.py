@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..agents.models.port import Listener
 from ..agents.tools.kit import Toolkit
@@ -19,6 +20,9 @@ from .storage.shelf import TreeShelf
 from .terms import Terms
 from .tree import Tree
 
+if TYPE_CHECKING:
+    from .placement.tenancy import Tenancy
+
 # These act only on the log, where doing them again changes nothing. So they need no record of
 # intent, and after a crash they are simply done: a question is asked again, a spawn is found made.
 _REPEATABLE = frozenset(
@@ -27,8 +31,20 @@ _REPEATABLE = frozenset(
 
 
 def kit_of(services: Services, tree: Tree, session: Session) -> Toolkit:
-    session.kit = session.kit or services.toolkits.open(SessionDesk(services, tree, session), tree.tasks)
+    if not session.kit:
+        desk, tenancy = SessionDesk(services, tree, session), tenancy_of(services, tree, session)
+        session.kit = tenancy.open(session, desk) if tenancy else services.toolkits.open(desk, tree.tasks)
     return session.kit
+
+
+def tenancy_of(services: Services, tree: Tree, session: Session) -> "Tenancy | None":
+    """None if its tools run on this machine."""
+    if not (owner := lineage.placed(session)):
+        return None
+    from .placement.tenancy import Tenancy
+
+    owner.tenancy = owner.tenancy or Tenancy(services, tree, owner)
+    return owner.tenancy
 
 
 async def equip(services: Services, tree: Tree, session: Session) -> None:
@@ -143,9 +159,13 @@ class SessionDesk:
         by_agent = call is not None or (session.state.answered and session.state.live)
         scratch = real(self._services.home.path / "scratch")
         temporary = action.paths and all(path.is_relative_to(scratch) for path in action.paths)
+        paths = action.paths if action.risk == "write" else ()
+        if action.bounds and paths:
+            # Those of the daemon's copy, which the call's checkpoint brings up to date.
+            there = action.bounds.workspace
+            paths = tuple(path.relative_to(there) for path in paths if path.is_relative_to(there))
+            temporary = not paths
         if action.risk == "read" or self.authority.access == "read" or not by_agent or temporary:
             return await action.run()
-        async with self._services.files.watch(
-            self._tree, session, action.paths if action.risk == "write" else ()
-        ):
+        async with self._services.files.watch(self._tree, session, paths):
             return await action.run()

@@ -1,7 +1,7 @@
 """How a tree's changes move: checkpoints around calls, worktrees for children, merges upwards, and undo."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -65,7 +65,10 @@ class Files:
                     checkout.ready_for = owner.state.run
 
     async def diffstat(self, session: Session) -> str | None:
-        return (await self.workspaces.diff(session.id))[0] or None if _isolated(session) else None
+        if not _isolated(session):
+            return None
+        async with in_step(session):
+            return (await self.workspaces.diff(session.id))[0] or None
 
     def to_merge(self, parent: Session) -> list[tuple[Session, ResultKey]]:
         """Children whose unread result carries finished work that no merge has been tried for."""
@@ -83,13 +86,15 @@ class Files:
                 if child.state.live:
                     continue
                 try:
-                    await self._merge(parent, child, key)
+                    async with in_step(parent):
+                        await self._merge(parent, child, key)
                 except AxlError as error:
                     await parent.commit(ev.ChildMerged(key=key, name=child.spec.name, error=str(error)))
 
     async def diff(self, child: Session, *, exact: bool = False) -> Diff:
         _owner_of(child)
-        diffstat, patch = await self.workspaces.diff(child.id, exact=exact)
+        async with in_step(child):
+            diffstat, patch = await self.workspaces.diff(child.id, exact=exact)
         return Diff(session=child.id, diffstat=diffstat, patch=patch)
 
     async def merge(self, child: Session) -> Merged:
@@ -97,7 +102,8 @@ class Files:
         async with self._checkout(child).lock:
             if child.state.live:
                 raise Conflict(f"{child.spec.name} is still at work. Wait for it, or interrupt it.")
-            merged = await self._merge(parent, child, ResultKey(child=child.id, run=child.state.run))
+            async with in_step(parent):
+                merged = await self._merge(parent, child, ResultKey(child=child.id, run=child.state.run))
         return Merged(session=child.id, files=merged.files, conflicts=merged.conflicts)
 
     async def release(self, session: Session) -> None:
@@ -189,6 +195,12 @@ class Files:
 
     def _checkout(self, session: Session) -> _Checkout:
         return self._checkouts.setdefault(session, _Checkout())
+
+
+def in_step(session: Session) -> AbstractAsyncContextManager[None]:
+    """For using the folder that the session works in. If that is on a node, the daemon has only a copy."""
+    tenancy = lineage.tenancy(session)
+    return tenancy.site.in_step() if tenancy else nullcontext()
 
 
 def _isolated(session: Session) -> bool:

@@ -41,6 +41,9 @@ class ModelLine:
         spec, prompt = session.spec, tree.prompt
         self.instructions = instructions(Path(spec.cwd), services.home, tree.terms.env)
         sections = [kit_of(services, tree, session).notes(), *self.instructions]
+        if tenancy := lineage.tenancy(session):
+            spec = spec.model_copy(update={"cwd": tenancy.cwd})
+            sections.insert(1, tenancy.section)
         delegation = prompt.limits if "subagent" in self.tools else None
         sections += tree.extensions.library.sections(delegation is not None, "skill" in self.tools)
         sections += tree.extensions.sections(self.tools)
@@ -127,7 +130,9 @@ class ModelLine:
         services, tree, session = self._services, self._tree, self._session
         tools = {**kit_of(services, tree, session).tools, **tree.extensions.tools}
         if tree.prompt.mode.delegate:
-            tools |= delegation_tools(OwnChildren(services, tree, session))
+            tools |= delegation_tools(
+                OwnChildren(services, tree, session), cluster=tree.terms.settings.placement == "ray"
+            )
         ceiling, role = lineage.authority(session, plan=False).tools, session.spec.role
         own = role.tools if role else None
         tools = {name: tool for name, tool in tools.items() if not (role and covers(role.without, name))}

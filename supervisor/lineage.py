@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from ..policies import budgets
 from ..policies.authority import within
@@ -10,6 +11,9 @@ from ..protocol.content import Usage
 from ..protocol.events import PromptOpened, ResultReceived
 from ..protocol.spec import Authority, Budget, Limits
 from .session import Session
+
+if TYPE_CHECKING:
+    from .placement.tenancy import Tenancy
 
 
 def walk(top: Session) -> Iterator[Session]:
@@ -24,6 +28,17 @@ def upwards(session: Session | None) -> Iterator[Session]:
     while session:
         yield session
         session = session.parent
+
+
+def placed(session: Session) -> Session | None:
+    """The owner of the worktree that it works in, if that is on a cluster."""
+    owner = next((above for above in upwards(session) if above.spec.isolation == "worktree"), None)
+    return owner if owner and owner.spec.placement else None
+
+
+def tenancy(session: Session) -> "Tenancy | None":
+    owner = placed(session)
+    return owner.tenancy if owner else None
 
 
 def path(session: Session) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from ..protocol.state import SessionState
 from ..protocol.tasks import background
 from . import lineage
 from .course import CHECK_CALL
-from .desk import equip, kit_of
+from .desk import equip, kit_of, tenancy_of
 from .endings import Ending
 from .guidance import fresh_instructions
 from .line import ModelLine
@@ -39,6 +39,8 @@ async def supervise(services: Services, tree: Tree, session: Session) -> None:
             await session.load_history()
             await equip(services, tree, session)
             await services.files.prepare(session, lambda owner: _set_up(services, tree, owner))
+            if tenancy := tenancy_of(services, tree, session):
+                await tenancy.begin()
             await (await _kind_of(session))(services, tree, session).run()
     except Exception as error:
         ending = ending_for(error)
@@ -109,6 +111,8 @@ class Runner:
         if session.compact_wanted:
             session.compact_wanted = False
             await self._speaker.compact()
+        if tenancy := lineage.tenancy(session):
+            await tenancy.tell(session)
         for text in await fresh_instructions(self._home, self._tree, session, self._line):
             await self.tell(text)
         await self.look()
@@ -193,6 +197,8 @@ async def _kind_of(session: Session) -> type[Runner]:
 
 async def _set_up(services: Services, tree: Tree, owner: Session) -> ToolResult | None:
     command = tree.terms.settings.worktree_setup
+    if command and (tenancy := tenancy_of(services, tree, owner)):
+        await tenancy.begin(set_up=False)
     return await kit_of(services, tree, owner).command(command, by_person=True) if command else None
 
 

@@ -1,7 +1,7 @@
 """What the whole daemon shares."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,9 @@ from .files import Files
 
 if TYPE_CHECKING:
     from .storage.artifacts import Artifacts
+
+if TYPE_CHECKING:
+    from .placement.cluster import Cluster
 
 
 @dataclass(frozen=True)
@@ -29,3 +32,6 @@ class Services:
         from .storage.backends import Storage
 
         return Artifacts(Storage(self.home))
+
+    clusters: dict[tuple[str, ...], "Cluster"] = field(default_factory=dict[tuple[str, ...], "Cluster"])
+    """By address and credentials."""

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 import anyio
 
@@ -16,6 +17,9 @@ from ..protocol.state import SessionState
 from ..protocol.tasks import Signal
 from .feed import Draft, Feed
 from .logs import Logs
+
+if TYPE_CHECKING:
+    from .placement.tenancy import Tenancy
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class Session:
         self.errands: set[Task] = set()
         """What a person runs beside the agent: a command, a compaction."""
         self.kit: Toolkit | None = None
+        self.tenancy: Tenancy | None = None
+        """Only for the owner of a worktree on a cluster, from its first use."""
         self.compact_wanted = False
         self._journal = journal
         self._queued: list[_Commit] = []

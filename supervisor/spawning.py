@@ -15,11 +15,13 @@ from ..policies.limits import admit_spawn, child_name
 from ..protocol.errors import AxlError, InvalidRequest, NeedsLogin, NotAllowed
 from ..protocol.events import ChildSpawned, PromptOpened
 from ..protocol.requests import MESSAGE_CHARACTERS
-from ..protocol.spec import Authority, ChildRequest, ModelChoice, Role, SessionSpec
+from ..protocol.settings import Settings
+from ..protocol.spec import Authority, ChildRequest, ModelChoice, Placement, Role, SessionSpec
 from . import lineage
 from .casting import Part, cast
 from .course import Course
 from .extensions import Extensions
+from .files import in_step
 from .foreign import check_foreign
 from .services import Services
 from .session import Session
@@ -93,11 +95,12 @@ async def plan_child(
     if note:
         role = role or Role(name=request.name)
         role = role.model_copy(update={"notes": (*role.notes, note)})
-    cwd = parent.spec.cwd
+    cwd, placement = parent.spec.cwd, _placement(parent, request, role, terms.settings)
     if request.isolation == "worktree":
-        worktree = await services.files.workspaces.create_worktree(
-            identity, Path(cwd), terms.settings.worktree_copy, terms.env
-        )
+        async with in_step(parent):
+            worktree = await services.files.workspaces.create_worktree(
+                identity, Path(cwd), terms.settings.worktree_copy, terms.env
+            )
         cwd = str(worktree.cwd)
     return SessionSpec(
         id=identity,
@@ -112,6 +115,7 @@ async def plan_child(
         isolation=request.isolation or "shared",
         check=request.check or None,
         budget=request.budget,
+        placement=placement,
     )
 
 
@@ -134,6 +138,27 @@ async def start_child(
 def notes_on(spec: SessionSpec) -> list[str]:
     role = spec.role
     return [f"Agent {role.name}: {note.rstrip('.')}." for note in role.notes] if role else []
+
+
+def _placement(
+    parent: Session, request: ChildRequest, role: Role | None, settings: Settings
+) -> Placement | None:
+    isolated, foreign = request.isolation == "worktree", bool(role and role.command)
+    if foreign and not isolated and lineage.placed(parent):
+        raise InvalidRequest(
+            "That agent is a program on the daemon's machine, and cannot share files that are on a Ray node. "
+            'Give it isolation "worktree".'
+        )
+    if isolated and not foreign and settings.placement == "ray":
+        from .placement.cluster import checked_address
+
+        checked_address(settings.ray_address)
+        return Placement(cpus=request.cpus or settings.ray_cpus)
+    if request.cpus:
+        raise InvalidRequest(
+            '`cpus` is for a child on a Ray cluster: one with isolation "worktree", under placement = "ray".'
+        )
+    return None
 
 
 async def _model_of(

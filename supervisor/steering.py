@@ -221,6 +221,8 @@ class Steering:
                 yield
         finally:
             session.errands.discard(task)
+            if tenancy := lineage.tenancy(session):
+                await tenancy.after_errand()
             if not session.state.live:
                 session.draft.clear()
             task.ended.set()

@@ -97,7 +97,7 @@ class Gate:
         try:
             result = await attempt()
         except Exception as error:
-            if isinstance(cause := _cause(error), StorageFailed):
+            if isinstance(cause := cause_of(error), StorageFailed):
                 raise cause from cause.__cause__
             result = ToolResult(text=explained(tool, cause), error=True)
 
@@ -172,11 +172,11 @@ def _parsed(call: ToolCall) -> dict[str, object]:
     return cast(dict[str, object], value)
 
 
-def _cause(error: Exception) -> Exception:
+def cause_of(error: Exception) -> Exception:
     if not isinstance(error, ExceptionGroup):
         return error
     group = cast(ExceptionGroup[Exception], error)
-    return _cause((group.subgroup(StorageFailed) or group).exceptions[0])
+    return cause_of((group.subgroup(StorageFailed) or group).exceptions[0])
 
 
 def explained(tool: str, error: Exception) -> str:

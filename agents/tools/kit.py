@@ -28,7 +28,7 @@ from .workspace import LocalWorkspace, Workspace, readers, remove_folder
 
 BUILT_IN: tuple[str, ...] = ("read", "write", "edit", "bash", "job", "grep", "find", "ask_user", "plan")
 
-_CHECK_SECONDS = 1800
+CHECK_SECONDS = 1800
 _KEPT_SECONDS = 14 * 24 * 3600
 
 
@@ -65,7 +65,7 @@ class Toolkit:
         refusals: list[NotAllowed] = []
 
         async def attempt() -> ToolResult:
-            action = await self.tools["bash"].prepare({"command": command, "timeout": _CHECK_SECONDS})
+            action = await self.tools["bash"].prepare({"command": command, "timeout": CHECK_SECONDS})
             if by_person:
                 await self._gate.admit("bash", {"command": command}, action, by_person=True)
                 return await self._around.desk.perform(None, action)

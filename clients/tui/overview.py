@@ -61,6 +61,7 @@ class Overview(Dialog[None]):
             model_label(spec.model_name),
             f"{spec.authority.access} access",
             "own worktree" if spec.isolation == "worktree" else "",
+            f"on Ray, {spec.placement.cpus:g} CPU" if spec.placement else "",
         )
         about = TIMELINE_LEGEND.replace("█", BAR) if self._timeline else " · ".join(filter(None, facts))
         return [

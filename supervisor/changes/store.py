@@ -97,6 +97,19 @@ class Store:
             write_atomically(path, zlib.compress(b"blob %d\0" % len(data) + data, 1))
         return blob
 
+    def loose(self, blob: str) -> bytes:
+        """As git stores it, for another store's `put_loose`."""
+        return self._object(blob).read_bytes()
+
+    def put_loose(self, stored: bytes) -> None:
+        try:
+            whole = zlib.decompress(stored)
+        except zlib.error as error:
+            raise StorageFailed("A git object was damaged on its way here.") from error
+        path = self._object(blob_id(whole.partition(b"\0")[2]))
+        if not path.exists() or not path.stat().st_size:
+            write_atomically(path, stored)
+
     def get(self, blob: str) -> bytes:
         try:
             return zlib.decompress(self._object(blob).read_bytes()).partition(b"\0")[2]

@@ -160,6 +160,10 @@ class Workspaces:
         if checkout.exists() or records.path(child).exists():
             await self._run(remove, *checkout.glob("*"))
 
+    async def on_checkout(self, child: str, action: Callable[[Worktrees, Store], T]) -> T:
+        """Run `action` in a thread, while nothing else uses the child's checkout."""
+        return await self._on_worktree(child, lambda _: action(self._worktrees, self._store))
+
     async def _on_worktree(self, child: str, action: Callable[[str], T], *, with_parent: bool = False) -> T:
         record = await self._run(lambda: self._worktrees.records.get(child))
         # Always the child's lock before the parent's, so no two callers wait for each other.

@@ -76,6 +76,10 @@ def spawn(
         Literal["shared", "worktree"] | None, typer.Option(help="The parent's folder, or its own checkout.")
     ] = None,
     check: Annotated[str | None, typer.Option(metavar="COMMAND", help="It must pass at the end.")] = None,
+    cpus: Annotated[
+        float | None,
+        typer.Option(metavar="N", min=0.01, max=100_000, help="For a worktree on a Ray cluster."),
+    ] = None,
     budget_usd: Usd = None,
     budget_tokens: Tokens = None,
     budget_minutes: Minutes = None,
@@ -95,6 +99,7 @@ def spawn(
         tools=None if tools is None else tuple(tools.replace(",", " ").split()),
         isolation=isolation,
         check=check,
+        cpus=cpus,
         budget=None if budget == Budget() else budget,
     )
     options = host.options(Flags(subagent_panes=subagent_panes, yes=yes))

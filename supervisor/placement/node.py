@@ -1,0 +1,256 @@
+"""`python -m axl.supervisor.placement.node`: the tools of one worktree, served on the socket that is stdin.
+
+It leaves its actor's process tree. So however Ray ends the actor, this sees the socket close, ends its
+commands and removes its files.
+"""
+
+import os
+import shutil
+import socket
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import NoReturn, TypeVar
+
+import anyio
+import anyio.to_thread
+from anyio.abc import SocketStream, TaskGroup
+
+from ...agents.tools.gate import cause_of, explained
+from ...agents.tools.kit import Toolkits
+from ...agents.tools.port import Action, Place
+from ...agents.tools.shell import CommandAction
+from ...agents.tools.surroundings import Surroundings
+from ...agents.tools.workspace import LocalWorkspace, remove_folder
+from ...policies.paths import PathRules
+from ...policies.repository import real
+from ...protocol.content import Approval, PlanStep, ToolResult
+from ...protocol.errors import BadConfiguration, Conflict, Unsupported
+from ...protocol.home import Home
+from ...protocol.settings import Settings
+from ...protocol.spec import Authority, Mode
+from . import frames as f
+from .checkout import Checkout
+
+T = TypeVar("T")
+
+# An action that the gate refused is never run, and nobody says so.
+_KEPT_ACTIONS = 256
+
+
+@dataclass
+class _Desk:
+    """As much of a session as the tools need. The gate, and so all else, is in the daemon."""
+
+    place: Place
+    authority: Authority
+    output: Callable[[str], None]
+    mode: Mode = Mode()  # noqa: RUF009
+
+    @property
+    def listener(self) -> "_Desk":
+        return self
+
+    def text(self, delta: str) -> None: ...
+    def reasoning(self, delta: str) -> None: ...
+    def restart(self) -> None: ...
+    def activity(self, what: str) -> None: ...
+
+    def allowed_for_tree(self) -> Sequence[Approval]:
+        return ()
+
+    async def ask(
+        self,
+        tool: str,
+        arguments: Mapping[str, object],
+        detail: str,
+        why: str = "",
+        options: Sequence[str] = (),
+    ) -> NoReturn:
+        raise Unsupported("A node cannot ask a person.")
+
+    async def warn(self, text: str) -> None:
+        raise Unsupported("A node cannot warn a person.")
+
+    async def set_plan(self, steps: Sequence[PlanStep]) -> None:
+        raise Unsupported("A node keeps no plan.")
+
+    async def perform(self, call: str | None, action: Action) -> ToolResult:
+        raise Unsupported("A node runs only what the daemon's gate has passed.")
+
+
+@dataclass(frozen=True)
+class _Seat:
+    desk: _Desk
+    around: Surroundings
+    workspace: LocalWorkspace
+
+
+class Node:
+    def __init__(self, channel: f.Channel[f.Call], tasks: TaskGroup) -> None:
+        self._channel, self._tasks = channel, tasks
+        # One for all of a node's actors, so that each one's sandbox hides the others' files.
+        self._home = Home(real(tempfile.gettempdir()) / f"axl-node-{os.getuid()}")
+        self._toolkits = Toolkits(self._home)
+        self._checkout: Checkout | None = None
+        self._disk = anyio.CapacityLimiter(1)
+        self._seats: dict[str, _Seat] = {}
+        self._actions: dict[int, tuple[_Seat, Action]] = {}
+        self._numbers = count()
+        self._running: dict[int, anyio.CancelScope] = {}
+
+    async def serve(self) -> None:
+        try:
+            async with anyio.create_task_group() as calls:
+                calls.start_soon(self._channel.write)
+                while True:
+                    call, load = await self._channel.receive()
+                    if not isinstance(call.request, f.Cancel):
+                        self._running[call.id] = anyio.CancelScope()
+                        calls.start_soon(self._answer, call, load)
+                    elif scope := self._running.get(call.id):
+                        scope.cancel()
+        except* f.CLOSED:
+            pass
+        finally:
+            await self._stop(None)
+            if self._checkout:
+                self._checkout.remove()
+
+    async def _answer(self, call: f.Call, load: bytes) -> None:
+        answer, parcel = f.Failed(text="It was cancelled."), b""
+        with self._running[call.id]:
+            try:
+                answer, parcel = await self._do(call.request, load)
+            except Exception as error:
+                what = call.request.tool if isinstance(call.request, f.Prepare) else "The call"
+                answer = f.Failed(text=explained(what, cause_of(error)))
+        del self._running[call.id]
+        self._channel.send(f.Reply(id=call.id, answer=answer), parcel)
+
+    async def _do(self, request: f.AnyRequest, load: bytes) -> tuple[f.AnyAnswer, bytes]:
+        match request:
+            case f.Hello():
+                await self._inspect(request)
+            case f.Open():
+                self._checkout = await self._on_disk(partial(Checkout, self._home, request, load))
+                return f.Opened(root=str(self._checkout.root)), b""
+            case f.Fill():
+                await self._on_disk(partial(self._files.fill, request, load))
+            case f.Update():
+                return await self._on_disk(partial(self._files.update, request, load)), b""
+            case f.Collect():
+                return await self._on_disk(partial(self._files.collect, request))
+            case f.Restore():
+                await self._on_disk(self._files.restore)
+            case f.Prepare():
+                return await self._prepare(request), b""
+            case f.Run():
+                return await self._run(request), b""
+            case f.Stop():
+                await self._stop(request.session)
+            case f.Cancel():
+                pass
+        return f.Done(), b""
+
+    @property
+    def _files(self) -> Checkout:
+        if not self._checkout:
+            raise Conflict("No worktree is open on this node.")
+        return self._checkout
+
+    async def _on_disk(self, work: Callable[[], T]) -> T:
+        return await anyio.to_thread.run_sync(work, limiter=self._disk)
+
+    async def _inspect(self, hello: f.Hello) -> None:
+        if hello.version != f.VERSION:
+            raise BadConfiguration("It has another version of Axl. Install the daemon's version there.")
+        if not shutil.which("git"):
+            raise BadConfiguration("It has no git. Install git 2.34 or newer there.")
+        self._home.prepare()
+        if hello.sandbox:
+            sandbox, _ = await self._toolkits.checks(Settings(sandbox="required"))
+            if sandbox.status == "failed":
+                raise BadConfiguration(f"Its sandbox {sandbox.detail}")
+
+    async def _prepare(self, request: f.Prepare) -> f.Prepared:
+        seat = self._seat(request)
+        arguments = dict(request.arguments)
+        if isinstance(path := arguments.get("path"), str) and Path(path).is_relative_to(request.known_as):
+            arguments["path"] = str(self._files.cwd / Path(path).relative_to(request.known_as))
+        action = await seat.workspace.tools[request.tool].prepare(arguments)
+        rules = await anyio.to_thread.run_sync(seat.around.rules) if action.paths else PathRules({})
+        self._actions[number := next(self._numbers)] = seat, action
+        if len(self._actions) > _KEPT_ACTIONS:
+            del self._actions[next(iter(self._actions))]
+        return f.Prepared(
+            action=number,
+            risk=action.risk,
+            detail=action.detail,
+            paths=tuple(map(str, action.paths)),
+            escalate=action.escalate,
+            no_sandbox=action.no_sandbox if isinstance(action, CommandAction) else None,
+            rights={str(path): right for path, right in rules.rights.items()},
+            protected=tuple(map(str, rules.protected)),
+            workspace=str(self._files.cwd),
+        )
+
+    async def _run(self, request: f.Run) -> f.Ran:
+        if request.action not in self._actions:
+            raise Conflict("The call waited too long, and was not run. Make it again.")
+        seat, action = self._actions.pop(request.action)
+        try:
+            return f.Ran(result=await action.run(), busy=seat.workspace.busy)
+        finally:
+            if action.risk == "write":
+                with anyio.CancelScope(shield=True):
+                    await self._on_disk(partial(self._files.wrote, action.paths))
+
+    def _seat(self, request: f.Prepare) -> _Seat:
+        def output(tail: str) -> None:
+            self._channel.send(f.Reply(id=0, answer=f.Output(session=request.session, tail=tail)))
+
+        env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+        cwd, settings = self._files.cwd, Settings(sandbox=request.sandbox)
+        # Left in, so that the sandbox hides the file.
+        env |= {name: os.environ[name] for name in ("RAY_AUTH_TOKEN_PATH",) if name in os.environ}
+        token = tuple(filter(None, [os.environ.get("RAY_AUTH_TOKEN")]))
+        place = Place(
+            request.session, request.name, cwd, cwd, self._home, env, settings, (self._files.root,), token
+        )
+        if not (seat := self._seats.get(request.session)):
+            around = self._toolkits.surround(desk := _Desk(place, request.authority, output))
+            seat = self._seats[request.session] = _Seat(desk, around, LocalWorkspace(around, self._tasks))
+        seat.desk.place, seat.desk.authority = place, request.authority
+        seat.around.marks.update(request.marks)
+        return seat
+
+    async def _stop(self, session: str | None) -> None:
+        with anyio.CancelScope(shield=True):
+            async with anyio.create_task_group() as tasks:
+                for name in [name for name in self._seats if session in (None, name)]:
+                    tasks.start_soon(_vacate, self._seats.pop(name))
+
+
+async def _vacate(seat: _Seat) -> None:
+    await seat.workspace.aclose()
+    await anyio.to_thread.run_sync(remove_folder, seat.around.output)
+
+
+async def _serve(connection: socket.socket) -> None:
+    async with anyio.create_task_group() as tasks:
+        await Node(f.Channel(await SocketStream.from_socket(connection), f.Call), tasks).serve()
+
+
+def main() -> None:
+    if os.fork():
+        os._exit(0)  # pyright: ignore[reportPrivateUsage]
+    os.setsid()
+    anyio.run(_serve, socket.socket(fileno=0))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,139 @@
+"""Joins a site to the tree: whose it is, who works in it, and what their models and people are told."""
+
+import secrets
+from collections.abc import Collection
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+from ...agents.tools.kit import CHECK_SECONDS, Toolkit
+from ...agents.tools.port import Desk
+from ...agents.tools.surroundings import Surroundings
+from ...policies.environment import provider_keys
+from ...protocol import events as ev
+from ...protocol.content import Message
+from .. import lineage
+from ..desk import SessionDesk
+from ..services import Services
+from ..session import Session
+from ..tree import Tree
+from . import frames as f
+from .cluster import Cluster, checked_address, driver_environment
+from .link import Link
+from .mirror import Mirror
+from .remote import RemoteWorkspace, prepare
+from .site import Site, counted
+
+# Shorter ones are the placeholders that local model servers are given, and READMEs hold those.
+_SHORTEST_KEY = 20
+
+
+class Tenancy:
+    def __init__(self, services: Services, tree: Tree, owner: Session) -> None:
+        self._services, self._tree, self._owner = services, tree, owner
+        self._around = services.toolkits.surround(SessionDesk(services, tree, owner))
+        self._told: WeakKeyDictionary[Session, int] = WeakKeyDictionary()
+        self._run = 0
+        self.site = Site(self, Mirror(services.files.workspaces, owner.id), tree.tasks)
+
+    def open(self, session: Session, desk: Desk) -> Toolkit:
+        around, owner = self._services.toolkits.surround(desk), self._owner
+        self._told.setdefault(session, len(self.site.notes) if session is not owner else 0)
+        return Toolkit(around, RemoteWorkspace(around, self.site, self._tree.tasks, lambda: not owner.kit))
+
+    async def begin(self, *, set_up: bool = True) -> None:
+        """Before a run. `set_up` is False where the caller runs the set-up itself."""
+        state = self._owner.state
+        if self._run != state.run and state.replies:
+            self.site.moved("Your node was released when your work stopped")
+        self._run = state.run
+        await self.site.ready(set_up=set_up)
+
+    async def tell(self, session: Session) -> None:
+        """Before a step. A lost node is replaced here, where failing to do so ends the run."""
+        if self.site.lost:
+            await self.site.ready()
+        notes, self._told[session] = self.site.notes[self._told.get(session, 0) :], len(self.site.notes)
+        messages = (Message(id=secrets.token_hex(6), sender="axl", text=note) for note in notes)
+        await session.commit(*(ev.MessageQueued(message=message) for message in messages))
+
+    async def after_errand(self) -> None:
+        if not self._owner.state.live and not any(session.errands for session in self._sessions()):
+            await self.site.release()
+
+    @property
+    def cwd(self) -> str:
+        """The working folder, as it is on the node."""
+        here, worktree = self._owner.spec.cwd, self._services.files.workspaces.worktree(self._owner.id)
+        return (
+            str(self.site.root / Path(here).relative_to(worktree.root))
+            if worktree and self.site.root
+            else here
+        )
+
+    @property
+    def section(self) -> str:
+        """For the system prompt."""
+        return (
+            f"Your files and commands are on a cluster node, with {counted(self.cpus)} reserved for you. "
+            "Of the user's machine it has only your worktree."
+        )
+
+    @property
+    def cpus(self) -> float:
+        return self._owner.spec.placement.cpus if self._owner.spec.placement else 0
+
+    @property
+    def wants_sandbox(self) -> bool:
+        return self._around.terms.wants_sandbox
+
+    @property
+    def keys(self) -> Collection[str]:
+        keys = provider_keys(self._tree.terms.env, self._around.secrets)
+        return [key for key in keys if len(key) >= _SHORTEST_KEY]
+
+    def cluster(self) -> Cluster:
+        terms, clusters = self._tree.terms, self._services.clusters
+        address, env = checked_address(terms.settings.ray_address), driver_environment(terms.env)
+        key = (address, *sorted(f"{name}={value}" for name, value in env.items() if name != "PATH"))
+        return clusters.setdefault(key, Cluster(self._services.home, address, env))
+
+    def activity(self, what: str) -> None:
+        for session in self._sessions():
+            if session.state.live:
+                session.draft.activity(what)
+
+    async def notice(self, text: str, *, warning: bool = False) -> None:
+        await self._owner.commit(ev.Notice(level="warning" if warning else "info", text=text))
+
+    async def short_of_cpus(self) -> None:
+        """Ancestors that hold CPUs only to wait for this child would wait for ever."""
+        for above in lineage.upwards(self._owner.parent):
+            if above.tenancy and await above.tenancy.give_way():
+                return
+
+    async def give_way(self) -> bool:
+        states = [session.state for session in self._sessions()]
+        if not self.site.link or not all(state.waiting for state in states if state.live):
+            return False
+        self.site.moved("Your node was released while you waited, because a child needed its CPUs")
+        await self.site.release()
+        await self.notice("Gave up its Ray node while it waits, because a child needs the CPUs.")
+        return True
+
+    async def set_up(self, link: Link) -> str | None:
+        command = self._tree.terms.settings.worktree_setup
+        return await _set_up_again(self._around, self.site, link, command) if command else None
+
+    def _sessions(self) -> list[Session]:
+        return [each for each in lineage.walk(self._owner) if lineage.placed(each) is self._owner]
+
+
+async def _set_up_again(around: Surroundings, site: Site, link: Link, command: str) -> str | None:
+    """For the ignored files that it makes. The checkpoint has what it did to the others the first time."""
+    found = await prepare(around, site, link, "bash", {"command": command, "timeout": CHECK_SECONDS})
+    if around.terms.wants_sandbox and found.no_sandbox:
+        return f"The set-up command of your worktree was not run: {found.no_sandbox}."
+    ran, _ = await link.call(f.Run(action=found.action), f.Ran)
+    await link.call(f.Restore(), f.Done)
+    said = around.redact(ran.result.text)
+    return f"The set-up command of your worktree failed:\n{said}" if ran.result.error else None

@@ -1,0 +1,123 @@
+"""A private Ray cluster. It lives in a network namespace that has only loopback, and each node has a mount
+namespace in which the daemon's folders and the other nodes' are hidden."""
+
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from axl.agents.tools.programs import Network
+from support.daemon import alive, eventually
+
+PROGRAMS = "git bwrap nsenter rg cat ls sh sed sleep mkdir rm mv cp ln chmod seq env grep touch setsid uname"
+
+
+class RayCluster:
+    def __init__(self, hidden):
+        # Short, for the sake of Ray's sockets.
+        self.folder = Path(tempfile.mkdtemp(prefix="ray-", dir="/tmp"))
+        self.hidden, self.address, self.nodes = hidden, None, {}
+        self._network = Network(shutil.which("bwrap"))
+        self.enter = self._network.entry(shutil.which("nsenter"))
+        self.env = {
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(16),
+            "RAY_USAGE_STATS_ENABLED": "0",
+            # Otherwise Ray finds its own address by connecting a socket to a public one.
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        }
+        # All nodes' PATH and PYTHONPATH, so that a test can take a program or Axl away.
+        self.programs, self.modules = self.folder / "common/bin", self.folder / "common/modules"
+        self.programs.mkdir(parents=True)
+        self.modules.mkdir()
+        for name in PROGRAMS.split():
+            if found := shutil.which(name):
+                (self.programs / name).symlink_to(found)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for ip in list(self.nodes):
+            self.kill(ip)
+        self._network.close()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def add(self, cpus):
+        """The first node is the head. Returns the node's address, which is also its name."""
+        ip = f"127.0.0.{2 + len(list(self.folder.glob('127.*')))}"
+        own, common, work = self.folder / ip, self.folder / "common", self.folder / "work"
+        (own / "work").mkdir(parents=True)
+        mounts = ["--dev-bind", "/", "/", "--tmpfs", self.hidden, "--tmpfs", self.folder]
+        mounts += ["--bind", own, own, "--bind", own / "work", work, "--ro-bind", common, common]
+        script = [sys.executable, Path(__file__).with_name("ray_node.py"), ip, str(cpus), own]
+        env = {"PATH": self.programs, "PYTHONPATH": self.modules, "HOME": own, "TMPDIR": work, "NODE": ip}
+        with (own / "output").open("wb") as errors:
+            self.nodes[ip] = node = subprocess.Popen(
+                [*self.enter, shutil.which("bwrap"), *mounts, *script, *filter(None, [self.address])],
+                env=env | self.env | {"LANG": "C.UTF-8", "CLUSTER": self.folder.name},
+                cwd="/",
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                text=True,
+            )
+        self.address = node.stdout.readline().strip()
+        assert self.address, (own / "output").read_text()
+        return ip
+
+    def serve(self, axl):
+        """Start the daemon inside the cluster's network, and have its worktree children placed there."""
+        axl.env |= self.env | {"AXL_PLACEMENT": "ray", "AXL_RAY_ADDRESS": self.address}
+        axl.home.prepare()
+        with axl.home.daemon_log.open("ab") as output:
+            subprocess.Popen(
+                [*self.enter, sys.executable, "-I", "-m", "axl.supervisor", axl.home.path],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env={"PATH": axl.env["PATH"], "LANG": "C.UTF-8"},
+            )
+        return psutil.Process(eventually(axl.status).pid)
+
+    def processes(self, ip=None):
+        """Those that this cluster's nodes started, found by descent or by what they inherited."""
+        found = set()
+        for name, node in self.nodes.items():
+            if ip in (None, name):
+                top = psutil.Process(node.pid)
+                found |= {top, *top.children(recursive=True)}
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                env = process.environ()
+                if env.get("CLUSTER") == self.folder.name and ip in (None, env.get("NODE")):
+                    found.add(process)
+        return [process for process in found if alive(process.pid)]
+
+    def running(self, *words):
+        """The command lines that hold any of these words."""
+        lines = []
+        for process in self.processes():
+            with suppress(psutil.Error):
+                lines.append(" ".join(process.cmdline()))
+        return [line for line in lines if any(word in line for word in words)]
+
+    def checkouts(self):
+        return list(self.folder.glob(f"127.*/work/axl-node-{os.getuid()}/worktrees/*"))
+
+    def kill(self, ip):
+        """As a power cut would: nothing on the node gets to say goodbye, and its disk is gone."""
+        processes = self.processes(ip)
+        for send in (psutil.Process.suspend, psutil.Process.kill):
+            for process in processes:
+                with suppress(psutil.Error):
+                    send(process)
+        self.nodes.pop(ip).communicate()
+        eventually(lambda: not any(alive(process.pid) for process in processes))
+        shutil.rmtree(self.folder / ip / "work", ignore_errors=True)
