@@ -11,10 +11,8 @@ from ..protocol.home import Home
 from .files import Files
 
 if TYPE_CHECKING:
-    from .storage.artifacts import Artifacts
-
-if TYPE_CHECKING:
     from .placement.cluster import Cluster
+    from .storage.artifacts import Artifacts
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,8 @@ class Services:
     files: Files
     secrets: Callable[[], tuple[str, ...]]
     """The stored keys, which tool output must not show."""
+    clusters: dict[tuple[str, ...], "Cluster"] = field(default_factory=dict[tuple[str, ...], "Cluster"])
+    """By address and credentials."""
 
     @cached_property
     def artifacts(self) -> "Artifacts":
@@ -32,6 +32,3 @@ class Services:
         from .storage.backends import Storage
 
         return Artifacts(Storage(self.home))
-
-    clusters: dict[tuple[str, ...], "Cluster"] = field(default_factory=dict[tuple[str, ...], "Cluster"])
-    """By address and credentials."""

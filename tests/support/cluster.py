@@ -7,13 +7,21 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import psutil
 
+from axl.agents.tools.kit import Toolkit, Toolkits
 from axl.agents.tools.programs import Network
+from axl.protocol.tasks import background
+from axl.supervisor.changes.workspaces import Workspaces
+from axl.supervisor.placement.cluster import Cluster
+from axl.supervisor.placement.mirror import Mirror
+from axl.supervisor.placement.remote import RemoteWorkspace
+from axl.supervisor.placement.site import Site
 from support.daemon import alive, eventually
+from support.desk import Agent, FakeDesk
 
 PROGRAMS = "git bwrap nsenter rg cat ls sh sed sleep mkdir rm mv cp ln chmod seq env grep touch setsid uname"
 
@@ -121,3 +129,47 @@ class RayCluster:
         self.nodes.pop(ip).communicate()
         eventually(lambda: not any(alive(process.pid) for process in processes))
         shutil.rmtree(self.folder / ip / "work", ignore_errors=True)
+
+
+class Lodger:
+    """The owner of a worktree on the cluster, for a `Workspace` with no daemon around it."""
+
+    cpus, wants_sandbox, keys = 1, True, ()
+
+    def __init__(self, cluster, home):
+        env = cluster.env | {"PATH": os.environ["PATH"], "HOME": str(home.path)}
+        self._cluster = Cluster(home, cluster.address, env, [*cluster.enter, sys.executable])
+
+    def cluster(self):
+        return self._cluster
+
+    def activity(self, what):
+        pass
+
+    async def notice(self, text, *, warning=False):
+        pass
+
+    async def short_of_cpus(self):
+        pass
+
+    async def set_up(self, link):
+        pass
+
+
+@asynccontextmanager
+async def remote_agent(cluster, home, project, **terms):
+    """An agent in a new worktree of `project` on the cluster, and the daemon's copy of that worktree."""
+    home.prepare()
+    workspaces, tenant, child = Workspaces(home), Lodger(cluster, home), secrets.token_hex(6)
+    worktree = await workspaces.create_worktree(child, project, ())
+    desk = FakeDesk(home, worktree.cwd, project.parent, **terms)
+    around = Toolkits(home).surround(desk)
+    try:
+        async with background() as tasks:
+            site = Site(tenant, Mirror(workspaces, child), tasks)
+            yield (
+                Agent(desk, Toolkit(around, RemoteWorkspace(around, site, tasks, lambda: True))),
+                worktree.cwd,
+            )
+    finally:
+        await tenant.cluster().aclose()
