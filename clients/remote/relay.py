@@ -2,7 +2,7 @@
 
 import json
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 
 import anyio
@@ -28,7 +28,7 @@ async def relay(
     daemon: TransportFactory,
     caller: Caller,
     scope: Scope,
-    guard: Callable[[], Awaitable[None]] | None = None,
+    guard: Callable[[], Coroutine[object, object, None]] | None = None,
 ) -> None:
     """Until either side leaves. `guard` runs meanwhile, and ends the link by raising an `AxlError`."""
     try:

@@ -62,7 +62,7 @@ class Ssh:
             raise BadConfiguration(
                 f"Cannot run {settings.ssh_command!r}: {error}. Install OpenSSH, or correct `ssh_command`."
             ) from error
-        configured = dict(line.partition(" ")[::2] for line in os.fsdecode(asked.stdout).splitlines())
+        configured = dict(re.findall(r"(?m)^(\S+) (.*)", os.fsdecode(asked.stdout)))
         home.prepare()
         # While it sets the socket up, ssh adds 17 bytes to the name.
         name = hashlib.sha256(ascii((destination, configured)).encode()).hexdigest()[:12]
