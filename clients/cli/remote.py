@@ -82,10 +82,13 @@ def reach(here: Host, address: str, command: Callable[..., object], cwd: str | N
         if why := _ONLY_THERE.get(name):
             raise Unsupported(f"This command does not work with --host or AXL_HOST. {why.format(box=box)}")
     ssh = Ssh.to(box, own_settings(here.home, here.env), here.home, here.env)
-    if cwd:
-        folder = cwd if cwd.startswith("~") else posixpath.join(folder, cwd)
+    folder = _within(_within("~", folder), cwd or "")
     remote = Remote(box, _sign_in(ssh, folder, here.env.get("HOME", "").rstrip("/")))
     return RemoteHost(here.home, here.cwd, here.env, ssh, remote)
+
+
+def _within(folder: str, path: str) -> str:
+    return path if path.startswith("~") else posixpath.join(folder, path) if path else folder
 
 
 def _sign_in(ssh: Ssh, folder: str, own_home: str) -> str:

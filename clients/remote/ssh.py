@@ -38,7 +38,7 @@ def split_address(address: str) -> tuple[str, str]:
         destination, folder = found[1] + (found[2] or found[3]), found[4] or ""
     # ssh hands these names to ProxyCommand's shell.
     if not re.fullmatch(r"(ssh://)?(\w[\w.+@\\-]*@)?[\w:\[][\w.:%\[\]-]*", destination):
-        raise InvalidRequest(f"--host {one_line(address, 80)!r} is not a host. Write USER@BOX or BOX:FOLDER.")
+        raise InvalidRequest(f"--host {one_line(address, 80)!r} is not a host. Write USER@BOX or BOX:DIR.")
     return destination, folder
 
 
@@ -93,7 +93,7 @@ class Ssh:
         return child_process(argv, env=self.env, peer=self.destination, explain=self._explain)
 
     def _argv(self, folder: str, *options: str) -> list[str]:
-        remote = f"{self.axl} rpc" + (f" --cwd={shlex.quote(folder)}" if folder else "")
+        remote = f"{self.axl} rpc --cwd={shlex.quote(folder)}"
         return [*self.command, *options, "--", self.destination, remote]
 
     def _explain(self, status: int, complaint: str) -> AxlError:
