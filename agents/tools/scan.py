@@ -16,10 +16,13 @@ _Ignores = tuple[tuple[Path, GitIgnoreSpec], ...]
 
 
 def _ignores(folder: Path) -> _Ignores:
-    with suppress(OSError, ValueError):
-        if (file := folder / ".gitignore").is_file():
-            return ((folder, GitIgnoreSpec.from_lines(file.read_text("utf-8-sig", "replace").splitlines())),)
-    return ()
+    found: _Ignores = ()
+    for file in (folder / ".ignore", folder / ".gitignore"):
+        with suppress(OSError, ValueError):
+            if file.is_file():
+                lines = file.read_text("utf-8-sig", "replace").splitlines()
+                found += ((folder, GitIgnoreSpec.from_lines(lines)),)
+    return found
 
 
 def _files(folder: Path, inherited: _Ignores) -> Iterator[Path]:

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from .format import Request
 from .observed import OWN_TOOLS
@@ -43,13 +43,19 @@ def difference(recorded: str, replayed: str) -> str | None:
     if before == after:
         return None
     # Finding the least diff takes quadratic time, on the event loop.
-    same = next((n for n, (a, b) in enumerate(zip(before, after, strict=False)) if a != b), None)
-    start = max(0, (min(len(before), len(after)) if same is None else same) - 2)
-    shown = slice(start, start + _COMPARED_LINES)
-    diff = [*difflib.unified_diff(before[shown], after[shown], n=2, lineterm="")][3:]
+    start = _shared(before, after)
+    end = _shared(before[start:][::-1], after[start:][::-1])
+    old, new = (each[max(0, start - 2) : len(each) - end + 2][:_COMPARED_LINES] for each in (before, after))
+    diff = [*difflib.unified_diff(old, new, n=2, lineterm="")][3:]
     lines = _narrowed(["…" if line.startswith("@@") else line for line in diff[:_LINES]])
     more = [f"… and {len(diff) - _LINES} more lines"] * (len(diff) > _LINES)
     return "\n".join(("--- recorded", "+++ replayed", *lines, *more))
+
+
+def _shared(first: Sequence[str], second: Sequence[str]) -> int:
+    """The length of the start that they have in common."""
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((number for number, (one, other) in pairs if one != other), min(len(first), len(second)))
 
 
 def _lines(text: str) -> list[str]:
@@ -60,9 +66,7 @@ def _lines(text: str) -> list[str]:
 def _narrowed(lines: list[str]) -> list[str]:
     """Long lines are cut around the place where the first pair of them differs."""
     old, new = (next((line[1:] for line in lines if line.startswith(sign)), "") for sign in "-+")
-    same = next(
-        (n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new))
-    )
+    same = _shared(old, new)
 
     def narrow(line: str) -> str:
         if len(line) > _WIDTH and same > _WIDTH // 2 and line[1:] in (old, new):

@@ -10,7 +10,6 @@ from pydantic import Field
 
 from ...protocol.base import Frozen, encode
 from ...protocol.content import Part, Reason, ToolResult, Usage
-from ...protocol.spec import ModelChoice
 from ..course import Change
 
 FORMAT = "axl-recording"
@@ -73,7 +72,7 @@ class Request(Frozen):
 
 class Mail(Frozen):
     said: tuple[str, ...] = ()
-    """Messages, instructions and children's results."""
+    """Messages, instructions, and how each merge ended."""
     noted: tuple[str, ...] = ()
     """What Axl reports of real tools: changed files, a merge, a failing set-up."""
 
@@ -104,7 +103,7 @@ class Failure(Frozen):
 class Pick(Frozen):
     """A child's model, or why it could have none."""
 
-    model: ModelChoice | None = None
+    model: str | None = None
     note: str | None = None
 
 
@@ -116,7 +115,7 @@ class Manifest(Frozen):
     """A hash of Axl's own prompts and tool descriptions."""
     built_in: tuple[str, ...]
     """The tools that this release of Axl had."""
-    model: ModelChoice
+    model: str
     foreign: tuple[str, ...] = ()
     order: tuple[Mark, ...]
 

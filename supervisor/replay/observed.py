@@ -9,15 +9,15 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from ...agents import delegation, prompt
 from ...agents.authored.roles import BUILT_IN as BUILT_IN_AGENT
 from ...agents.tools.kit import BUILT_IN
 from ...agents.tools.outside import OutsideTool
 from ...protocol import events as ev
+from ...protocol.content import Artifact, ToolResult
 from ...protocol.errors import AxlError
-from ...protocol.spec import ModelChoice
 from .. import lineage
 from ..course import Change
 from ..line import ModelLine
@@ -50,8 +50,9 @@ def mark_at(session: Session, point: Point, call: str | None = None) -> Mark:
     return Mark(agent=agent_of(session), run=session.state.run, step=step, point=point, call=call)
 
 
-def public(model: ModelChoice, stored: Stored) -> ModelChoice:
-    return model.model_copy(update={"name": stored(model.name), "base_url": None})
+def public_name(model: str) -> str:
+    """Where a script lay is one machine's business."""
+    return f"script:{PurePath(model.removeprefix('script:')).name}" if model.startswith("script:") else model
 
 
 def exchanges(history: Sequence[ev.AnyEvent]) -> list[int]:
@@ -126,7 +127,6 @@ class Transaction:
         said: list[str] = []
         noted: list[str] = []
         for got in self._handed():
-            said.append(f"Result of {got.name}:\n{got.result.text}")
             if got.result.diffstat:
                 noted.append(f"Changes of {got.name}: {got.result.diffstat}")
             if (merge := state.merges.get(got.child)) and merge.key.run == got.result.run:
@@ -136,13 +136,23 @@ class Transaction:
         # Axl's notes are queued outside any transaction, so their place among the others is chance.
         for message in sorted(messages, key=lambda message: message.sender == "axl"):
             if message.sender != "axl" or _SHARED_INSTRUCTIONS.match(stored(message.text)):
-                said.append(message.text)
+                said += [message.text, *map(_attached, message.attachments)]
             elif not message.text.startswith(_INSTRUCTIONS):
                 noted.append(message.text)
         return Mail(said=tuple(map(stored, said)), noted=tuple(map(stored, noted)))
 
     def _handed(self) -> list[ev.ResultReceived]:
         return [got for key, got in self._results.items() if key not in self._session.state.results]
+
+
+def output_of(result: ToolResult, stored: Stored) -> ToolResult:
+    """The rest of a long output is left out, since its paths make its hash differ."""
+    images = (_attached(each) for each in result.artifacts if each.media_type.startswith("image/"))
+    return ToolResult(text="\n".join((stored(result.text), *images)), error=result.error)
+
+
+def _attached(artifact: Artifact) -> str:
+    return f"Attached: {PurePath(artifact.name).name}, SHA-256 {artifact.sha256}"
 
 
 def outcome(status: str, reason: str | None) -> str:

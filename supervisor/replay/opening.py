@@ -29,7 +29,7 @@ class Tape:
     @property
     def model(self) -> ModelChoice | None:
         """A replay's, whatever the command or the settings name."""
-        return self.recording and replayed(self.recording.manifest.model)
+        return replayed(self.recording.manifest.model) if self.recording else None
 
     async def start(self, services: Services, tree: Tree) -> None:
         """In the transaction that opens the prompt, once its terms are the tree's."""

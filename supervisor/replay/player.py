@@ -1,7 +1,8 @@
 """The course of a replay: each agent waits for its recorded turn, and any departure fails the whole run."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections import Counter
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import NoReturn
 
 import anyio
@@ -29,10 +30,11 @@ from .portable import Portable, agent_of
 from .voice import Voice
 
 _CLIPPED = "\n[… "
+_PATIENCE_SECONDS = 2
 
 
-def replayed(model: ModelChoice) -> ModelChoice:
-    return ModelChoice(name=f"{REPLAY}{model.name}")
+def replayed(model: str) -> ModelChoice:
+    return ModelChoice(name=f"{REPLAY}{model}")
 
 
 class Player(Course):
@@ -46,23 +48,25 @@ class Player(Course):
         self._moved = Signal()
         self._failure: Ending | None = None
         self._open: Mark | None = None
-        self._tools_running = 0
+        self._calling, self._waiting = Counter[str](), Counter[str]()
 
     async def reach(self, wanted: Mark, cause: str | None = None) -> Mark:
         """Wait until it is due. `advance` must follow with no `await` but those of a transaction."""
         await anyio.lowlevel.checkpoint()
         while True:
             found = self.order.meets(wanted)
-            if self._failure or (found and wanted.agent in found.stops):
+            if self._failure or (found and (wanted.agent in found.stops or found.point == "cut")):
                 pass  # It was stopped before it got this far, and will be again.
             elif found is None or found.identity != wanted.identity:
                 await self.fail(self.departures.elsewhere(wanted, found, cause))
             elif found is self.order.due:
                 return found
-            with anyio.move_on_after(self._tree.terms.settings.stall_seconds) as waited:
-                await self._moved.wait()
-            if waited.cancelled_caught and not self._tools_running:
-                await self.fail(self.departures.stuck(self.order.due))
+            await self._wait(wanted.agent)
+
+    async def stand_by(self, agent: str) -> NoReturn:
+        """Until it is stopped, as it was in the recording."""
+        while True:
+            await self._wait(agent)
 
     def advance(self) -> None:
         self.order.advance()
@@ -115,13 +119,30 @@ class Player(Course):
     async def call(
         self, session: Session, call: ToolCall, run: Callable[[], Awaitable[ToolResult]]
     ) -> ToolResult:
+        with self._in_call(agent_of(session)):
+            return await self._call(session, call, run)
+
+    @contextmanager
+    def _in_call(self, agent: str) -> Generator[None]:
+        self._calling[agent] += 1
+        try:
+            yield
+        finally:
+            self._calling[agent] -= 1
+
+    async def _call(
+        self, session: Session, call: ToolCall, run: Callable[[], Awaitable[ToolResult]]
+    ) -> ToolResult:
         mark = await self.take(mark_at(session, "call", call.id))
         end = self.order.end_of(mark)
         if end and end.point == "cut":
             await self._cut(session, call, run, end)
-        result = await self._run(call, run)
+        result = await run()
         self.portable.learn(mark, call.id, result.text)
-        wanted, output = mark_at(session, "output", call.id), self.portable.stored(result.text)
+        wanted, output = (
+            mark_at(session, "output", call.id),
+            observed.output_of(result, self.portable.stored).text,
+        )
         if (found := self.order.meets(wanted)) and found.identity == wanted.identity:
             recorded = self.recording.blob(found.data, ToolResult)
             before, after = (
@@ -175,14 +196,27 @@ class Player(Course):
                 await self._output_differs(self.departures.output(due, None, diff))
         self.advance()
 
-    async def _run(self, call: ToolCall, run: Callable[[], Awaitable[ToolResult]]) -> ToolResult:
-        # Delegation only waits for its turn, so it is no sign of life.
-        real = call.name not in NAMES
-        self._tools_running += real
+    async def _wait(self, agent: str) -> None:
+        """For the order to move. Real tools take as long as they take, so only a deadlock fails."""
+        due = self.order.due
+        self._waiting[agent] += 1
         try:
-            return await run()
+            with anyio.move_on_after(_PATIENCE_SECONDS):
+                await self._moved.wait()
+            if self.order.due is due and not self._open and not (due and self._may_come(due)):
+                self._give_up(self.departures.stuck(due))
         finally:
-            self._tools_running -= real
+            self._waiting[agent] -= 1
+
+    def _may_come(self, due: Mark) -> bool:
+        session = self._session_of(due)
+        if not (session and session.state.live):
+            return False
+        at_work = self._waiting[due.agent] < max(1, self._calling[due.agent])
+        return due.point == "limit" or (at_work and not session.state.waiting)
+
+    def _session_of(self, mark: Mark) -> Session | None:
+        return next((each for each in self._tree.sessions.values() if agent_of(each) == mark.agent), None)
 
     async def _cut(
         self, session: Session, call: ToolCall, run: Callable[[], Awaitable[ToolResult]], cut: Mark
@@ -191,8 +225,8 @@ class Player(Course):
         ended = anyio.Event()
 
         async def work() -> None:
-            with suppress(NotAllowed):
-                await self._run(call, run)
+            with suppress(NotAllowed), self._in_call(cut.agent):
+                await run()
             ended.set()
             session.changed.notify()
 
@@ -205,14 +239,14 @@ class Player(Course):
                 with anyio.move_on_after(cut.seconds):
                     await ended.wait()
             while self.order.due is not cut:
-                await self._moved.wait()
+                await self._wait(cut.agent)
             self.advance()
-            await anyio.sleep_forever()
+            await self.stand_by(cut.agent)
 
     async def _meet_limit(self, due: Mark) -> None:
         """A replay spends nothing and takes no time, so a limit ends it where it ended the recording."""
         tree, limit = self._tree, self.recording.blob(due.data, Failure)
-        top = next((each for each in tree.sessions.values() if agent_of(each) == due.agent), None)
+        top = self._session_of(due)
         with suppress(StorageFailed):
             async with tree.transaction():
                 if top and tree.course is self and not tree.closing:

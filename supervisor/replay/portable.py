@@ -41,11 +41,11 @@ class Portable:
         self._real = {str(real(path)): name for name, path in reversed(folders.items()) if path}
         homes = "|".join(re.escape(str(home)) for home in (services.home.path, real(services.home.path)))
         self._passing = re.compile(
-            f"(?:{homes})/(?:output/\\w+/[\\w.-]*\\w|(?:scratch|package-caches)/[\\w-]+)"
+            f"(?:{homes})/(?:output/\\w+/[\\w.-]*\\w|(?:scratch|package-caches)/[\\w-]+)|artifact:[0-9a-f]{{12}}"
         )
 
     def learn(self, at: Computation, call: str, output: str) -> None:
-        """Name the random paths in a call's output, such as that of a long output's file, by their place."""
+        """Name by their place what only this run's output has, such as the address of a long output."""
         for number, path in enumerate(self._passing.findall(output)):
             self._places[f"path {at.key[:8]} {quote(call)} {number}"] = path
 

@@ -100,9 +100,7 @@ class Recorder(Course):
             self.note(mark, point="cut", seconds=seconds)
             raise
         self.portable.learn(mark, call.id, result.text)
-        self.note(
-            mark, ToolResult(text=self.portable.stored(result.text), error=result.error), point="output"
-        )
+        self.note(mark, observed.output_of(result, self.portable.stored), point="output")
         return result
 
     async def child_model(
@@ -121,7 +119,7 @@ class Recorder(Course):
             self.note(mark, Pick(note=stored(str(refusal))), effects=effects)
             raise
         self.note(
-            mark, Pick(model=observed.public(model, stored), note=note and stored(note)), effects=effects
+            mark, Pick(model=observed.public_name(model.name), note=note and stored(note)), effects=effects
         )
         return model, note
 
@@ -139,7 +137,7 @@ class Recorder(Course):
             axl=axl,
             wording=wording,
             built_in=observed.OWN_TOOLS,
-            model=observed.public(tree.root.spec.model, self.portable.stored),
+            model=observed.public_name(tree.root.spec.model.name),
             foreign=tuple(dict.fromkeys(self._foreign)),
             order=tuple(self._order),
         )
@@ -208,8 +206,9 @@ class _Heard(Speaker):
     def _hear(self, event: ev.AnyEvent) -> None:
         stored = self._stored
         if isinstance(event, ev.ModelReplied):
-            answer = Answer(
-                **dict(event) | {"model": stored(event.model), "parts": converted(event.parts, stored)}
+            answer = Answer.model_validate(
+                dict(event)
+                | {"model": observed.public_name(event.model), "parts": converted(event.parts, stored)}
             )
             self._recorder.note_reply(mark_at(self._session, "reply"), self._asked, answer)
         elif isinstance(event, ev.Compacted):

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import anyio
-
 from ...agents.loop import RunEnded
 from ...agents.speaker import Speaker
 from ...protocol import events as ev
@@ -45,7 +43,7 @@ class Voice(Speaker):
         if partial := await self._take("partial"):
             for part in converted(self._recording.blob(partial.data, Answer).parts, self._here):
                 session.draft.text(part.text if isinstance(part, Text) else "")
-            await anyio.sleep_forever()
+            await player.stand_by(mark.agent)
         await player.take(mark)
         answer = self._recording.blob(self._recording.records[mark.key].reply, Answer)
         own = {
