@@ -25,6 +25,10 @@ def _split(value: object) -> object:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
+def _outlets(value: object) -> object:
+    return () if value == "off" or value is False else _split(value)
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
 PaneMode = Literal["off", "tmux", "headless", "auto"]
 
@@ -126,6 +130,9 @@ class Settings(Frozen):
     idle_minutes: float = Field(default=30, gt=0)
     storage: Backends | None = None
     """None: as the home has it, and files for a new one."""
+
+    diagnostics: Annotated[tuple[Literal["file", "stderr", "otel"], ...], BeforeValidator(_outlets)] = ()
+    otel_endpoint: str | None = Field(default=None, repr=False)
 
     hooks: tuple[Hook, ...] = ()
     mcp_servers: dict[str, object] = Field(default_factory=dict[str, object], repr=False)

@@ -207,6 +207,8 @@ class Dispatch:
             )
         checks += [reports.Check(name="settings", status="warning", detail=text) for text in terms.warnings]
         checks += self._source.checks(terms.settings, terms.env)
+        if terms.settings.diagnostics:
+            checks += await self._services.diagnostics.checks(terms)
         from . import direct
 
         checks += await direct.checks(self._services, terms, hello.caller.cwd)

@@ -6,10 +6,11 @@ it falls off the end, and is sent a snapshot when it reads again.
 
 import secrets
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from ..protocol.errors import NotFound
+from ..protocol.events import AnyEvent
 from ..protocol.tasks import Signal
 
 _RING_BYTES = 4 * 1024 * 1024
@@ -64,6 +65,8 @@ class Feed:
         self.halted: str | None = None
         self.ended: str | None = None
         """Why there will never be another event."""
+        self.observer: Callable[[AnyEvent], None] | None = None
+        """Shown each event just before it is applied."""
         self.changed = Signal()
         """Any change, a token included."""
         self.committed = Signal()

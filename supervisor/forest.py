@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 _LINGER_SECONDS = 15
 # More than this is a lost index, and not a crash. Only listing and searching wait for them all.
 _READ_BEFORE_SERVING = 200
+_FLUSH_SECONDS = 3
 _PAGE_BYTES = 16 * 2**20
 
 
@@ -196,6 +197,9 @@ class Forest:
         for tree in self.trees.values():
             self._note(tree, whole=True)
         await self._index.save()
+        with anyio.move_on_after(_FLUSH_SECONDS):
+            for trace in [tree.trace for tree in self.trees.values() if tree.trace]:
+                await trace.flush()
 
     async def _prepare_search(self) -> None:
         try:

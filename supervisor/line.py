@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 from ..agents.attachments import Loader
@@ -87,7 +88,9 @@ class ModelLine:
             stepping = request.purpose == "step"
             draft.activity("thinking" if stepping else "compacting")
             try:
-                return await self._model().reply(request, draft if stepping else Draft(Signal()))
+                ask = partial(self._model().reply, request, draft if stepping else Draft(Signal()))
+                trace = self._tree.trace
+                return await (trace.request(self._session, request.purpose, ask) if trace else ask())
             except QuotaSpent as quota:
                 if not self.state.live:
                     raise

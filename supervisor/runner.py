@@ -94,6 +94,8 @@ class Runner:
         return call.name in self._line.tools and self._line.tools[call.name].ordered
 
     async def call(self, call: ToolCall) -> ToolResult:
+        if trace := self._tree.trace:
+            trace.begin_call(self._session, call, known=call.name in self._line.tools)
         run = partial(self._kit.call, call, self._line.tools)
         return await self._tree.course.call(self._session, call, run)
 

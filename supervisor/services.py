@@ -11,6 +11,7 @@ from ..protocol.home import Home
 from .files import Files
 
 if TYPE_CHECKING:
+    from .diagnostics.stream import Diagnostics
     from .placement.cluster import Cluster
     from .storage.artifacts import Artifacts
 
@@ -25,6 +26,12 @@ class Services:
     """The stored keys, which tool output must not show."""
     clusters: dict[tuple[str, ...], "Cluster"] = field(default_factory=dict[tuple[str, ...], "Cluster"])
     """By address and credentials."""
+
+    @cached_property
+    def diagnostics(self) -> "Diagnostics":
+        from .diagnostics.stream import Diagnostics
+
+        return Diagnostics(self.home)
 
     @cached_property
     def artifacts(self) -> "Artifacts":

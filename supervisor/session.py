@@ -122,6 +122,8 @@ class Session:
             commit.done, commit.error = True, error
 
     def _apply(self, event: AnyEvent, line: bytes) -> None:
+        if observe := self._journal.feed.observer:
+            observe(event)
         self.state.apply(event)
         if self.history is not None:
             self.history.append(event)

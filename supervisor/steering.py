@@ -214,6 +214,7 @@ class Steering:
                 raise Conflict(f"{session.spec.name} has ended. Start a new session.")
             if not tree.root.runner:
                 tree.terms = terms_for(self._services, tree.root.spec.cwd, self._env)
+                await self._diagnose()
             session.errands.add(task)
         try:
             with task.scope:
@@ -262,6 +263,10 @@ class Steering:
         given = {key: value for key in _FROM_SETTINGS if (value := getattr(terms.settings, key))}
         return spec.model.model_copy(update=given) if new_prompt else spec.model
 
+    async def _diagnose(self) -> None:
+        if self._tree.terms.settings.diagnostics or self._tree.trace:
+            await self._services.diagnostics.attach(self._tree, self._services.secrets())
+
     async def _configure(self, opening: Opening) -> None:
         for session, spec in opening.specs.items():
             if spec != session.spec:
@@ -272,6 +277,7 @@ class Steering:
         tree = self._tree
         await self._configure(opening)
         tree.terms = opening.terms
+        await self._diagnose()
         for warning in opening.terms.warnings:
             await tree.warn(warning)
         if opening.prompt is not tree.prompt:

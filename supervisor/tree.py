@@ -8,7 +8,7 @@ import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import anyio
 import anyio.lowlevel
@@ -27,6 +27,9 @@ from .feed import Feed
 from .logs import Logs
 from .session import Journal, Session, Task
 from .terms import Terms
+
+if TYPE_CHECKING:
+    from .diagnostics.trace import Trace
 
 _NO_PROMPT = ev.PromptOpened(mode=Mode(), limits=Limits())
 
@@ -49,6 +52,8 @@ class Tree:
         self.extensions = Extensions(tasks)
         self.hooks: set[Task] = set()
         """Those that follow the end of a run, and are still going."""
+        self.trace: Trace | None = None
+        """None unless diagnostics have been on."""
         self.closing = False
         self.course = Course(self)
         self._warned: set[str] = set()

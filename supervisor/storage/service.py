@@ -1,6 +1,5 @@
 """The requests about artifacts and storage."""
 
-
 from ...protocol import requests
 from ...protocol.base import Frozen
 from ...protocol.wire import Hello

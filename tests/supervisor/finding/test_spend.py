@@ -31,9 +31,17 @@ async def test_spend_adds_up_by_day_model_and_project_and_an_unknown_price_stays
     assert await usage(by=["project"]) == [(str(blog), 100, 2), (str(shop), 300, None)]
     assert await usage(cwd=str(shop), since=EPOCH + timedelta(hours=1)) == [("2025-03-01", 100, None)]
 
+    async with own_axl.connect() as client:
+        fork = await client.fork("c")
+        assert await usage() == [("2025-03-01", 300, None), ("2025-03-02", 100, 2)]
+        await client.delete("c", apply=True)
+        assert await usage(cwd=str(blog)) == [("2025-03-02", 100, 2)]
+        await client.delete(fork.session, apply=True)
+        assert await usage(cwd=str(blog)) == []
+
     promised = json.loads((Path(__file__).parent / "answers-v1.json").read_text())["usage"]
     assert own_axl.json("usage", "--until", "2025-03-01")["rows"] == [promised]
     shown = own_axl.cli("usage", "--by", "day,model")
     assert shown.stdout.splitlines()[2].split() == ["2025-03-01", "test/local", "1", "100", "0", "10", "$?"]
-    assert shown.stdout.endswith("$2.50 + $?\n")
+    assert shown.stdout.endswith("$0.50 + $?\n")
     assert "1 request whose price is unknown" in shown.stderr

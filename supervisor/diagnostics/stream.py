@@ -1,0 +1,76 @@
+"""The daemon's outlets, and which of them a tree's settings choose."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+
+import anyio.to_thread
+
+from ...policies.redaction import Redactor
+from ...protocol.errors import BadConfiguration
+from ...protocol.home import Home
+from ...protocol.reports import Check
+from ..terms import Terms
+from ..tree import Tree
+from .collector import Collector
+from .outlets import Outlet, Write, to_file, to_stderr
+from .trace import Trace
+
+
+class Diagnostics:
+    def __init__(self, home: Home) -> None:
+        self._file, self._log = home.path / "diagnostics.jsonl", home.daemon_log
+        self._outlets: dict[str | Collector, Outlet] = {}
+
+    async def attach(self, tree: Tree, secrets: Sequence[str]) -> None:
+        """Whenever the tree's terms change. A fault in these settings never stops the work."""
+        terms, outlets = tree.terms, list[Outlet]()
+        for name in dict.fromkeys(terms.settings.diagnostics):
+            try:
+                place = await _place(name, terms)
+            except BadConfiguration as error:
+                await tree.warn(str(error))
+                continue
+            if place not in self._outlets:
+                self._outlets[place] = Outlet(self._writer(place), tree.tasks)
+            outlets.append(self._outlets[place])
+        trace = tree.trace = tree.trace or Trace(tree)
+        trace.outlets, trace.redact = outlets, Redactor(terms.env, (*secrets, terms.settings.api_key or ""))
+        tree.feed.observer = trace.observe
+
+    async def checks(self, terms: Terms) -> list[Check]:
+        found: list[Check] = []
+        for name in dict.fromkeys(terms.settings.diagnostics):
+            try:
+                place = await _place(name, terms)
+            except BadConfiguration as error:
+                found.append(Check(name="diagnostics", status="warning", detail=str(error)))
+                continue
+            fault = self._outlets[place].fault if place in self._outlets else None
+            where = (
+                place.host if isinstance(place, Collector) else self._file if name == "file" else self._log
+            )
+            found.append(
+                Check(
+                    name="diagnostics",
+                    status="warning" if fault else "ok",
+                    detail=fault or f"{name}: {where}",
+                )
+            )
+        return found
+
+    def _writer(self, place: str | Collector) -> Write:
+        if not isinstance(place, Collector):
+            return partial(to_file, self._file) if place == "file" else to_stderr
+
+        @cache
+        def opened() -> Write:
+            # In the outlet's thread, since the import is slow.
+            from .otel import Exporter
+
+            return Exporter(place).write
+
+        return lambda spans: opened()(spans)
+
+
+async def _place(name: str, terms: Terms) -> str | Collector:
+    return await anyio.to_thread.run_sync(Collector.of, terms) if name == "otel" else name
