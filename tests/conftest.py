@@ -1,6 +1,10 @@
+import gc
+from contextlib import ExitStack
+
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support import forks
 from support.daemon import Axl
 
 settings.register_profile(
@@ -9,21 +13,48 @@ settings.register_profile(
 settings.load_profile("axl")
 
 
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):
+        running = ExitStack()
+        config.add_cleanup(running.close)
+        running.enter_context(forks.serving())
+    # Collecting makes only lasting objects, which each full collection would walk again.
+    gc.disable()
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.set_threshold(20_000)
+    gc.enable()
+
+
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
 
 
 @pytest.fixture(scope="session")
+def axl_daemon(request, tmp_path_factory):
+    """One daemon serves most tests, those of `axl_kit` too."""
+    folder = tmp_path_factory.mktemp("shared")
+    owner = Axl(folder / "home", folder)
+    with owner.daemon as daemon:
+        owner.start(models=any("provider" in item.fixturenames for item in request.session.items))
+        yield daemon
+
+
+@pytest.fixture(scope="session")
 def shared_home(axl_daemon):
-    """One daemon serves most tests, since each new one pays seconds to import LiteLLM."""
     return axl_daemon.home.path
 
 
 @pytest.fixture
 def axl(shared_home, tmp_path):
     """A project and an environment of the test's own, on a running daemon that other tests use too."""
-    return Axl(shared_home, tmp_path)
+    shared = Axl(shared_home, tmp_path)
+    yield shared
+    if (status := shared.status()) and status.busy:
+        shared.close()
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ class PrivateDaemon:
     def __init__(self, home: str | os.PathLike[str], env: Mapping[str, str] | None = None) -> None:
         """`env` is added to the daemon's own few variables, as for a proxy."""
         self.home = Home(Path(home).resolve())
-        self._env = {
+        self.env = {
             "PATH": os.environ.get("PATH", os.defpath),
             "LANG": "C.UTF-8",
             **(env or {}),
@@ -45,7 +45,7 @@ class PrivateDaemon:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             cwd="/",
-            env=self._env,
+            env=self.env,
             start_new_session=True,
         )
         return self
@@ -67,7 +67,7 @@ class PrivateDaemon:
         """Does nothing if it runs already."""
 
         async def started() -> HostStatus | None:
-            await (await on_demand(self.home, self._env)()).aclose()
+            await (await on_demand(self.home, self.env)()).aclose()
             return await HostControl(self.home).status()
 
         if not (status := block_on(started)):

@@ -151,10 +151,11 @@ class Kit:
         timeout: float | None = None,
     ) -> "subprocess.CompletedProcess[str]":
         """Run `axl` in the project, and insist on its exit status unless that is None."""
+        env = {**self.env, **(env or {})}
         done = subprocess.run(
-            [*self.command, *map(str, arguments)],
+            [*self._command(env), *map(str, arguments)],
             cwd=self.project,
-            env={**self.env, **(env or {})},
+            env=env,
             input=input or "",
             capture_output=True,
             text=True,
@@ -166,8 +167,7 @@ class Kit:
             )
         return done
 
-    @property
-    def command(self) -> Sequence[str]:
+    def _command(self, env: Mapping[str, str]) -> Sequence[str]:
         return own_command()
 
     def connect(

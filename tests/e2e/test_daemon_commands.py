@@ -89,6 +89,7 @@ def test_a_daemon_that_cannot_start_is_one_line_that_names_its_log(own_axl):
 
 def test_stopping_needs_consent_and_a_waiting_run_launches_no_other(own_axl):
     gate = held_tree(own_axl)
+    own_axl.start()
     run = own_axl.popen("run", "go", "--subagent-panes", "headless", "--json")
     root, pid = waiting_root(own_axl), own_axl.status().pid
     assert "--interrupt" in own_axl.cli("daemon", "stop", "--yes", status=1).stderr
@@ -112,6 +113,7 @@ def test_stopping_needs_consent_and_a_waiting_run_launches_no_other(own_axl):
 
 def test_a_run_outlives_a_crash_and_a_later_wait_resumes_nothing(own_axl):
     gate = held_tree(own_axl)
+    own_axl.start()
     run = own_axl.popen("run", "go", "--subagent-panes", "headless")
     waiting_root(own_axl)
     own_axl.kill()

@@ -228,6 +228,7 @@ def test_a_conflicting_childs_work_can_be_seen_and_merged_later(axl):
 
 def test_a_key_from_stdin_is_stored_and_never_shown(own_axl, provider):
     key, url = "sk-from-stdin-0123456789", provider.env()["AXL_BASE_URL"]
+    own_axl.start()
     own_axl.cli(
         "login", "openai", "--base-url", url, "--model", "openai/local", "--no-verify", input=f"{key}\r\n"
     )

@@ -71,6 +71,7 @@ def test_the_review_tree_runs_in_panes_and_reports_from_the_leaves_up(axl, provi
 def test_twelve_children_tile_answer_to_keys_and_end_with_the_daemon(own_axl, provider, tmp_path):
     provider.script(script(TWELVE, hold="never"))
     own_axl.env |= provider.env()
+    own_axl.start()
     with Tmux(tmp_path, BINARIES[-1], "set -g remain-on-exit on") as tmux:
         other = tmux.run(size=(240, 60))
         before = tmux.options(other)

@@ -62,6 +62,7 @@ def test_panes_are_steered_approved_in_edited_in_and_closed_by_quit(own_axl, tmu
     own_axl.script(
         {"root": [{"calls": [spawn("scout")]}, {"text": "Over.", "after": ["scout"]}], "scout": scout}
     )
+    own_axl.start()
     root = tmux.start(own_axl, "--subagent-panes", "tmux", size=(160, 40), env=editor(own_axl))
     tmux.wait_for(root, "Ask anything")
     say(tmux, root, "go")

@@ -59,6 +59,7 @@ def test_undo_works_after_the_daemon_was_killed_and_from_a_subfolder(own_axl):
             "kid": [{"calls": [call("bash", command="echo kid > inner.txt")]}, DONE],
         }
     )
+    own_axl.start()
     session = run(own_axl, "--cwd", project / "sub")
     assert (project / "sub/inner.txt").read_text() == "kid\n"
     own_axl.kill()

@@ -5,14 +5,21 @@ added to `prompts.jsonl` in ~/state.
 """
 
 import asyncio
+import gc
 import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 
-import acp
-from acp import schema
+import pydantic
+
+# Most of the SDK's import is building validators, few of which one run needs.
+gc.disable()
+pydantic.BaseModel.model_config["defer_build"] = True
+
+import acp  # noqa: E402
+from acp import schema  # noqa: E402
 
 SCRIPT = json.loads(Path(sys.argv[1]).read_text())
 PROMPTS = Path.home() / "state" / "prompts.jsonl"

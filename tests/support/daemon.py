@@ -1,14 +1,18 @@
 """Axl as its own tests use it: the test kit, on the installed command, with a look at the stored logs."""
 
 import json
+import os
 import subprocess
 import sys
+import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
 
 from axl.clients.testkit import Kit, PrivateDaemon, call, spawn
+from support.forks import forked
 
 __all__ = ["COMMAND", "Axl", "alive", "call", "eventually", "spawn"]
 
@@ -32,12 +36,35 @@ def alive(pid):
 
 
 class Axl(Kit):
-    command = (COMMAND,)
-
     def __init__(self, home, folder):
         super().__init__(PrivateDaemon(home), folder, timeout=90)
-        self.status, self.start = self.daemon.status, self.daemon.start
-        self.stop, self.kill = self.daemon.stop, self.daemon.kill
+        self.status, self.stop, self.kill = self.daemon.status, self.daemon.stop, self.daemon.kill
+
+    def start(self, models=None):
+        """Start the daemon unless it runs. `models`: with LiteLLM imported, as by default for a provider."""
+        if (words := forked("daemon", self.daemon.env)) and not self.status():
+            models = "AXL_BASE_URL" in self.env if models is None else models
+            self.home.prepare()
+            with open(self.home.daemon_log, "ab", opener=partial(os.open, mode=0o600)) as log:
+                stub = subprocess.Popen(
+                    [*words, self.home.path, *["--models"] * models],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    cwd="/",
+                    env=self.daemon.env,
+                    start_new_session=True,
+                )
+            threading.Thread(target=stub.wait, daemon=True).start()
+            eventually(lambda: stub.returncode is not None or self.status(), 100)
+        return self.daemon.start()
+
+    def gateway(self, *arguments):
+        """The words that start `axl acp` or `axl mcp`."""
+        return [*(forked("gateway", self.env) or [COMMAND]), *arguments]
+
+    def _command(self, env):
+        return forked("command", env) or [COMMAND]
 
     def cli(self, *arguments, **more):
         done = super().cli(*arguments, **more)

@@ -64,7 +64,7 @@ class Editor:
 async def editing(axl, *flags, capabilities=None, new=True):
     editor = Editor()
     async with acp.spawn_agent_process(
-        editor, COMMAND, "acp", *flags, env=axl.env, cwd=axl.folder, use_unstable_protocol=True
+        editor, *axl.gateway("acp", *flags), env=axl.env, cwd=axl.folder, use_unstable_protocol=True
     ) as pair:
         editor.agent, process = pair
         await editor.agent.initialize(acp.PROTOCOL_VERSION, capabilities)
@@ -180,6 +180,7 @@ async def test_a_turn_is_cancelled_or_answered_elsewhere_and_errors_are_plain(ax
 
 async def test_a_turn_outlives_a_crash_of_the_daemon(own_axl):
     go = own_axl.folder / "go"
+    own_axl.start()
     own_axl.script({"root": [{"text": "Still here.", "until_file": str(go)}]})
     async with editing(own_axl) as editor:
         turn = asyncio.create_task(editor.say("Go."))

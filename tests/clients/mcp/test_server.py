@@ -8,12 +8,13 @@ import pytest
 from axl.clients.mcp.server import CAPABILITIES
 from axl.protocol.errors import Unsupported
 from axl.sdk import Options
-from support.daemon import COMMAND, call, spawn
+from support.daemon import call, spawn
 
 
 @asynccontextmanager
 async def serving(axl, *flags):
-    server = mcp.StdioServerParameters(command=COMMAND, args=["mcp", *flags], env=axl.env, cwd=axl.project)
+    command, *arguments = axl.gateway("mcp", *flags)
+    server = mcp.StdioServerParameters(command=command, args=arguments, env=axl.env, cwd=axl.project)
     async with mcp.Client(server) as client:
 
         async def use(tool, refused=False, **arguments):

@@ -24,6 +24,7 @@ def hold(axl):
 async def test_the_first_run_tests_a_key_keeps_it_out_of_sight_and_sends_the_waiting_message(
     own_axl, connect, provider
 ):
+    own_axl.start(models=True)
     async with running(own_axl, connect=connect) as terminal:
         await terminal.sees("Set up a model", "See the demo first")
         terminal.press("escape")
@@ -60,6 +61,7 @@ async def test_a_watched_tree_goes_on_after_a_crash_and_an_unwatched_one_waits_t
     own_axl, connect
 ):
     hold(own_axl)
+    own_axl.start()
 
     def continued(root):
         return [each["type"] for each in own_axl.log(root)].count("run_continued")
@@ -83,6 +85,7 @@ async def test_a_watched_tree_goes_on_after_a_crash_and_an_unwatched_one_waits_t
 
 async def test_quit_asks_before_it_stops_others_and_they_leave_without_a_new_daemon(own_axl, connect):
     hold(own_axl)
+    own_axl.start()
     async with running(own_axl, connect=connect) as bystander:
         await bystander.cockpit.client()
         async with running(own_axl, connect=connect, first_message="go") as terminal:
@@ -108,6 +111,7 @@ async def test_a_stuck_daemon_is_named_and_so_is_the_way_out_of_a_failed_shutdow
     own_axl, connect, monkeypatch
 ):
     hold(own_axl)
+    own_axl.start()
     monkeypatch.setattr(sessions, "_SENDING_SECONDS", 0.2)
     async with running(own_axl, connect=connect, first_message="go") as terminal:
         await terminal.sees("Working on")
