@@ -27,13 +27,14 @@ class PrivateDaemon:
     """As a context manager, it stops whichever daemon holds the home by then. It starts none by itself."""
 
     def __init__(self, home: str | os.PathLike[str], env: Mapping[str, str] | None = None) -> None:
-        """`env` is added to the daemon's own few variables, as for a proxy."""
+        """Of `env`, the daemon gets what `axl` would give it: proxies, certificates and the locale."""
         self.home = Home(Path(home).resolve())
         self.env = {
             "PATH": os.environ.get("PATH", os.defpath),
             "LANG": "C.UTF-8",
             **(env or {}),
-            "HOME": str(self.home.path.with_name(f"{self.home.path.name}-user")),
+            # The sandbox hides the credential folders under the daemon's HOME, so that must be the real one.
+            "HOME": os.path.expanduser("~"),
             "AXL_HOME": str(self.home.path),
         }
         self._watchdog: subprocess.Popen[bytes] | None = None

@@ -6,26 +6,35 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import anyio
 
 from ... import sdk
-from ...protocol.errors import AxlError, NeedsLogin
+from ...protocol.errors import AxlError, NeedsLogin, NotFound
 from ...protocol.state import Status
 from ..cli.host import own_command
 from .agent import Agent
 from .blocking import block_on
 from .daemon import PrivateDaemon
+from .recordings import Recordings, exists
 from .replies import Reply, answer, calls
 
 __tracebackhide__ = True
+_RECORDING_SECONDS = 900
 
 
 class Kit:
-    def __init__(self, daemon: PrivateDaemon, folder: Path, *, timeout: float = 60) -> None:
+    def __init__(
+        self,
+        daemon: PrivateDaemon,
+        folder: Path,
+        *,
+        timeout: float = 60,
+        recordings: Recordings | None = None,
+    ) -> None:
         self.daemon, self.folder, self.timeout = daemon, folder, timeout
         self.project = folder / "project"
         for each in (self.project, folder / "user"):
@@ -39,6 +48,11 @@ class Kit:
         """All that the agents get. Nothing else comes from the real environment, so no key does."""
         self.trees: dict[str, Agent] = {}
         """Each tree as it was last seen."""
+        self._recordings = recordings or Recordings()
+        self._tape: dict[str, object] = {}
+        self._lent: dict[str, str] | None = None
+        self._trusted = False
+        self._owned = ExitStack()
 
     @property
     def home(self) -> sdk.Home:
@@ -81,6 +95,7 @@ class Kit:
 
         self.daemon.start()
         block_on(work)
+        self._trusted = True
 
     def script(self, agents: Mapping[str, Sequence[Reply | str]]) -> None:
         """Use a scripted model: each agent's replies in order. A text is an answer, and a call a reply."""
@@ -88,14 +103,40 @@ class Kit:
         path = self.folder / "script.json"
         path.write_text(json.dumps({"version": 1, "agents": replies}, default=os.fspath))
         self.env["AXL_MODEL"] = f"script:{path}"
+        self._tape = {}
+
+    def replay(self, name: str | os.PathLike[str] | None = None, *, strict: bool | None = None) -> None:
+        """Use a recording in place of every model. Under `--axl-record`, the next run makes it."""
+        recordings = self._recordings
+        path = (recordings.folder / (name or recordings.usual)).resolve()
+        self._tape = {"replay": str(path), "strict": recordings.strict if strict is None else strict}
+        if recordings.to_make(path):
+            self._tape["record"] = True
+            self._borrow()
+        elif not exists(path):
+            raise NotFound(f"There is no recording in {path}. Make it with `pytest --axl-record=missing`.")
+
+    def _borrow(self) -> None:
+        """Move to a daemon of this test's own, so that no other test is within reach of the user's keys."""
+        if self._lent is None:
+            own = PrivateDaemon(self.folder / "recording-home", self._recordings.user_env)
+            self.daemon, self.env["AXL_HOME"] = self._owned.enter_context(own), str(own.home.path)
+            self._lent, self.timeout = self._recordings.lend(own.home), max(self.timeout, _RECORDING_SECONDS)
+            if self._trusted:
+                self.trust()
 
     def begin(self, prompt: str, *, session: Agent | None = None, yes: bool = False, **options: Any) -> str:
         """Set a tree to work, and return its root's id. `options` are the fields of `sdk.Options`."""
         usual = {"delegate": True, "attended": False, "approval": "yes" if yes else "ask"}
-        terms = sdk.Options.model_validate(usual | options)
+        caller, tape = self.caller, {} if session else self._tape
+        # Only once: a later run in this test replays what the first has recorded.
+        if recording := tape.pop("record", False):
+            caller = sdk.Caller(cwd=caller.cwd, env={**(self._lent or {}), **self.env})
+            tape = {"record": tape["replay"]}
+        terms = sdk.Options.model_validate(usual | tape | options)
 
         async def work() -> str:
-            async with self.connect() as client:
+            async with sdk.connect(caller=caller) as client:
                 target = session.id if session else (await client.create(terms, ready=True)).id
                 return (await client.send(target, prompt, options=terms)).session
 
@@ -103,7 +144,8 @@ class Kit:
         try:
             return block_on(work)
         except NeedsLogin as error:
-            raise NeedsLogin(f"A test has no key: call script() or replay() first. {error}") from None
+            why = f"Cannot record. {error}" if recording else "A test has no model and no key of its own."
+            raise NeedsLogin(why if recording else f"{why} Call script() or replay() first.") from None
         except AxlError as error:
             raise error.with_traceback(None) from None
 
@@ -186,8 +228,9 @@ class Kit:
                         with suppress(AxlError):
                             await client.interrupt(root.id)
 
-        if self.daemon.status():
-            block_on(work)
+        with self._owned:
+            if self.daemon.status():
+                block_on(work)
 
 
 def _as_list(given: Sequence[Reply | str]) -> Sequence[Reply | str]:

@@ -1,7 +1,10 @@
 """The pytest plugin. Every pytest run beside Axl loads it, so it imports nothing of Axl until a test asks."""
 
+import os
+import re
+import zlib
 from collections.abc import Generator, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import pytest
 
@@ -13,6 +16,16 @@ if TYPE_CHECKING:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("axl", "Axl's tests of delegation")
+    group.addoption(
+        "--axl-record",
+        choices=("none", "missing", "all"),
+        default="none",
+        help="Make these recordings with your own model and key, which costs money. Default: none.",
+    )
+    group.addoption(
+        "--axl-strict", action="store_true", help="Fail a replay in which a tool's output differs."
+    )
     parser.addini("axl_timeout", "Seconds that a tree of Axl's agents may take in a test.", default="60")
 
 
@@ -28,14 +41,32 @@ def axl_daemon(tmp_path_factory: pytest.TempPathFactory) -> Iterator["PrivateDae
 
 @pytest.fixture
 def axl_kit(
-    axl_daemon: "PrivateDaemon", tmp_path_factory: pytest.TempPathFactory, pytestconfig: pytest.Config
+    axl_daemon: "PrivateDaemon", tmp_path_factory: pytest.TempPathFactory, request: pytest.FixtureRequest
 ) -> Iterator["Kit"]:
     """A scratch project in which to run Axl's agents, with a scripted or a recorded model."""
     from .kit import Kit
+    from .recordings import Recordings
 
-    kit = Kit(axl_daemon, tmp_path_factory.mktemp("axl"), timeout=float(pytestconfig.getini("axl_timeout")))
+    config, test = request.config, cast(pytest.Item, request.node)  # pyright: ignore[reportUnknownMemberType]
+    recordings = Recordings(
+        folder=test.path.parent,
+        usual=f"recordings/{test.path.stem}/{_folder_name(test)}",
+        record=config.option.axl_record,
+        strict=config.option.axl_strict,
+        user_env=os.environ,
+    )
+    timeout = float(config.getini("axl_timeout"))
+    kit = Kit(axl_daemon, tmp_path_factory.mktemp("axl"), timeout=timeout, recordings=recordings)
     yield kit
     kit.close()
+
+
+def _folder_name(test: pytest.Item) -> str:
+    # Not from its id, to which xdist may add a group.
+    classes = [node.name for node in test.listchain() if isinstance(node, pytest.Class)]
+    name = ".".join([*classes, test.name])
+    safe = re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII)[:100]
+    return safe if safe == name else f"{safe.rstrip('-')}-{zlib.crc32(name.encode()):08x}"
 
 
 @pytest.hookimpl(hookwrapper=True)
