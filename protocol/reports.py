@@ -118,6 +118,15 @@ class Copied(Frozen):
     """How it differs from the original."""
 
 
+class Exported(Frozen):
+    session: str
+    """The root."""
+    archive: Artifact
+    sessions: int
+    artifacts: int
+    notes: tuple[str, ...] = ()
+
+
 class Affected(Frozen):
     sessions: tuple[str, ...]
 

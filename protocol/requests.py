@@ -224,6 +224,21 @@ class Fork(Strict):
     """An event's id, a unique prefix of it, or its `seq` in the session's log. None: the present."""
 
 
+class Export(Strict):
+    """Make an archive of the session's whole tree, for this client to download."""
+
+    method: Literal["export"] = "export"
+    session: str
+
+
+class ImportArchive(Strict):
+    method: Literal["import_archive"] = "import_archive"
+    archive: Sha256
+    """What this client uploaded."""
+    cwd: OsString | None = None
+    """The tree's folder from now on. None: its own if that lies in the caller's, or else the caller's."""
+
+
 class Search(Strict):
     """Every word of `text` must occur. Double quotes make a phrase, and nothing else is special."""
 
@@ -348,6 +363,8 @@ AnyRequest = (
     | Merge
     | Undo
     | Fork
+    | Export
+    | ImportArchive
     | Search
     | GetUsage
     | Delete

@@ -247,6 +247,20 @@ class Client:
         request = requests.Fork(session=session, at=None if at is None else str(at))
         return await self._call(request, reports.Copied)
 
+    async def export(self, session: str, target: Path | BinaryIO) -> reports.Exported:
+        """Write the session's whole tree, with its artifacts, as one archive. A path gets all or nothing."""
+        exported = await self._call(requests.Export(session=session), reports.Exported)
+        await self.download(None, exported.archive.sha256, target)
+        return exported
+
+    async def import_archive(
+        self, source: Path | bytes | BinaryIO | Artifact, *, cwd: str | None = None
+    ) -> reports.Copied:
+        """Add an archive's tree to this home. It runs nothing, and has only the caller's own authority."""
+        archive = source if isinstance(source, Artifact) else await self.upload(source)
+        request = requests.ImportArchive(archive=archive.sha256, cwd=cwd)
+        return await self._call(request, reports.Copied, again=False)
+
     async def search(
         self,
         text: str,

@@ -26,6 +26,7 @@ from .steering import Steering, new_root, terms_for
 from .terms import Terms, set_trust
 
 if TYPE_CHECKING:
+    from .history.service import History
     from .storage.service import StorageService
 
 SessionRequest = (
@@ -50,7 +51,6 @@ class Dispatch:
     def __init__(self, services: Services, source: ModelSource, forest: Forest, tasks: TaskGroup) -> None:
         self._services, self._source, self._forest, self._tasks = services, source, forest, tasks
         self._skills = SkillSources(services.home)
-        self._arrivals = anyio.Lock()
 
     async def answer(self, request: requests.AnyRequest, call: str, hello: Hello) -> Frozen:
         home, cwd, env = self._services.home, hello.caller.cwd, hello.caller.env
@@ -100,11 +100,8 @@ class Dispatch:
                 from . import direct
 
                 return await direct.call_tool(self._services, hello, request, derived_id(call))
-            case requests.Fork():
-                from .history.service import History
-
-                history = History(self._services, self._forest, self._arrivals)
-                return await history.fork(request, derived_id(call))
+            case requests.Fork() | requests.Export() | requests.ImportArchive():
+                return await self._history.answer(request, derived_id(call), hello)
             case requests.ListLibrary():
                 return await self._library(request, hello)
             case requests.AddSkills():
@@ -213,6 +210,12 @@ class Dispatch:
 
         checks += await direct.checks(self._services, terms, hello.caller.cwd)
         return reports.Health(checks=(*checks, *await self._services.toolkits.checks(terms.settings)))
+
+    @cached_property
+    def _history(self) -> "History":
+        from .history.service import History
+
+        return History(self._services, self._forest)
 
     @cached_property
     def _storage(self) -> "StorageService":

@@ -249,7 +249,9 @@ class Steering:
             authority = root.spec.authority.model_copy(update={"access": authority.access})
         specs = {root: root.spec.model_copy(update={"cwd": cwd, "authority": authority})}
         live = [] if at_work else [session for session in lineage.walk(root) if session.state.live]
-        for session in dict.fromkeys([*lineage.upwards(self._session), *live]):
+        # An imported child may have no model yet, and its parent can wake it at any time.
+        unset = [session for session in lineage.walk(root) if session.spec.model is None]
+        for session in dict.fromkeys([*lineage.upwards(self._session), *live, *unset]):
             spec = specs.get(session, session.spec)
             name = options.model if session is self._session else None
             model = replayed or self._model(spec, name, terms, new_prompt)

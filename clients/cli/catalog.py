@@ -97,7 +97,11 @@ SECTIONS = (
     ),
     (
         "History",
-        (Entry("fork", "history:fork", "Copy a session and its subtree, as they stood at any event."),),
+        (
+            Entry("fork", "history:fork", "Copy a session and its subtree, as they stood at any event."),
+            Entry("export", "history:export", "Write a tree as an archive, as Markdown or as a web page."),
+            Entry("import", "history:import_archive", "Add an archive's tree to this home."),
+        ),
     ),
     (
         "Storage",

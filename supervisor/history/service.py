@@ -1,9 +1,13 @@
 """The requests about history."""
 
+from functools import partial
+
 import anyio
 import anyio.to_thread
 
 from ...protocol import reports, requests
+from ...protocol.base import Frozen
+from ...protocol.wire import Hello
 from ..forest import Forest, node
 from ..services import Services
 from . import arrival
@@ -12,11 +16,40 @@ from .snapshot import Snapshot, top_of
 
 
 class History:
-    def __init__(self, services: Services, forest: Forest, arrivals: anyio.Lock) -> None:
-        """`arrivals` is held from the check that ids are free until their logs are written."""
-        self._services, self._forest, self._arrivals = services, forest, arrivals
+    def __init__(self, services: Services, forest: Forest) -> None:
+        self._services, self._forest = services, forest
+        # Held from the check that ids are free until their logs are written.
+        self._arrivals = anyio.Lock()
 
-    async def fork(self, request: requests.Fork, identity: str) -> reports.Copied:
+    async def answer(
+        self, request: requests.Fork | requests.Export | requests.ImportArchive, identity: str, hello: Hello
+    ) -> Frozen:
+        match request:
+            case requests.Fork():
+                return await self._fork(request, identity)
+            case requests.Export():
+                from .exporting import export
+
+                self._services.artifacts.storage.env = hello.caller.env
+                async with self._forest.hold(request.session) as (tree, session):
+                    return await export(self._services, tree, session, hello.client_id)
+            case requests.ImportArchive():
+                return await self._import(request, identity, hello)
+
+    async def _import(self, request: requests.ImportArchive, identity: str, hello: Hello) -> reports.Copied:
+        from .importing import Import
+
+        work = Import(self._services, request, hello)
+        try:
+            logs = await work.read()
+        finally:
+            self._services.artifacts.release(hello.client_id, request.archive)
+        async with self._arrivals:
+            logs = await work.placed(logs, partial(arrival.exists, self._services.home), identity)
+            await self._add(logs)
+        return await self._report(top_of(logs), tuple(work.notes))
+
+    async def _fork(self, request: requests.Fork, identity: str) -> reports.Copied:
         # A client repeats its request after a crash, which may have come after the fork was made.
         if arrival.exists(self._services.home, identity):
             return await self._report(identity, ())

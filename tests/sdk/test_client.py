@@ -9,6 +9,7 @@ import anyio
 import pytest
 
 from axl import sdk
+from axl.protocol.content import Artifact
 from axl.protocol.errors import Disconnected, InvalidRequest, NotFound
 from axl.protocol.requests import CAPABILITIES
 from support.daemon import call, spawn
@@ -34,6 +35,8 @@ async def test_every_capability_has_a_typed_method_that_sends_its_request(axl, t
             values = {str: "x", sdk.ChildRequest: sdk.ChildRequest(name="x", task="x")}
             given = [values.get(types[key], "x") for key, p in parameters.items() if p.default is p.empty]
             given = {"upload": [b"x"], "download": ["x", "0" * 64, axl.folder / "x"]}.get(name, given)
+            archive = Artifact(sha256="0" * 64, name="x", media_type="application/gzip", size=1)
+            given = [archive] if name == "import_archive" else given
             with pytest.raises(NotFound):
                 await (method(*given).__aenter__() if name == "subscribe" else method(*given))
     assert asked == sorted(CAPABILITIES)

@@ -1,13 +1,17 @@
 """Forking a tree, and moving it in and out of a home."""
 
+import os
+import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ....protocol.errors import InvalidRequest
+from ....protocol.errors import InvalidRequest, StorageFailed
 from ....protocol.reports import Copied
 from ...history.points import branch_points
-from ..flags import Json, Session
+from ...history.saving import Format, file_for, format_of, occupied, write_document
+from ..flags import Flags, Json, Session
 from ..host import Host
 from ..output import emit, note, say, show
 from ..tables import heading, table
@@ -38,6 +42,69 @@ async def fork(
         show(table([heading("--at", "WHERE"), *([(str(p.seq), "36"), (p.label, "")] for p in points)]))
     else:
         note("Nothing has happened in this session yet.")
+
+
+async def export(
+    host: Host,
+    session: Session,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="Ending in .axl, .md or .html. `-` is stdout.")],
+    form: Annotated[
+        Format | None, typer.Option("--format", help="Default: by FILE's ending, or else an archive.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+    as_json: Json = False,
+) -> None:
+    """An archive holds the whole tree with its artifacts, for `axl import`. Markdown and HTML show the
+    session and all below it. Either holds all that its agents read and said."""
+    form = form or format_of(file)
+    if file == "-" and as_json:
+        raise InvalidRequest("The export and --json cannot both go to stdout. Name a file.")
+    if file == "-" and form == "archive" and sys.stdout.isatty():
+        raise InvalidRequest("An archive would garble this terminal. Pipe it, or add --format markdown.")
+    async with host.connect() as client:
+        session, path = (await client.tree(session)).id, None
+        if file != "-" and occupied(path := file_for(_local(file), session, form)) and not force:
+            raise InvalidRequest(f"{path} exists. Name another file, or add --force to replace it.")
+        try:
+            if form == "archive":
+                exported = await client.export(session, path or sys.stdout.buffer)
+                session, notes = exported.session, exported.notes
+            else:
+                notes = await write_document(client, session, form, path or sys.stdout.buffer)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise StorageFailed(f"Cannot write to stdout: {error.strerror}.") from error
+    if as_json:
+        emit({"session": session, "file": str(path), "format": form, "notes": notes})
+    elif path:
+        note(f"Wrote {path}.")
+    for text in notes:
+        note(text)
+
+
+async def import_archive(
+    host: Host,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="From `axl export`. `-` reads stdin.")],
+    cwd: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Where its project lies now. Default: here.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """It prints the root's id. Nothing runs, and the tree has only the authority that your settings give."""
+    if file == "-" and sys.stdin.isatty():
+        raise InvalidRequest("Pipe the archive in, or name its file.")
+    folder = host.options(Flags(cwd=cwd)).cwd
+    async with host.connect() as client:
+        _announce(
+            await client.import_archive(sys.stdin.buffer if file == "-" else _local(file), cwd=folder),
+            as_json,
+        )
+
+
+def _local(file: str) -> Path:
+    return Path(os.path.expanduser(file)).absolute()
 
 
 def _announce(made: Copied, as_json: bool) -> None:

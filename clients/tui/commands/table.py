@@ -96,6 +96,8 @@ COMMANDS: tuple[Command, ...] = (
     ),
     Command("sessions", "[SESSION]", "Open another session", sessions.pick, ("sessions", "tree")),
     Command("fork", "[EVENT]", "Branch off from an earlier point", history.fork, ("fork",)),
+    Command("export", "[FILE]", "Save the tree: .html, .md or an .axl archive", history.export, ("export",)),
+    Command("import", "FILE", "Open the tree in an archive", history.import_archive, ("import_archive",)),
     Command("search", "[TEXT]", "Find text in all sessions", finding.search, ("search",)),
     Command("usage", "", "Tokens and cost of all sessions", finding.usage, ("usage",)),
     Command("delete", "[SESSION]", "Delete this tree, or another, for good", finding.delete, ("delete",)),

@@ -1,0 +1,142 @@
+"""A tree as one web page. It has no script, fetches nothing, and all outside text in it is escaped."""
+
+from collections.abc import Iterator
+from html import escape
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+from pygments import highlight  # pyright: ignore[reportUnknownVariableType]
+from pygments.formatters.html import HtmlFormatter
+from pygments.lexers import get_lexer_by_name  # pyright: ignore[reportUnknownVariableType]
+from pygments.util import ClassNotFound
+
+from ...protocol.content import Artifact
+from ...protocol.media import IMAGE_TYPES, size_in_words
+from ...protocol.state import Status
+from ...sdk import Projection, SessionView
+from ...sdk.text import one_line
+from ..display import STATUS_MARKS, money
+from .blocks import Block, Listing, blocks_of, facts_of, facts_of_tree, title_of
+
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
+_COLOURED_CHARACTERS = 50_000
+_LINKS = ("http://", "https://", "mailto:")
+
+
+class _Parser(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return url.strip().lower().startswith(_LINKS)
+
+
+def page(projection: Projection) -> Iterator[str | Artifact]:
+    """Pieces of HTML, and the images that go between them."""
+    parser = _Parser("commonmark", {"html": False, "breaks": True, "highlight": _fence})
+    parser.enable(["table", "strikethrough"]).disable("image")
+    title, style = escape(title_of(projection)), Path(__file__).with_name("page.css").read_text("utf-8")
+    yield (
+        f'<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f'<meta name="referrer" content="no-referrer">\n<title>{title}</title>\n'
+        f"<style>\n{style}</style>\n</head>\n<body>\n"
+        f'<nav aria-label="Agents"><p class="brand">Axl</p><ul>{_branch(projection, projection.top)}</ul></nav>\n'
+        f"<main>\n<header><h1>{title}</h1>{_facts(facts_of_tree(projection))}</header>\n"
+    )
+    for view in projection.walk():
+        yield f'<section id="{_anchor(view)}">\n{_heading(projection, view)}\n'
+        for block in blocks_of(projection, view):
+            yield _block(parser, block)
+            for artifact in block.artifacts:
+                yield artifact if artifact.media_type in IMAGE_TYPES else file_line(artifact)
+        yield "</section>\n"
+    yield "</main>\n</body>\n</html>\n"
+
+
+def figure(image: Artifact, media_type: str, encoded: str) -> str:
+    name = escape(one_line(image.name, 255))
+    source = f"data:{media_type};base64,{encoded}"
+    return f'<figure><img alt="{name}" src="{source}"><figcaption>{name}</figcaption></figure>\n'
+
+
+def file_line(artifact: Artifact, why: str = "") -> str:
+    about = " · ".join(filter(None, (size_in_words(artifact.size), artifact.address, why)))
+    return f'<p class="file"><b>{escape(one_line(artifact.name, 255))}</b> {escape(about)}</p>\n'
+
+
+def _branch(projection: Projection, view: SessionView) -> str:
+    below = "".join(_branch(projection, child) for child in projection.children(view))
+    cost = escape(money(view.state.usage.cost_usd))
+    label = f"{_mark(projection.status(view))}<span>{_name(view)}</span><small>{cost}</small>"
+    return f'<li><a href="#{_anchor(view)}">{label}</a>{f"<ul>{below}</ul>" if below else ""}</li>'
+
+
+def _heading(projection: Projection, view: SessionView) -> str:
+    trail, above = "", view
+    while above := projection.parent(above):
+        trail = f'<a href="#{_anchor(above)}">{_name(above)}</a><i>/</i>{trail}'
+    facts = _facts([*facts_of(view), view.id])
+    return f"<header><h2>{trail}{_name(view)}</h2>{_badge(projection.status(view))}{facts}</header>"
+
+
+def _block(parser: MarkdownIt, block: Block) -> str:
+    title, child = escape(block.title), block.child
+    link = f'<a class="child" href="#{_anchor(child)}">{_name(child)} →</a>' if child else ""
+    match block.kind:
+        case "remark":
+            return f'<p class="remark">{_mark(block.status) if block.status else ""}{title}</p>\n'
+        case "message":
+            return f'<article class="message"><h3>{title}</h3><p>{escape(block.text.strip())}</p></article>\n'
+        case "answer":
+            return f'<article class="answer"><h3>{title}</h3>{_prose(parser, block.text)}</article>\n'
+        case "reasoning":
+            body = _prose(parser, block.text)
+            return f'<details class="reasoning"><summary>{title}</summary>{body}</details>\n'
+        case "result":
+            head = f"<summary><b>{title}</b>{_badge(block.status or 'completed')}{link}</summary>"
+            shown = " open" * (len(block.text) < 1500)
+            return f'<details class="result"{shown}>{head}{_prose(parser, block.text)}</details>\n'
+        case "call":
+            tool, _, subject = title.partition(" ")
+            mark = _mark(block.status) if block.status else ""
+            head = f"<summary><b>{tool}</b><code>{subject}</code>{mark}{link}</summary>"
+            shown = " open" * any(e.language == "diff" and e.text.count("\n") < 40 for e in block.listings)
+            return f'<details class="call"{shown}>{head}{"".join(map(_listing, block.listings))}</details>\n'
+
+
+def _prose(parser: MarkdownIt, text: str) -> str:
+    return f'<div class="prose">{parser.render(text)}</div>'
+
+
+def _listing(listing: Listing) -> str:
+    text = listing.text.strip("\n")
+    return f"<pre>{_fence(text, listing.language, '') or escape(text)}</pre>"
+
+
+def _fence(code: str, language: str, _: str) -> str:
+    """Empty if it is to stay plain."""
+    if not language or len(code) > _COLOURED_CHARACTERS:
+        return ""
+    try:
+        return highlight(code, get_lexer_by_name(language), HtmlFormatter[str](nowrap=True))
+    except ClassNotFound:
+        return ""
+
+
+def _facts(facts: list[str]) -> str:
+    return f'<p class="facts">{escape(" · ".join(facts))}</p>'
+
+
+def _mark(status: Status) -> str:
+    return f'<i class="mark {status}" title="{status}">{STATUS_MARKS[status]}</i>'
+
+
+def _badge(status: Status) -> str:
+    return f'<span class="badge {status}">{status}</span>'
+
+
+def _name(view: SessionView) -> str:
+    return escape(one_line(view.name, 64))
+
+
+def _anchor(view: SessionView) -> str:
+    return f"s-{escape(view.id)}"
