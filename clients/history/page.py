@@ -39,7 +39,8 @@ def page(projection: Projection) -> Iterator[str | Artifact]:
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f'<meta name="referrer" content="no-referrer">\n<title>{title}</title>\n'
         f"<style>\n{style}</style>\n</head>\n<body>\n"
-        f'<nav aria-label="Agents"><p class="brand">Axl</p><ul>{_branch(projection, projection.top)}</ul></nav>\n'
+        f'<nav aria-label="Agents"><p class="brand">Axl</p>'
+        f"<ul>{_branch(projection, projection.top)}</ul></nav>\n"
         f"<main>\n<header><h1>{title}</h1>{_facts(facts_of_tree(projection))}</header>\n"
     )
     for view in projection.walk():

@@ -216,7 +216,8 @@ def _manifest(data: bytes) -> Manifest:
             raise _foreign(f"its {MANIFEST} is another program's")
         if found["version"] > VERSION:
             raise VersionMismatch(
-                f"The archive has version {found['version']}, and this Axl reads up to {VERSION}. Upgrade Axl."
+                f"The archive has version {found['version']}, and this Axl reads up to {VERSION}. "
+                "Upgrade Axl."
             )
         manifest = Manifest.model_validate_json(data)
     except (ValueError, ValidationError, TypeError, KeyError, RecursionError) as error:
