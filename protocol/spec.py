@@ -56,6 +56,8 @@ class ModelChoice(Frozen):
     reasoning_effort: str | None = None
     max_output_tokens: int | None = None
     context_tokens: int | None = None
+    imported: bool = Field(default=False, exclude_if=not_)
+    """Only a label from another home. It is never opened, and the next prompt chooses a model."""
 
 
 class Budget(Frozen):

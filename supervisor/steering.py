@@ -249,18 +249,20 @@ class Steering:
             authority = root.spec.authority.model_copy(update={"access": authority.access})
         specs = {root: root.spec.model_copy(update={"cwd": cwd, "authority": authority})}
         live = [] if at_work else [session for session in lineage.walk(root) if session.state.live]
-        # An imported child may have no model yet, and its parent can wake it at any time.
-        unset = [session for session in lineage.walk(root) if session.spec.model is None]
+        # An imported child needs a model too, since its parent can wake it at any time.
+        unset = [session for session in lineage.walk(root) if _needs_model(session.spec)]
         for session in dict.fromkeys([*lineage.upwards(self._session), *live, *unset]):
             spec = specs.get(session, session.spec)
-            name = options.model if session is self._session else None
+            name = options.model if session is self._session or session in unset else None
+            if not (name or _needs_model(specs[root])) and session in unset:
+                spec = spec.model_copy(update={"model": specs[root].model})
             model = replayed or self._model(spec, name, terms, new_prompt)
             await check_model(self._services, model, terms, prompt.limits.budget.usd)
             specs[session] = spec.model_copy(update={"model": model})
         return Opening(terms, prompt, specs)
 
     def _model(self, spec: SessionSpec, name: str | None, terms: Terms, new_prompt: bool) -> ModelChoice:
-        if name or spec.model is None:
+        if name or spec.model is None or spec.model.imported:
             return self._services.models.choose(name, terms.settings, terms.env, spec.cwd)
         given = {key: value for key in _FROM_SETTINGS if (value := getattr(terms.settings, key))}
         return spec.model.model_copy(update=given) if new_prompt else spec.model
@@ -285,3 +287,7 @@ class Steering:
         if opening.prompt is not tree.prompt:
             await tree.root.commit(opening.prompt)
         return await tree.carry_on()
+
+
+def _needs_model(spec: SessionSpec) -> bool:
+    return spec.model is None or spec.model.imported

@@ -73,6 +73,8 @@ class ModelSource:
     def open(self, choice: ModelChoice, settings: Settings, env: Mapping[str, str]) -> Model:
         if choice.name.startswith(REPLAY):
             return NoModel()
+        if choice.imported:
+            raise BadConfiguration("This session's model was another home's. Choose one with `axl model`.")
         if choice.name.startswith(SCRIPT):
             path = Path(choice.name.removeprefix(SCRIPT))
             return ScriptedModel(path, load_script(path), choice.context_tokens)

@@ -36,14 +36,14 @@ def _points(events: list[ev.AnyEvent]) -> Iterator[Point]:
             case ev.PromptOpened() | ev.SessionConfigured() | ev.Notice():
                 continue
             case ev.MessageQueued(message=message) if message.sender == "person":
-                yield Point(*place, f"Before you said: {one_line(message.text, 200)}", message.text)
+                yield Point(*place, f"Before you said: {one_line(message.text, 70)}", message.text)
             case ev.MessageQueued(message=message) if message.sender == "parent" and last is not events[0]:
-                yield Point(*place, f"Before its parent said: {one_line(message.text, 200)}")
+                yield Point(*place, f"Before its parent said: {one_line(message.text, 70)}")
             case ev.ModelReplied():
                 if calls := [describe_call(part) for part in event.parts if isinstance(part, ToolCall)]:
-                    yield Point(*place, f"  before it called: {one_line(', '.join(calls), 200)}")
+                    yield Point(*place, f"  before it called: {one_line(', '.join(calls), 70)}")
                 elif text_of(event).strip():
-                    yield Point(*place, f"  before it answered: {one_line(text_of(event), 200)}")
+                    yield Point(*place, f"  before it answered: {one_line(text_of(event), 70)}")
             case ev.Compacted() if not isinstance(last, ev.Compacted):
                 yield Point(*place, "  before the context was compacted")
             case _:

@@ -13,7 +13,7 @@ from ...policies.authority import covers, least, within
 from ...protocol import events as ev
 from ...protocol.content import Artifact
 from ...protocol.requests import Options
-from ...protocol.spec import REPLAY, Authority, ModelChoice, Role, SessionSpec
+from ...protocol.spec import Authority, ModelChoice, Role, SessionSpec
 from ..terms import Terms
 from .renaming import unshared
 
@@ -85,19 +85,13 @@ class Disarming:
         if stored is None or (own and own.name == stored.name):
             return stored and own
         # A script is a file that the daemon would read, and some providers take a server in the name.
-        unsafe = (
-            stored.name.startswith((SCRIPT, REPLAY))
-            or "://" in stored.name
-            or ".." in PurePath(stored.name).parts
-        )
+        unsafe = stored.name.startswith(SCRIPT) or "://" in stored.name or ".." in PurePath(stored.name).parts
+        unlisted = spec.parent and not covers(self.ceiling.models, stored.name)
+        if not (stored.imported or stored.base_url or unsafe or unlisted):
+            return stored
         where = f" at {stored.base_url[:200]}" if stored.base_url else ""
-        if unsafe or (where and own) or (spec.parent and not covers(self.ceiling.models, stored.name)):
-            instead = own.name if own else "the model that you set up"
-            self._note(f"In place of {stored.name[:200]}{where}, it goes on with {instead}.")
-            return own
-        if where:
-            self._note(f"{stored.name[:200]} is no longer asked{where}, unless your `base_url` says so.")
-        return stored.model_copy(update={"base_url": None})
+        self._note(f"It goes on with your own model, in place of {stored.name[:200]}{where}.")
+        return ModelChoice(name=stored.name, imported=True)
 
     def _role(self, role: Role) -> Role:
         """A program is started only if an agent file that the importer trusts names the very same one."""

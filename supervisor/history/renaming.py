@@ -82,10 +82,12 @@ def rewritten(snapshot: Snapshot, change: Callable[[ev.AnyEvent], ev.AnyEvent]) 
 
 
 def unshared(event: ev.AnyEvent) -> ev.AnyEvent:
-    """Without what belongs to the original alone: its checkpoints, and its ACP agents' conversations."""
+    """Without what belongs to the original alone: checkpoints, ACP conversations and a recording."""
     match event:
         case ev.FilesChanged() | ev.ChangesUndone():
             return event.model_copy(update={"before": "", "after": ""})
+        case ev.PromptOpened():
+            return event.model_copy(update={"mode": event.mode.model_copy(update={"record": False})})
         case ev.AgentAttached():
             return event.model_copy(update={"conversation": ""})
         case _:
