@@ -98,7 +98,8 @@ def _ends(process: psutil.Process) -> bool:
     # Not `wait`: whoever started it may never collect its status.
     deadline = time.monotonic() + _PATIENCE_SECONDS
     with suppress(psutil.NoSuchProcess):
-        while process.status() != psutil.STATUS_ZOMBIE:
+        # Its socket stays open until its last thread has ended.
+        while process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
             if time.monotonic() > deadline:
                 return False
             time.sleep(0.01)

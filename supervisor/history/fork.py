@@ -106,6 +106,7 @@ def _as_root(kept: Snapshot, top: Session, roots: Sequence[ev.AnyEvent]) -> Snap
     alone = {
         "authority": lineage.authority(top, plan=False),
         "isolation": "shared",
+        "placement": None,
         "check": None,
         "budget": None,
     }
