@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, JsonValue
 from .base import Frozen, OsString
 from .content import Artifact, FileName, MediaType, Sha256
 from .finding import Grouping, Kind
-from .spec import Access, ChildRequest
+from .spec import Access, Backend, ChildRequest
 
 MESSAGE_CHARACTERS = 2_000_000
 MESSAGE_ATTACHMENTS = 20
@@ -173,6 +173,25 @@ class Download(Strict):
     sha256: Sha256
     offset: int = Field(default=0, ge=0)
     length: int = Field(default=CHUNK_BYTES, ge=0, le=CHUNK_BYTES)
+
+
+class GetStorage(Strict):
+    method: Literal["storage"] = "storage"
+    verify: bool = False
+    """Read every artifact, and report those that are damaged."""
+
+
+class Migrate(Strict):
+    """With neither backend named, it moves to what the setting `storage` asks for."""
+
+    method: Literal["migrate"] = "migrate"
+    records: Backend | None = None
+    blobs: Backend | None = None
+
+
+class Collect(Strict):
+    method: Literal["gc"] = "gc"
+    dry_run: bool = False
 
 
 class ListApprovals(Strict):
@@ -355,6 +374,9 @@ AnyRequest = (
     | FindFiles
     | Upload
     | Download
+    | GetStorage
+    | Migrate
+    | Collect
     | ListApprovals
     | Approve
     | Deny

@@ -18,7 +18,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_
 from .base import Frozen
 from .errors import BadConfiguration
 from .home import Home
-from .spec import MAX_CHILDREN, MAX_DEPTH, MAX_DESCENDANTS, Access, Cpus
+from .spec import MAX_CHILDREN, MAX_DEPTH, MAX_DESCENDANTS, Access, Backend, Cpus
 
 
 def _split(value: object) -> object:
@@ -69,9 +69,6 @@ class CatalogSetting(Frozen):
     only: Names | None = None
     """Patterns of `NOUN VERB`."""
     risks: dict[str, Risk] = Field(default_factory=dict[str, Risk])
-
-
-Backend = Literal["files", "sqlite"]
 
 
 class Backends(Frozen):

@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 
 from .base import Frozen, OsString, absent
 
+Backend = Literal["files", "sqlite"]
 Access = Literal["read", "write", "full"]
 Isolation = Literal["shared", "worktree"]
 Cpus = Annotated[float, Field(ge=0.01, le=100_000)]

@@ -16,7 +16,8 @@ from ..protocol.content import Approval, Artifact
 from ..protocol.errors import AxlError, InvalidRequest
 from ..protocol.home import Home
 from ..protocol.requests import Options
-from ..protocol.spec import ChildRequest
+from ..protocol.spec import Backend, ChildRequest
+from ..protocol.storage import Collected, StorageStatus
 from ..protocol.tasks import background
 from ..protocol.wire import Caller, Hello
 from .connection import Connection
@@ -218,6 +219,18 @@ class Client:
         from . import transfers
 
         return transfers.chunks(self._connection, session, sha256, offset, length)
+
+    async def storage(self, *, verify: bool = False) -> StorageStatus:
+        """The backends in use, and what they hold. `verify` reads every artifact."""
+        return await self._call(requests.GetStorage(verify=verify), StorageStatus)
+
+    async def migrate(self, *, records: Backend | None = None, blobs: Backend | None = None) -> StorageStatus:
+        """Move to these backends or, with neither, to those of the setting `storage`."""
+        return await self._call(requests.Migrate(records=records, blobs=blobs), StorageStatus)
+
+    async def gc(self, *, dry_run: bool = False) -> Collected:
+        """Remove what belongs to no session any more."""
+        return await self._call(requests.Collect(dry_run=dry_run), Collected)
 
     async def approvals(self) -> tuple[Approval, ...]:
         return (await self._call(requests.ListApprovals(), reports.Approvals)).approvals

@@ -14,8 +14,10 @@ from ..protocol.errors import AxlError, DaemonStopping
 _REMEMBERED = 2048
 # Asking these again is harmless, and their answers can be large.
 _READS = frozenset({"sessions", "tree", "approvals", "files", "diff", "models", "doctor", "tools", "library"})
-_READS |= {"search", "usage", "download"}
+_READS |= {"search", "usage", "download", "storage"}
 _WAIT_ON_OTHERS = (requests.Login, requests.CallTool, requests.AddSkills, requests.UpdateSkills)
+# A crash at any point does these no harm, so a shutdown need not wait for them.
+_UPKEEP = (requests.Migrate, requests.Collect)
 
 
 @dataclass
@@ -59,7 +61,7 @@ class Calls:
         """Wait for those that change something. The rest, and those waiting on a server, are dropped."""
         running = list(self._running.values())
         for request, outcome in running:
-            if request.method in _READS or isinstance(request, _WAIT_ON_OTHERS):
+            if request.method in _READS or isinstance(request, (*_WAIT_ON_OTHERS, *_UPKEEP)):
                 outcome.scope.cancel()
         for _, outcome in running:
             await outcome.done.wait()

@@ -11,11 +11,11 @@ import anyio.to_thread
 from pydantic import Field, ValidationError
 
 from ..protocol.base import Frozen, encode
+from ..protocol.durable import replace_file, sync_folder
 from ..protocol.errors import AxlError, Conflict, InvalidRequest, StorageFailed
 from ..protocol.finding import Deleted, Unmerged
 from ..protocol.home import Home
 from ..protocol.requests import Delete
-from .durable import replace_file, sync_folder
 from .forest import Forest
 from .services import Services
 from .tree import Tree
@@ -56,6 +56,7 @@ async def delete(services: Services, forest: Forest, request: Delete) -> Deleted
         await anyio.to_thread.run_sync(_commit, path, _Note(sessions=report.sessions))
         async with forest.removing(tree):
             await _carry_out(services, path, report.sessions)
+        services.artifacts.release(session.id)
     if (services.home.path / "search.db").exists():
         await (await forest.finder()).catch_up()
     return report

@@ -1,5 +1,6 @@
 """Each request, sent to the part of the daemon that answers it."""
 
+import time
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
@@ -50,6 +51,7 @@ SessionRequest = (
 class Dispatch:
     def __init__(self, services: Services, source: ModelSource, forest: Forest, tasks: TaskGroup) -> None:
         self._services, self._source, self._forest, self._tasks = services, source, forest, tasks
+        self._started = time.time()
         self._skills = SkillSources(services.home)
 
     async def answer(self, request: requests.AnyRequest, call: str, hello: Hello) -> Frozen:
@@ -74,7 +76,13 @@ class Dispatch:
                 return await self._decide(
                     ApprovalResolved(approval=approval, outcome="answered", text=text), hello
                 )
-            case requests.Upload() | requests.Download():
+            case (
+                requests.Upload()
+                | requests.Download()
+                | requests.GetStorage()
+                | requests.Migrate()
+                | requests.Collect()
+            ):
                 return await self._storage.answer(request, hello)
             case requests.Search():
                 return await (await self._forest.finder()).search(request, self._forest.identify)
@@ -221,7 +229,7 @@ class Dispatch:
     def _storage(self) -> "StorageService":
         from .storage.service import StorageService
 
-        return StorageService(self._services, self._forest)
+        return StorageService(self._services, self._forest, self._started)
 
     def _terms(self, hello: Hello) -> Terms:
         return terms_for(self._services, hello.caller.cwd, hello.caller.env)

@@ -42,16 +42,23 @@ class Files:
     async def watch(self, tree: Tree, session: Session, paths: Sequence[Path]) -> AsyncGenerator[None]:
         """Record what the block changes, even if it is interrupted. Failing to costs only the undo."""
         workspace, _ = self.workspace(session)
-        before = await self._checkpoint(tree, workspace, paths)
-        try:
-            yield
-        finally:
-            with anyio.CancelScope(shield=True):
-                after = before and await self._checkpoint(tree, workspace, paths)
-                if before and after and (changed := await self.workspaces.changed(workspace, before, after)):
-                    await session.commit(
-                        ev.FilesChanged(workspace=str(workspace), paths=changed, before=before, after=after)
-                    )
+        with self.workspaces.unlogged():
+            before = await self._checkpoint(tree, workspace, paths)
+            try:
+                yield
+            finally:
+                with anyio.CancelScope(shield=True):
+                    after = before and await self._checkpoint(tree, workspace, paths)
+                    if (
+                        before
+                        and after
+                        and (changed := await self.workspaces.changed(workspace, before, after))
+                    ):
+                        await session.commit(
+                            ev.FilesChanged(
+                                workspace=str(workspace), paths=changed, before=before, after=after
+                            )
+                        )
 
     async def prepare(
         self, session: Session, set_up: Callable[[Session], Awaitable[ToolResult | None]]
@@ -118,17 +125,18 @@ class Files:
         steps = await self._steps(tree, redo)
         if not steps:
             return Undone(applied=apply, files=(), kept=())
-        done = await self.workspaces.undo(steps, apply=apply)
-        if apply and done.files and done.before and done.after:
-            await tree.root.commit(
-                ev.ChangesUndone(
-                    redo=redo,
-                    workspace=str(done.workspace),
-                    paths=done.files,
-                    before=done.before,
-                    after=done.after,
+        with self.workspaces.unlogged():
+            done = await self.workspaces.undo(steps, apply=apply)
+            if apply and done.files and done.before and done.after:
+                await tree.root.commit(
+                    ev.ChangesUndone(
+                        redo=redo,
+                        workspace=str(done.workspace),
+                        paths=done.files,
+                        before=done.before,
+                        after=done.after,
+                    )
                 )
-            )
         return Undone(applied=apply, files=done.files, kept=done.kept)
 
     async def _steps(self, tree: Tree, redo: bool) -> list[ev.FilesChanged | ev.ChangesUndone]:
@@ -167,7 +175,7 @@ class Files:
             await owner.commit(ev.MessageQueued(message=message))
 
     async def _merge(self, parent: Session, child: Session, key: ResultKey) -> ev.ChildMerged:
-        with anyio.CancelScope(shield=True):
+        with anyio.CancelScope(shield=True), self.workspaces.unlogged():
             done = await self.workspaces.merge(child.id)
             merged = ev.ChildMerged(key=key, name=child.spec.name, files=done.files, conflicts=done.conflicts)
             events: list[ev.AnyEvent] = [merged]

@@ -12,10 +12,10 @@ import anyio.to_thread
 from pydantic import ValidationError
 
 from ..protocol.base import Frozen, encode
+from ..protocol.durable import replace_file, sync_folder, write_all
 from ..protocol.errors import StorageFailed, VersionMismatch
 from ..protocol.events import LOG_FORMAT, AnyEvent, ChildSpawned, SessionCreated, parse_event
 from ..protocol.spec import Authority, SessionSpec
-from .durable import replace_file, sync_folder, write_all
 
 
 class Header(Frozen):

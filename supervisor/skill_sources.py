@@ -18,10 +18,10 @@ from ..agents.authored.skills import skills_of_checkout
 from ..agents.authored.sources import Record, Source, canonical, read_sources, record_path
 from ..protocol import reports
 from ..protocol.base import encode
+from ..protocol.durable import replace_file
 from ..protocol.errors import AxlError, BadConfiguration, InvalidRequest, NotFound, StorageFailed
 from ..protocol.home import Home
 from ..protocol.wire import Caller
-from .durable import replace_file
 
 _GIT_SECONDS = 300
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")

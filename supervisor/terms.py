@@ -8,13 +8,13 @@ from pathlib import Path
 
 from ..agents import library
 from ..policies.trust import fingerprint, needs_trust
+from ..protocol.durable import replace_file
 from ..protocol.errors import BadConfiguration, StorageFailed
 from ..protocol.home import Home
 from ..protocol.reports import Trusted
 from ..protocol.requests import Options
 from ..protocol.settings import Layer, Layers, Settings, project_root, read_layers
 from ..protocol.spec import Access, Authority, Budget, Limits, Mode, ModelChoice
-from .durable import replace_file
 from .sources import Source, Sources, catalog_credentials, catalog_files, server_files
 
 _TRUST_FORMAT = 1

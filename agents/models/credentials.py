@@ -1,14 +1,12 @@
 """The owner-only file of keys that `axl login` writes."""
 
-import os
-import tempfile
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, ValidationError
 
 from ...protocol.base import Frozen
+from ...protocol.durable import replace_file
 from ...protocol.errors import BadConfiguration, StorageFailed
 from ...protocol.home import Home
 from ...protocol.settings import decode_text
@@ -47,23 +45,12 @@ class Credentials:
 
     def save(self, *new: Credential) -> None:
         merged = {(each.provider, each.base_url): each for each in (*self.read(), *new)}
-        replace_file(
-            self.path, _File(version=1, credentials=tuple(merged.values())).model_dump_json(indent=2)
-        )
+        save_text(self.path, _File(version=1, credentials=tuple(merged.values())).model_dump_json(indent=2))
 
 
-def replace_file(path: Path, text: str) -> None:
+def save_text(path: Path, text: str) -> None:
     """Atomically, for the owner only, and through a symbolic link."""
-    path, draft = path.resolve(), None
     try:
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(text.encode())
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
+        replace_file(path.resolve(), text.encode())
     except OSError as error:
-        if draft:
-            with suppress(OSError):
-                os.unlink(draft)
         raise StorageFailed(f"Cannot write {path}: {error.strerror}.") from error

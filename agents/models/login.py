@@ -6,7 +6,7 @@ from ...protocol import requests
 from ...protocol.errors import BadConfiguration, InvalidRequest, NeedsLogin
 from ...protocol.home import Home
 from ...protocol.settings import Settings, decode_text
-from .credentials import Credential, Credentials, replace_file
+from .credentials import Credential, Credentials, save_text
 from .endpoint import Endpoint, Keyring
 from .offers import COMPATIBLE, local_models
 from .providers import KNOWN, OLLAMA, OPENAI, full_name, provider_of
@@ -70,7 +70,7 @@ def store(endpoint: Endpoint, home: Home, credentials: Credentials) -> None:
     elif "base_url" in config:
         del config["base_url"]
     credentials.save(*new)
-    replace_file(home.config, config.as_string())
+    save_text(home.config, config.as_string())
 
 
 def _credential(endpoint: Endpoint) -> Credential:

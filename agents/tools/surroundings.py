@@ -11,6 +11,7 @@ from ...policies.paths import PathRules, locate, path_rules
 from ...policies.redaction import Redactor
 from ...policies.repository import real
 from ...protocol.errors import InvalidRequest
+from ...protocol.home import Home
 from .ledger import Ledger
 from .placeholders import Placeholders
 from .port import Desk
@@ -62,9 +63,7 @@ class Surroundings:
         place = self.desk.place
         if self.desk.authority.access == "read" or place.workspace.is_relative_to(place.home.path):
             return self.own / "cache"
-        return (
-            place.home.path / "package-caches" / hashlib.sha256(os.fsencode(place.workspace)).hexdigest()[:16]
-        )
+        return package_cache(place.home, place.workspace)
 
     def rules(self) -> PathRules:
         """It looks at the disk: call it in a thread."""
@@ -101,3 +100,7 @@ class Surroundings:
     def _has_own_tmp(self) -> bool:
         sandboxed = self.terms.wants_sandbox and self.programs.has_bubblewrap()
         return sandboxed and Path("/tmp") not in self.rules().rights
+
+
+def package_cache(home: Home, workspace: Path) -> Path:
+    return home.path / "package-caches" / hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]

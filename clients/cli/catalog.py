@@ -9,6 +9,8 @@ class Entry(NamedTuple):
     target: "str | tuple[Entry, ...]"
     """`module:function` in `commands/`, or its subcommands."""
     summary: str
+    default: str | None = None
+    """The subcommand that runs when none is named."""
 
 
 _DAEMON = (
@@ -28,6 +30,11 @@ _SKILLS = (
 _TOOL = (
     Entry("list", "tools:listing", "List the tools on offer here, with their risk."),
     Entry("call", "tools:call", "Call one, with no model."),
+)
+
+_STORAGE = (
+    Entry("status", "storage:status", "Show the backends in use, and what they hold."),
+    Entry("migrate", "storage:migrate", "Move everything to other backends."),
 )
 
 _ARTIFACT = (
@@ -105,7 +112,11 @@ SECTIONS = (
     ),
     (
         "Storage",
-        (Entry("artifact", _ARTIFACT, "List or fetch a tree's attachments, images and long outputs."),),
+        (
+            Entry("artifact", _ARTIFACT, "List or fetch a tree's attachments, images and long outputs."),
+            Entry("storage", _STORAGE, "Show or change where artifacts are stored.", "status"),
+            Entry("gc", "storage:gc", "Remove what belongs to no session any more."),
+        ),
     ),
     (
         "Panes",

@@ -58,11 +58,14 @@ async def _bare(
 
 
 class _Group(TyperGroup):
-    def __init__(self, members: Iterable[Entry], **attributes: Any) -> None:
+    def __init__(self, members: Iterable[Entry], default: str | None = None, **attributes: Any) -> None:
         super().__init__(rich_markup_mode=None, suggest_commands=False, **attributes)
         self._entries = {entry.name: entry for entry in members}
+        self._default = default
 
     def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
+        if self._default and not ctx.resilient_parsing and not {*args} & {*self._entries, "-h", "--help"}:
+            args = args if args and not args[0].startswith("-") else [self._default, *args]
         # In `axl --host BOX tool list` the option is the subcommand's.
         words = 2 if args[:1] == ["--host"] else 1 if args and args[0].startswith("--host=") else 0
         if ctx.parent and words:
@@ -84,7 +87,7 @@ class _Group(TyperGroup):
             ctx.fail(f"No such command {cmd_name[:60]!r}.{hint}")
         if isinstance(entry.target, str):
             return _command(entry.name, _load(entry.target), entry.summary)
-        return _Group(entry.target, name=entry.name, help=entry.summary)
+        return _Group(entry.target, entry.default, name=entry.name, help=entry.summary)
 
     def format_commands(self, ctx: Context, formatter: HelpFormatter) -> None:
         for title, members in self._sections():

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import re
-import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Literal
 from pydantic import ValidationError
 
 from ...protocol.base import Frozen, scrub
+from ...protocol.durable import replace_file
 from ...protocol.settings import decode_text
 from ...sdk import AxlError, Home
 
@@ -80,7 +80,7 @@ class Store:
             path = Path(os.path.realpath(self._home.config))
             config = tomlkit.parse(decode_text(path.read_bytes()) if path.exists() else "")
             config["theme"] = name
-            _write(path, config.as_string().encode())
+            replace_file(path, config.as_string().encode(), sync=False)
         except (OSError, TOMLKitError) as error:
             raise AxlError(
                 f"The theme lasts until you leave: cannot change {self._home.config}: {error}"
@@ -107,17 +107,7 @@ class Store:
     def _replace(self, path: Path, data: bytes) -> None:
         with suppress(OSError):
             self._prepare()
-            _write(path, data)
-
-
-def _write(path: Path, data: bytes) -> None:
-    descriptor, name = tempfile.mkstemp(dir=path.parent)
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-        os.replace(name, path)
-    finally:
-        Path(name).unlink(missing_ok=True)
+            replace_file(path, data, sync=False)
 
 
 def _private(path: str, flags: int) -> int:

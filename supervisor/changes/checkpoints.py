@@ -32,7 +32,8 @@ class Checkpoint(Frozen):
 
     def save(self, store: Store, moment: int) -> str:
         """The id carries the moment, by which undo orders calls that overlapped."""
-        return f"{store.put(encode(self))}-{moment}"
+        store.unlogged.add(name := store.put(encode(self)))
+        return f"{name}-{moment}"
 
     @classmethod
     def load(cls, store: Store, name: str) -> "Checkpoint":

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import stat
 import tempfile
 import zlib
@@ -11,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from ...protocol.durable import replace_file
 from ...protocol.errors import StorageFailed
 from .git import Git, isolated, terminated
 
@@ -56,17 +56,7 @@ def blob_id(data: bytes) -> str:
 
 def write_atomically(path: Path, data: bytes, *, sync: bool = False) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix="tmp_")
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-            if sync:
-                file.flush()
-                os.fsync(descriptor)
-        os.replace(temporary, path)
-    except OSError:
-        os.unlink(temporary)
-        raise
+    replace_file(path, data, sync=sync)
 
 
 def index_lines(files: Files) -> bytes:
@@ -78,6 +68,8 @@ class Store:
         self.home = home
         self.path = home / "changes" / FORMAT
         self.directory = self.path / "store.git"
+        self.unlogged: set[str] = set()
+        """Checkpoints that may be on their way into a log, and so must not be pruned."""
 
     def prepare(self) -> None:
         if (self.directory / "HEAD").exists():

@@ -3,8 +3,8 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Callable, Generator, Mapping, Sequence, Set
+from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from ...policies.repository import find_repository
 from ...protocol.errors import StorageFailed
 from ...protocol.events import ChangesUndone, FilesChanged
 from ...protocol.home import Home
+from ...protocol.tasks import Signal
 from . import disk, undo
 from .checkpoints import Checkpoint, difference, relative
 from .copies import twin
@@ -62,6 +63,37 @@ class Workspaces:
         self._threads = anyio.CapacityLimiter(16)
         self._last_moment = 0
         self._undone: set[str] = set()
+        self._unlogged_blocks = 0
+        self._entrance = anyio.Lock(fast_acquire=True)
+        self._actions = 0
+        self._finished = Signal()
+
+    @contextmanager
+    def unlogged(self) -> Generator[None]:
+        """A checkpoint that is taken in the block is not pruned until every such block has ended."""
+        self._unlogged_blocks += 1
+        try:
+            yield
+        finally:
+            self._unlogged_blocks -= 1
+            if not self._unlogged_blocks:
+                self._store.unlogged.clear()
+
+    async def prune(self, checkpoints: Set[str], folders: Set[str], *, dry_run: bool) -> list[int]:
+        """Remove what neither these nor a worktree need. Other work waits only for the last part."""
+        from .pruning import Pruning
+
+        pruning = Pruning(self._store)
+        try:
+            await anyio.to_thread.run_sync(pruning.keep, checkpoints)
+            async with self._entrance:
+                while self._actions:
+                    await self._finished.wait()
+                return await anyio.to_thread.run_sync(pruning.finish, folders, dry_run)
+        except OSError as error:
+            raise StorageFailed(
+                f"Cannot use {error.filename}: {error.strerror}. Fix that and retry."
+            ) from error
 
     async def checkpoint(self, workspace: Path, paths: Sequence[Path] = ()) -> str | None:
         """An id for the files as they are now, or only for `paths`. None if the folder is too big."""
@@ -186,7 +218,13 @@ class Workspaces:
         async with AsyncExitStack() as held:
             for root in roots:
                 await held.enter_async_context(self._locks.setdefault(root, anyio.Lock()))
-            return await anyio.to_thread.run_sync(prepared, limiter=self._threads)
+            async with self._entrance:
+                self._actions += 1
+            try:
+                return await anyio.to_thread.run_sync(prepared, limiter=self._threads)
+            finally:
+                self._actions -= 1
+                self._finished.notify()
 
     def _moment(self) -> int:
         self._last_moment = moment = max(time.time_ns(), self._last_moment + 1)

@@ -13,7 +13,8 @@ from ...protocol.base import encode
 from ...protocol.durable import make_folder, replace_file
 from ...protocol.errors import Conflict, StorageFailed, VersionMismatch
 from ...protocol.home import Home
-from ...protocol.settings import Backend, Backends, read_layers
+from ...protocol.settings import Backends, read_layers
+from ...protocol.spec import Backend
 from ...protocol.tasks import Signal
 from .files import FileBlobs, FileRecords
 from .ports import BlobStore, RecordStore
@@ -111,7 +112,7 @@ class Storage:
             return None
         return (
             f"The setting `storage` asks for {wanted}, but this home goes on using {used}. "
-            "`axl storage migrate` moves it."
+            "Move it with `axl storage migrate`, or change the setting."
         )
 
     def remembered(self) -> Backends | None:

@@ -1,26 +1,96 @@
 """The requests about artifacts and storage."""
 
+from collections.abc import Mapping
+
+import anyio.from_thread
+import anyio.to_thread
+
 from ...protocol import requests
 from ...protocol.base import Frozen
+from ...protocol.errors import Damaged, NotFound
+from ...protocol.settings import Backends
+from ...protocol.storage import Amount, StorageStatus
 from ...protocol.wire import Hello
 from ..forest import Forest
 from ..services import Services
 from .access import OwnTree
+from .collection import collect
+from .content import ARTIFACTS, verify
+from .migration import leftovers, migrate
+from .ports import BlobStore
 from .transfers import Transfers
+
+StorageRequest = (
+    requests.Upload | requests.Download | requests.GetStorage | requests.Migrate | requests.Collect
+)
+
+# A person who asks for a migration should not wait long for a client that has gone.
+_SILENT_BEFORE_MIGRATION = 30
 
 
 class StorageService:
-    def __init__(self, services: Services, forest: Forest) -> None:
-        self._artifacts, self._forest = services.artifacts, forest
+    def __init__(self, services: Services, forest: Forest, started: float) -> None:
+        self._services, self._forest, self._started = services, forest, started
+        self._artifacts, self._storage = services.artifacts, services.artifacts.storage
         self._transfers = Transfers(services.artifacts)
 
-    async def answer(self, request: requests.Upload | requests.Download, hello: Hello) -> Frozen:
+    async def answer(self, request: StorageRequest, hello: Hello) -> Frozen:
+        env = hello.caller.env
         match request:
             case requests.Upload():
-                self._artifacts.storage.env = hello.caller.env
+                self._storage.env = env
                 return await self._transfers.upload(request, hello.client_id)
             case requests.Download():
                 if request.session is None:
                     return await self._transfers.download(request, self._artifacts.put_by(hello.client_id))
                 async with self._forest.hold(request.session) as (tree, _):
                     return await self._transfers.download(request, OwnTree(tree))
+            case requests.GetStorage():
+                return await self._status(env, check=request.verify)
+            case requests.Migrate():
+                await self._transfers.drop_silent(_SILENT_BEFORE_MIGRATION)
+                await migrate(self._storage, await anyio.to_thread.run_sync(self._destination, request, env))
+                return await self._status(env, check=False)
+            case requests.Collect():
+                if not request.dry_run:
+                    await self._transfers.drop_silent()
+                return await collect(self._services, self._forest, self._started, dry_run=request.dry_run)
+
+    def _destination(self, request: requests.Migrate, env: Mapping[str, str]) -> Backends:
+        used, wanted = self._storage.remembered(), self._storage.wanted(env)
+        rest = (used or wanted if request.records or request.blobs else wanted or used) or Backends()
+        return Backends(records=request.records or rest.records, blobs=request.blobs or rest.blobs)
+
+    async def _status(self, env: Mapping[str, str], *, check: bool) -> StorageStatus:
+        storage = self._storage
+        async with storage.using() as stores:
+            used = await anyio.to_thread.run_sync(storage.remembered)
+            sizes = await anyio.to_thread.run_sync(stores.blobs.sizes, ARTIFACTS)
+            damaged = await anyio.to_thread.run_sync(_damaged, stores.blobs, list(sizes)) if check else None
+        backends = used or await anyio.to_thread.run_sync(storage.wanted, env) or Backends()
+        unfinished = (
+            f"{path} is from a migration that has not finished. `axl storage migrate` takes it in."
+            for path in leftovers(storage.folder, backends)
+        )
+        return StorageStatus(
+            folder=str(storage.folder),
+            records=backends.records,
+            blobs=backends.blobs,
+            remembered=used is not None,
+            artifacts=Amount.of(sizes.values()),
+            damaged=damaged,
+            warnings=tuple(filter(None, (await storage.unheeded(env), *unfinished))),
+        )
+
+
+def _damaged(blobs: BlobStore, hashes: list[str]) -> tuple[str, ...]:
+    found: list[str] = []
+    for sha256 in hashes:
+        anyio.from_thread.check_cancelled()
+        try:
+            verify(blobs, sha256)
+        except Damaged:
+            found.append(sha256)
+        except NotFound:
+            pass  # A collection has just removed it.
+    return tuple(found)

@@ -9,9 +9,12 @@ import typer
 from ....protocol.content import Artifact
 from ....protocol.errors import InvalidRequest
 from ....protocol.media import size_in_words
+from ....protocol.spec import Backend
+from ....protocol.storage import StorageStatus
 from ....sdk import Client
 from ....sdk.text import one_line
 from ... import attachments
+from ...storage import collected_lines, status_lines
 from ..flags import Json, Session
 from ..host import Host
 from ..output import Line, emit, note, say, show
@@ -62,6 +65,52 @@ async def get(
             raise InvalidRequest(f"{path} exists. Name a file with --output.")
         await client.download(session, found.sha256, path)
     say(str(path))
+
+
+async def status(
+    host: Host,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Read every artifact, and name the damaged.")
+    ] = False,
+    as_json: Json = False,
+) -> int:
+    """The status is 1 if an artifact is damaged."""
+    async with host.connect() as client:
+        found = await client.storage(verify=verify)
+    _report(found, as_json)
+    return int(bool(found.damaged))
+
+
+async def migrate(
+    host: Host,
+    backend: Annotated[
+        Backend | None, typer.Argument(metavar="[BACKEND]", help="files or sqlite. Default: the setting.")
+    ] = None,
+    records: Annotated[Backend | None, typer.Option(help="For the records alone.")] = None,
+    blobs: Annotated[Backend | None, typer.Option(help="For the blobs alone.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Everything is copied and read back before the switch, so a crash loses nothing. Trees go on working."""
+    async with host.connect() as client:
+        _report(await client.migrate(records=records or backend, blobs=blobs or backend), as_json)
+
+
+async def gc(
+    host: Host,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Artifacts, checkpoints, scratch folders, package caches and abandoned writes. Nothing that a log
+    refers to or that is in use is removed, so it is safe while trees work."""
+    async with host.connect() as client:
+        done = await client.gc(dry_run=dry_run)
+    emit(done) if as_json else say("\n".join(collected_lines(done)))
+
+
+def _report(found: StorageStatus, as_json: bool) -> None:
+    emit(found) if as_json else say("\n".join(status_lines(found)))
+    for warning in () if as_json else found.warnings:
+        note(f"axl: {warning}")
 
 
 async def _artifacts(client: Client, session: str) -> list[Artifact]:

@@ -8,7 +8,9 @@ from pathlib import Path
 from ....protocol.errors import InvalidRequest
 from ....protocol.requests import MESSAGE_ATTACHMENTS
 from ... import attachments
-from ..dialogs import Choice, Picker
+from ...storage import collected_lines, status_lines
+from .. import dialogs
+from ..dialogs import Choice, Menu, Pager, Picker
 from ..seat import Seat
 
 
@@ -55,3 +57,30 @@ async def artifacts(seat: Seat, wanted: str) -> None:
         with seat.busy(f"Saving {path.name}"):
             await (await seat.cockpit.client()).download(session, artifact.sha256, path)
         seat.tell(f"Saved {path}.")
+
+
+async def storage(seat: Seat, words: str) -> None:
+    client = await seat.cockpit.client()
+    match words.split():
+        case [] | ["verify"]:
+            with seat.busy("Looking at the storage"):
+                found = await client.storage(verify=bool(words.strip()))
+        case ["migrate", "files" | "sqlite" as name]:
+            backend = "files" if name == "files" else "sqlite"
+            with seat.busy(f"Moving to {backend}"):
+                found = await client.migrate(records=backend, blobs=backend)
+        case _:
+            raise InvalidRequest("Write /storage, /storage verify, or /storage migrate files|sqlite.")
+    seat.open(Pager("Storage", dialogs.words("\n".join((*status_lines(found), *found.warnings)))))
+
+
+async def gc(seat: Seat, _: str) -> None:
+    client = await seat.cockpit.client()
+    with seat.busy("Looking for what is unused"):
+        head, *lines = collected_lines(await client.gc(dry_run=True))
+    choices = [Choice("Remove it", True), Choice("Leave it", False)]
+    if not lines:
+        seat.tell(head)
+    elif await seat.ask(Menu(head.rstrip(":"), dialogs.words("\n".join(lines)), choices)):
+        with seat.busy("Removing"):
+            seat.tell(collected_lines(await client.gc())[0].replace(":", "."))

@@ -132,6 +132,10 @@ COMMANDS: tuple[Command, ...] = (
     Command("tool", "NAME [JSON]", "Call one yourself, with no model", library.tool, ("call_tool",)),
     Command("login", "", "Set up a provider", models.login, ("login",)),
     Command("trust", "", "Trust this project's configuration", workplace.trust, ("trust",)),
+    Command(
+        "storage", "[VERB]", "Show, verify or migrate the storage", storage.storage, ("storage", "migrate")
+    ),
+    Command("gc", "", "Remove what belongs to no session", storage.gc, ("gc",)),
     Command("doctor", "", "Check the installation", workplace.doctor, ("doctor",)),
     Command(
         "theme",
