@@ -7,6 +7,7 @@ import anyio.to_thread
 
 from ...protocol import reports, requests
 from ...protocol.base import Frozen
+from ...protocol.events import artifacts_of
 from ...protocol.wire import Hello
 from ..forest import Forest, node
 from ..services import Services
@@ -47,6 +48,10 @@ class History:
         async with self._arrivals:
             logs = await work.placed(logs, partial(arrival.exists, self._services.home), identity)
             await self._add(logs)
+        for artifact in (
+            each for events in logs.values() for event in events for each in artifacts_of(event)
+        ):
+            self._services.artifacts.release(hello.client_id, artifact.sha256)
         return await self._report(top_of(logs), tuple(work.notes))
 
     async def _fork(self, request: requests.Fork, identity: str) -> reports.Copied:
