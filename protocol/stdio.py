@@ -16,6 +16,8 @@ class Ready(Frozen):
     wire_version: int = WIRE_VERSION
     cwd: OsString = ""
     """The absolute folder in which new sessions work."""
+    home: OsString = ""
+    """What `~` means there."""
     error: str | None = None
     """Why the gateway cannot serve. It then ends."""
 

@@ -8,10 +8,9 @@ from ..protocol.wire import Caller
 from .client import Client, connect
 from .cursors import CursorStore, FileCursors, MemoryCursors
 from .host import HostControl
-from .process import child_process
 from .projection import CallEntry, Entry, Projection, SessionView, Span
 from .subscription import Subscription
-from .transport import Transport, TransportFactory, unix_socket, websocket
+from .transport import Transport, TransportFactory, child_process, unix_socket, websocket
 
 __all__ = [
     "AxlError",

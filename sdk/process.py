@@ -1,6 +1,7 @@
 """The wire over the stdin and stdout of a child process: `axl rpc`, here or behind `ssh`."""
 
 import os
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import IO
@@ -15,56 +16,45 @@ from ..protocol.stdio import READY_MARK, read_ready
 from ..protocol.wire import FRAME_BYTES
 from .gateway import GatewayLink
 from .text import one_line
-from .transport import Transport, TransportFactory
+from .transport import Transport
 
 _READY_SECONDS = 60
 _EXIT_SECONDS = 2
 _COMPLAINT_BYTES = 4096
 
 
-def child_process(
+async def open_process(
     argv: Sequence[str],
-    *,
-    cwd: str | os.PathLike[str] | None = None,
-    env: Mapping[str, str] | None = None,
-    peer: str | None = None,
-    explain: Callable[[int, str], AxlError] | None = None,
-) -> TransportFactory:
-    """Each link runs `argv` anew, with no terminal. Errors call the other side `peer`.
-
-    When it ends before it is ready, `explain` makes the error from its exit status and last line on stderr.
-    Only a `Disconnected` is tried again.
-    """
+    cwd: str | os.PathLike[str] | None,
+    env: Mapping[str, str] | None,
+    peer: str | None,
+    explain: Callable[[int, str], AxlError] | None,
+) -> Transport:
     name = peer or f"`{one_line(' '.join(argv), 200)}`"
 
     def ended(status: int, complaint: str) -> AxlError:
         return Disconnected(f"{name} ended with status {status}. {complaint}".strip())
 
-    async def open_link() -> Transport:
-        import tempfile
-
-        # A file, since a pipe that nobody reads would fill.
-        with tempfile.TemporaryFile() as complaints:
-            try:
-                # In a session of its own, Ctrl+C does not end it, and it cannot draw over a UI.
-                process = await anyio.open_process(
-                    list(argv), stderr=complaints, cwd=cwd, env=env, start_new_session=True
-                )
-            except OSError as error:
-                raise BadConfiguration(f"Cannot run {argv[0]}: {error.strerror}.") from error
-            link = _ProcessLink(process)
-            try:
-                with anyio.move_on_after(_READY_SECONDS):
-                    if line := await link.ready():
-                        read_ready(line, name)
-                        return GatewayLink(link)
-                    raise (explain or ended)(await process.wait(), _last_line(complaints))
-                raise Disconnected(f"{name} did not answer within {_READY_SECONDS} s.")
-            except BaseException:
-                await link.aclose()
-                raise
-
-    return open_link
+    # A file, since a pipe that nobody reads would fill.
+    with tempfile.TemporaryFile() as complaints:
+        try:
+            # In a session of its own, Ctrl+C does not end it, and it cannot draw over a UI.
+            process = await anyio.open_process(
+                list(argv), stderr=complaints, cwd=cwd, env=env, start_new_session=True
+            )
+        except OSError as error:
+            raise BadConfiguration(f"Cannot run {argv[0]}: {error.strerror}.") from error
+        link = _ProcessLink(process)
+        try:
+            with anyio.move_on_after(_READY_SECONDS):
+                if line := await link.ready():
+                    read_ready(line, name)
+                    return GatewayLink(link)
+                raise (explain or ended)(await process.wait(), _last_line(complaints))
+            raise Disconnected(f"{name} did not answer within {_READY_SECONDS} s.")
+        except BaseException:
+            await link.aclose()
+            raise
 
 
 class _ProcessLink(Lines):

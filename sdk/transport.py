@@ -1,15 +1,18 @@
 """Transports carry frames, and know nothing of what is in them."""
 
-from collections.abc import Awaitable, Callable
-from ssl import SSLContext
-from typing import Protocol
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Protocol
 
 import anyio
 
-from ..protocol.errors import Disconnected
+from ..protocol.errors import AxlError, Disconnected
 from ..protocol.home import Home
 from ..protocol.lines import unix_lines
 from ..protocol.wire import FRAME_BYTES
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
 
 
 class Transport(Protocol):
@@ -37,12 +40,34 @@ def unix_socket(home: Home) -> TransportFactory:
     return open_link
 
 
-def websocket(url: str, token: str, *, ssl: SSLContext | None = None) -> TransportFactory:
+def websocket(url: str, token: str, *, ssl: "SSLContext | None" = None) -> TransportFactory:
     """`url` ends in `/wire`. A refused token raises `Unauthorized`, and is not tried again."""
 
     async def open_link() -> Transport:
         from .websocket_link import open_websocket
 
         return await open_websocket(url, token, ssl)
+
+    return open_link
+
+
+def child_process(
+    argv: Sequence[str],
+    *,
+    cwd: str | os.PathLike[str] | None = None,
+    env: Mapping[str, str] | None = None,
+    peer: str | None = None,
+    explain: Callable[[int, str], AxlError] | None = None,
+) -> TransportFactory:
+    """Each link runs `argv` anew, with no terminal. Errors call the other side `peer`.
+
+    When it ends before it is ready, `explain` makes the error from its exit status and last line on stderr.
+    Only a `Disconnected` is tried again.
+    """
+
+    async def open_link() -> Transport:
+        from .process import open_process
+
+        return await open_process(argv, cwd, env, peer, explain)
 
     return open_link

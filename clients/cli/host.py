@@ -88,6 +88,10 @@ class Host:
             raise InvalidRequest(f"--cwd {flags.cwd}: there is no such folder.")
         return path
 
+    def daemon_path(self, named: str) -> str:
+        """A path that the person typed, for the daemon to use. It need not exist."""
+        return os.path.realpath(self.cwd / os.path.expanduser(named))
+
     def settings(self, flags: Flags) -> Settings:
         """Only its presentation keys count here. `model_fields_set` says which were chosen."""
         settings = read_layers(self.home, self.folder(flags), self.env).merged()

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ...protocol.errors import BadConfiguration, Unsupported, VersionMismatch
 from ...protocol.settings import Settings, own_settings
+from ...protocol.stdio import Ready
 from ...sdk import Caller, Client, HostControl, Options, connect
 from ..remote.ssh import Ssh, split_address
 from ..tui.launch import Launch, Remote
@@ -34,6 +35,9 @@ class RemoteHost(Host):
 
     ssh: Ssh
     remote: Remote
+    start: str
+    """The folder that the address names, from which relative paths there start."""
+    user_home: str
 
     @property
     def control(self) -> HostControl:
@@ -66,6 +70,11 @@ class RemoteHost(Host):
         """The other machine resolved `--cwd` as we signed in."""
         return Path(self.remote.folder)
 
+    def daemon_path(self, named: str) -> str:
+        # A path under this machine's home was most likely typed with `~`.
+        path = _within(self.start, _with_tilde(named, self.env) or named)
+        return posixpath.normpath(_expanded(path, self.user_home))
+
     def settings(self, flags: Flags) -> Settings:
         shown = own_settings(self.home, self.env).model_dump(include=set(_PRESENTATION), exclude_unset=True)
         chosen = {"subagent_panes": flags.subagent_panes} if flags.subagent_panes else {}
@@ -82,21 +91,31 @@ def reach(here: Host, address: str, command: Callable[..., object], cwd: str | N
         if why := _ONLY_THERE.get(name):
             raise Unsupported(f"This command does not work with --host or AXL_HOST. {why.format(box=box)}")
     ssh = Ssh.to(box, own_settings(here.home, here.env), here.home, here.env)
-    folder = _within(_within("~", folder), cwd or "")
-    remote = Remote(box, _sign_in(ssh, folder, here.env.get("HOME", "").rstrip("/")))
-    return RemoteHost(here.home, here.cwd, here.env, ssh, remote)
+    start = _within("~", folder)
+    ready = _sign_in(ssh, _within(start, cwd or ""), here.env)
+    start = _expanded(start, ready.home) if cwd else ready.cwd
+    return RemoteHost(here.home, here.cwd, here.env, ssh, Remote(box, ready.cwd), start, ready.home)
+
+
+def _sign_in(ssh: Ssh, folder: str, env: Mapping[str, str]) -> Ready:
+    try:
+        return ssh.sign_in(folder)
+    except BadConfiguration:
+        if typed := _with_tilde(folder, env):
+            with suppress(BadConfiguration):
+                return ssh.sign_in(typed)
+        raise
 
 
 def _within(folder: str, path: str) -> str:
     return path if path.startswith("~") else posixpath.join(folder, path) if path else folder
 
 
-def _sign_in(ssh: Ssh, folder: str, own_home: str) -> str:
-    try:
-        return ssh.sign_in(folder)
-    except BadConfiguration:
-        # The shell here has turned an unquoted `~` into this machine's home.
-        if own_home and f"{folder}/".startswith(f"{own_home}/"):
-            with suppress(BadConfiguration):
-                return ssh.sign_in("~" + folder.removeprefix(own_home))
-        raise
+def _expanded(path: str, home: str) -> str:
+    return home + path[1:] if f"{path}/".startswith("~/") else path
+
+
+def _with_tilde(path: str, env: Mapping[str, str]) -> str | None:
+    """The shell here turns an unquoted `~` into this machine's home."""
+    home = env.get("HOME", "").rstrip("/")
+    return "~" + path.removeprefix(home) if home and f"{path}/".startswith(f"{home}/") else None

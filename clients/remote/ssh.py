@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from ...protocol.errors import AxlError, BadConfiguration, Disconnected, InvalidRequest, Unauthorized
 from ...protocol.home import Home
 from ...protocol.settings import Settings
-from ...protocol.stdio import READY_MARK, read_ready
+from ...protocol.stdio import READY_MARK, Ready, read_ready
 from ...sdk import TransportFactory, child_process
 from ...sdk.text import one_line
 
@@ -78,14 +78,14 @@ class Ssh:
         )
         return cls(destination, (*own, *_ALWAYS, *options), settings.remote_command or _AXL, env)
 
-    def sign_in(self, folder: str) -> str:
-        """The absolute path of `folder` there. What ssh has to say goes straight to the person."""
+    def sign_in(self, folder: str) -> Ready:
+        """What ssh has to say goes straight to the person."""
         done = subprocess.run(
             self._argv(folder), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=self.env
         )
         for line in done.stdout.split(b"\n"):
             if line.startswith(READY_MARK):
-                return read_ready(line, self.destination).cwd
+                return read_ready(line, self.destination)
         raise self._explain(done.returncode, "")
 
     def transport(self, folder: str) -> TransportFactory:

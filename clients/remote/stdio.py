@@ -23,7 +23,7 @@ def announce(ready: Ready) -> None:
 
 
 async def serve(daemon: TransportFactory, caller: Caller, scope: Scope) -> None:
-    announce(Ready(cwd=caller.cwd))
+    announce(Ready(cwd=caller.cwd, home=os.path.expanduser("~")))
     async with _Stdio() as stream:
         await relay(Lines(stream, REQUEST_BYTES), daemon, caller, scope)
 

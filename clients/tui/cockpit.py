@@ -45,6 +45,8 @@ class Cockpit:
         self.keys = Keymap(launch.settings.keys)
         self.look = look_for(theme_of(launch.settings, launch.env), launch.env)
         self.folder = launch.options.cwd or (launch.remote.folder if launch.remote else os.getcwd())
+        self.local_folder = os.getcwd() if launch.remote else self.folder
+        """For the files that this process reads and writes. `folder` may be on another machine."""
         self.options = launch.options
         self.plan = launch.options.plan
         self.model = launch.options.model or launch.settings.model

@@ -1,5 +1,6 @@
 """Shell completion. Pressing Tab never starts a daemon."""
 
+import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Annotated, Literal
@@ -46,6 +47,10 @@ def approvals(incomplete: str) -> Candidates:
 
 
 def _candidates(find: Callable[[Client], Awaitable[Candidates]], incomplete: str) -> Candidates:
+    # This machine's sessions would be the wrong ones, and signing in is too slow for a key press.
+    if os.environ.get("AXL_HOST"):
+        return []
+
     async def ask() -> Candidates:
         with suppress(AxlError), anyio.move_on_after(_PATIENCE_SECONDS):
             async with connect(caller=Host.here().caller, name="cli", reconnect_seconds=0) as client:

@@ -82,8 +82,8 @@ def run(
             "approval": "yes" if flags.yes else "ask",
             "attended": detach,
             "delegate": delegation(settings, continuing=session is not None),
-            "record": record and str(host.cwd / os.path.expanduser(record)),
-            "replay": replay and str(host.cwd / os.path.expanduser(replay)),
+            "record": record and host.daemon_path(record),
+            "replay": replay and host.daemon_path(replay),
             "strict": strict,
         }
     )

@@ -1,6 +1,5 @@
 """Looking at sessions, without changing them."""
 
-import os
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
@@ -35,7 +34,7 @@ async def ls(
 ) -> None:
     """It shows the latest 50. With --json it lists all, unless --limit is given."""
     limit = limit or (None if everything or as_json else _PAGE)
-    request = ListSessions(limit=limit, cwd=os.path.realpath(host.cwd) if here else None)
+    request = ListSessions(limit=limit, cwd=host.daemon_path("") if here else None)
     async with host.connect() as client:
         answer = await client.sessions_as_json(request)
     found = Sessions.model_validate(answer | {"sessions": ()} if as_json else answer)

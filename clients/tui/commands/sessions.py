@@ -53,7 +53,8 @@ async def pick(seat: Seat, session: str) -> None:
     client = await cockpit.client()
     if not session:
         with seat.busy("Listing sessions"):
-            here = await client.sessions(limit=_LISTED, cwd=os.path.realpath(cockpit.folder), begun=True)
+            folder = cockpit.folder if cockpit.launch.remote else os.path.realpath(cockpit.folder)
+            here = await client.sessions(limit=_LISTED, cwd=folder, begun=True)
             found = await client.sessions(limit=_LISTED, begun=True)
         for warning in found.warnings:
             cockpit.warn(warning)

@@ -19,7 +19,7 @@ async def attach(seat: Seat, words: str) -> None:
         seat.tell("Took the attachments off." if seat.attached else "Name a file: /attach FILE.")
         seat.attached.clear()
         return
-    folder, names = Path(seat.cockpit.folder), [words.strip()]
+    folder, names = Path(seat.cockpit.local_folder), [words.strip()]
     if not os.path.exists(folder / os.path.expanduser(names[0])):
         # A terminal quotes or escapes the path of a file that is dropped on it.
         with suppress(ValueError):
@@ -49,7 +49,7 @@ async def artifacts(seat: Seat, wanted: str) -> None:
         wanted = await seat.ask(Picker("Save an artifact in this folder", choices)) or ""
     if wanted:
         artifact = attachments.pick(found, wanted.strip())
-        path = Path(seat.cockpit.folder) / attachments.file_name(artifact)
+        path = Path(seat.cockpit.local_folder) / attachments.file_name(artifact)
         if os.path.lexists(path):
             path = path.with_name(f"{artifact.sha256[:12]}-{path.name}")
         if os.path.lexists(path):

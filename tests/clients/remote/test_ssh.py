@@ -52,6 +52,7 @@ def test_a_run_whose_link_is_cut_goes_on_there_and_loses_and_doubles_nothing(axl
     # As a shell leaves `--cwd ~/NAME`.
     named = Path(here.env["HOME"]) / folder.name
     arguments = ["run", "Go.", "--cwd", named, "--yes", "--events", "--subagent-panes", "headless"]
+    arguments += ["--record", "tape"]
 
     with here.popen("--host", "box", *arguments) as run:
         events = [json.loads(run.stdout.readline())]
@@ -71,6 +72,7 @@ def test_a_run_whose_link_is_cut_goes_on_there_and_loses_and_doubles_nothing(axl
     assert sorted(event["id"] for event in events) == sorted(event["id"] for event in stored)
     assert (folder / "seen").read_text() == f"{folder}|there|\n"
     assert len(sshd.connections) == 2
+    assert (folder.parent / "tape").is_dir()
 
 
 def test_the_tui_asks_about_a_new_host_first_and_keeps_its_panes_over_a_cut(axl, sshd, here, tmux):
