@@ -109,8 +109,6 @@ class _Backlog:
                 raise LimitReached("Too many frames at once. Wait for answers before sending more.")
             self._frames.append(frame)
             self._grown.notify()
-            # Frames that are already buffered arrive without a pause, which would starve other clients.
-            await anyio.sleep(0)
 
     async def drain(self, daemon: Transport) -> None:
         # The other direction ends the link, once it has passed on the daemon's last word.
