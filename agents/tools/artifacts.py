@@ -25,8 +25,12 @@ async def with_kept(around: Surroundings, result: ToolResult, files: tuple[NewFi
     if shelf is None:
         return result
     for file in files:
+        data, local = file.data, not file.path or Path(file.path).parent == around.output
+        if not local:
+            # Another machine does not know the daemon's secrets.
+            data = (await anyio.to_thread.run_sync(around.redact, data.decode(errors="replace"))).encode()
         try:
-            artifact = await shelf.keep(file.data, file.name, file.media_type)
+            artifact = await shelf.keep(data, file.name, file.media_type)
         except AxlError as error:
             text += f"\n[{file.name} could not be stored. {error}]"
             continue
@@ -34,7 +38,7 @@ async def with_kept(around: Surroundings, result: ToolResult, files: tuple[NewFi
         where = f"{artifact.address}, which read and grep take as a path"
         if file.path:
             text = text.replace(file.path, where)
-            if file.spent and Path(file.path).parent == around.output:
+            if file.spent and local:
                 with suppress(OSError):
                     await anyio.Path(file.path).unlink()
         elif is_text(file.media_type):

@@ -12,6 +12,7 @@ from ...protocol.content import Approval, Reasoning, ToolCall
 from ...protocol.state import text_of
 from ...sdk import Projection, SessionView
 from .. import display
+from ..attachments import describe
 from .calls import arguments_of, kind_of, path_of, shown, verbatim
 
 Update: TypeAlias = (
@@ -124,7 +125,8 @@ class Narrator:
             case ev.MessageQueued(message=message) if message.sender == "person":
                 self._mid_answer = False
                 if message.id not in self.own_messages:
-                    yield schema.UserMessageChunk(content=schema.TextContentBlock(text=message.text))
+                    text = "\n".join([message.text, *(f"+ {describe(each)}" for each in message.attachments)])
+                    yield schema.UserMessageChunk(content=schema.TextContentBlock(text=text))
             case ev.PlanUpdated():
                 yield schema.AgentPlanUpdate(
                     entries=[

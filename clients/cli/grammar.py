@@ -18,7 +18,7 @@ from typer.core import TyperGroup
 from typer.main import get_command
 
 from .catalog import SECTIONS, Entry, entries
-from .flags import Address, Flags
+from .flags import Address, Attach, Flags
 
 _ABOUT = """A coding agent whose subagents you can watch, steer and trust.
 
@@ -52,6 +52,7 @@ async def _bare(
     latest: Annotated[
         bool, typer.Option("--continue", "-c", help="Open this folder's latest session.")
     ] = False,
+    attach: Attach = None,
     version: Annotated[bool, typer.Option("--version", help="Print Axl's version.")] = False,
 ) -> None:
     """Declares the options of a bare `axl`, which `interactive.start` takes."""

@@ -4,6 +4,7 @@ import gc
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from pathlib import Path
 
 from ...protocol.settings import Settings
 from ...sdk import Client, Home, HostControl, Options
@@ -34,6 +35,8 @@ class Launch:
     """None: a new root, created when it is first needed."""
     panes: bool = False
     first_message: str | None = None
+    attachments: tuple[Path, ...] = ()
+    """For the first message that the person sends."""
     remote: Remote | None = None
 
 

@@ -15,7 +15,7 @@ from ...sdk import Subscription
 from .alerts import keep_alerting
 from .app import AxlApp
 from .cockpit import Cockpit, Panes
-from .commands import messages, models, sessions
+from .commands import messages, models, sessions, storage
 from .launch import Launch, Parting
 from .seat import Seat
 from .terminal import OwnTerminal
@@ -50,6 +50,8 @@ async def _serve(app: AxlApp, tidy: anyio.Event) -> None:
     if cockpit.parting is None:
         with app.entered():
             app.seat.start(keep_alerting)
+            if launch.attachments:
+                app.seat.start(storage.attach_files, launch.attachments)
             if launch.first_message:
                 app.seat.start(messages.deliver, launch.first_message)
             elif launch.session is None:

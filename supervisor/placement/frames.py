@@ -9,9 +9,9 @@ from anyio.abc import ByteStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 from pydantic import Field
 
+from ...agents.tools.port import Yielded
 from ...policies.paths import Right
 from ...protocol.base import Frozen, OsString, encode
-from ...protocol.content import ToolResult
 from ...protocol.spec import Authority
 from ..changes.store import Entry
 
@@ -154,7 +154,7 @@ class Prepared(Frozen):
 
 class Ran(Frozen):
     type: Literal["ran"] = "ran"
-    result: ToolResult
+    result: Yielded
     busy: bool
 
 

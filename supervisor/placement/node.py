@@ -21,7 +21,7 @@ from anyio.abc import SocketStream, TaskGroup
 
 from ...agents.tools.gate import cause_of, explained
 from ...agents.tools.kit import Toolkits
-from ...agents.tools.port import Action, Place
+from ...agents.tools.port import Action, Place, Yielded
 from ...agents.tools.shell import CommandAction
 from ...agents.tools.surroundings import Surroundings
 from ...agents.tools.workspace import LocalWorkspace, remove_folder
@@ -203,7 +203,7 @@ class Node:
             raise Conflict("The call waited too long, and was not run. Make it again.")
         seat, action = self._actions.pop(request.action)
         try:
-            return f.Ran(result=await action.run(), busy=seat.workspace.busy)
+            return f.Ran(result=Yielded(**dict(await action.run())), busy=seat.workspace.busy)
         finally:
             if action.risk == "write":
                 with anyio.CancelScope(shield=True):

@@ -138,6 +138,31 @@ async def test_long_output_is_paged_by_its_own_tree_and_by_no_other(axl):
             await client.send(stranger, "Read this.", attachments=[theirs])
 
 
+async def test_a_fork_and_an_import_into_another_backend_can_still_page_through_output(axl, own_axl):
+    address = (
+        "artifact:" + hashlib.sha256("".join(f"{n}\n" for n in range(1, 30_001)).encode()).hexdigest()[:12]
+    )
+    replies = [{"calls": [call("bash", command="seq 30000")]}, {"text": "ok"}]
+    replies += [{"calls": [call("read", path=address, offset=15_000, limit=1)]}, {"text": "ok"}]
+    axl.script({"root": replies})
+    own_axl.env |= {"AXL_STORAGE": "sqlite", "AXL_MODEL": axl.env["AXL_MODEL"]}
+    own_axl.start()
+    async with axl.connect() as here, own_axl.connect() as there:
+        original = await ask(here, "Go.")
+        await here.export(original, archive := io.BytesIO())
+        copies = [
+            (axl, here, await here.fork(original)),
+            (own_axl, there, await there.import_archive(archive.getvalue())),
+        ]
+        await here.delete(original, apply=True)
+        for home, client, copy in copies:
+            await client.gc()
+            await ask(client, "Page.", copy.session)
+            assert results(home, copy.session)[-1]["text"].startswith("15000\t15000\n")
+        status = await there.storage()
+        assert (status.blobs, status.artifacts.count) == ("sqlite", 1)
+
+
 def test_the_command_line_attaches_lists_and_fetches_and_never_serves_damage(axl, provider):
     axl.env |= provider.env()
     (notes := axl.folder / "notes.txt").write_text(f"Notes for {axl.folder}.")

@@ -1,8 +1,10 @@
 """Opening the terminal UI, inside tmux where panes are wanted."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import anyio
 
@@ -10,13 +12,14 @@ from ....panes.launch import enter_tmux, inside_tmux
 from ....protocol.errors import InvalidRequest, NotFound
 from ....protocol.settings import Settings
 from ....sdk import Client
+from ...attachments import to_attach
 from ...tui.launch import Launch, run_tui
 from ..flags import Flags, Session
 from ..host import Host, delegation, own_command
 from ..output import has_terminal, note, say
 
 
-def start(host: Host, flags: Flags, latest: bool, version: bool) -> int:
+def start(host: Host, flags: Flags, latest: bool, attach: list[str] | None, version: bool) -> int:
     if version:
         from importlib import metadata
 
@@ -24,7 +27,8 @@ def start(host: Host, flags: Flags, latest: bool, version: bool) -> int:
         return 0
     settings = host.settings(flags)
     _need_terminal("axl run PROMPT")
-    return _open(host, flags, settings, _latest(host, flags) if latest else None)
+    files = to_attach(attach or (), host.cwd)
+    return _open(host, flags, settings, _latest(host, flags) if latest else None, files=files)
 
 
 def attach(host: Host, flags: Flags, session: Session) -> int:
@@ -50,7 +54,15 @@ def _latest(host: Host, flags: Flags) -> str:
     raise NotFound(f"There is no session to continue in {folder}. `axl ls` lists all, and `axl` starts one.")
 
 
-def _open(host: Host, flags: Flags, settings: Settings, session: str | None, *, child: bool = False) -> int:
+def _open(
+    host: Host,
+    flags: Flags,
+    settings: Settings,
+    session: str | None,
+    *,
+    child: bool = False,
+    files: Sequence[Path] = (),
+) -> int:
     delegate, mode = delegation(settings, continuing=session is not None), settings.subagent_panes
     # A tree that keeps its last prompt's mode shows whatever children it has.
     wanted = not child and (delegate is None or mode in ("tmux", "auto"))
@@ -60,7 +72,9 @@ def _open(host: Host, flags: Flags, settings: Settings, session: str | None, *, 
     options = host.options(flags).model_copy(
         update={"approval": "yes" if flags.yes else "sandboxed", "attended": True, "delegate": delegate}
     )
-    return present(host, replace(host.launch(settings, options, session), panes=panes))
+    return present(
+        host, replace(host.launch(settings, options, session), panes=panes, attachments=tuple(files))
+    )
 
 
 def present(host: Host, launch: Launch) -> int:

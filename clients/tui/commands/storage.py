@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,7 +28,7 @@ async def attach(seat: Seat, words: str) -> None:
     await attach_files(seat, attachments.to_attach(names, folder))
 
 
-async def attach_files(seat: Seat, paths: list[Path]) -> None:
+async def attach_files(seat: Seat, paths: Sequence[Path]) -> None:
     # A message that is typed meanwhile waits for them.
     async with seat.cockpit.in_order:
         for path in paths:

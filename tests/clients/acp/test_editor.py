@@ -1,6 +1,7 @@
 """`axl acp`, driven by the ACP SDK's client as an editor would drive it."""
 
 import asyncio
+import base64
 import json
 import subprocess
 from contextlib import asynccontextmanager
@@ -13,6 +14,7 @@ from acp import schema
 from axl.agents.tools.splice import unified_diff
 from axl.clients.acp.calls import hunks
 from support.daemon import COMMAND, call, spawn
+from support.images import png
 
 
 class Editor:
@@ -92,11 +94,14 @@ async def test_an_editor_sees_a_turn_as_it_happens_and_loads_it_later(axl):
     attached = schema.EmbeddedResourceContentBlock(
         resource=schema.TextResourceContents(uri="file:///my%20notes.md", text="Use digits.")
     )
+    image = schema.ImageContentBlock(data=base64.b64encode(png(0)).decode(), mime_type="image/jpeg")
     async with editing(axl, "--subagent-panes", "headless") as editor:
-        turn = asyncio.create_task(editor.say("Mend it.", attached))
+        turn = asyncio.create_task(editor.say("Mend it.", attached, image))
         await editor.until(lambda: "Reading." in editor.text())
         go.touch()
         assert await turn == "end_turn"
+        said = next(each["message"] for each in axl.log(editor.session) if each["type"] == "message_queued")
+        assert [(a["media_type"], a["size"]) for a in said["attachments"]] == [("image/png", len(png(0)))]
         await editor.until(lambda: editor.of("available_commands_update"))
     async with editing(axl, new=False) as later:
         [listed] = (await later.agent.list_sessions(cwd=str(axl.project))).sessions
