@@ -161,7 +161,7 @@ class Forest:
         return tuple({str(error): 0 for error in self._index.unreadable.values()})
 
     async def tend(self) -> None:
-        behind = bool(self._index.entries)
+        behind = bool(self._index.entries) or (self._services.home.path / "search.db").exists()
         while True:
             await anyio.sleep(_LINGER_SECONDS)
             used, self._used = self._used, {root for root, tree in self.trees.items() if tree.working}

@@ -25,7 +25,9 @@ def _texts(event: ev.AnyEvent) -> Iterator[tuple[Kind, str]]:
         case ev.ModelReplied(parts=parts):
             yield "reasoning", "".join(part.text for part in parts if isinstance(part, Reasoning))
             yield "reply", "".join(part.text for part in parts if isinstance(part, Text))
-            yield from (("call", _call(part)) for part in parts if isinstance(part, ToolCall))
+            for part in parts:
+                if isinstance(part, ToolCall):
+                    yield "call", _call(part)
         case ev.ToolFinished(result=result):
             yield "output", result.text
         case ev.CommandRan():

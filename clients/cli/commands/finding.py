@@ -86,7 +86,8 @@ def _tree_lines(hits: list[Hit]) -> list[Line]:
         parts: list[tuple[str, Style]] = [("    ", "")]
         done = 0
         for start, end in hit.matches:
-            parts += [(hit.snippet[done:start], ""), (hit.snippet[start:end], "1;33")]
+            parts.append((hit.snippet[done:start], ""))
+            parts.append((hit.snippet[start:end], "1;33"))
             done = end
         lines.append([*parts, (hit.snippet[done:], "")])
     return [*lines, []]
