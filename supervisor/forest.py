@@ -2,13 +2,11 @@
 
 import gc
 import logging
-from bisect import bisect
 from collections import Counter
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
-from itertools import accumulate
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
@@ -16,14 +14,15 @@ import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup
 
-from ..protocol.base import Encoded, encode
+from ..protocol.base import Encoded
 from ..protocol.errors import AxlError, NotFound, StorageFailed
 from ..protocol.events import SessionCreated
-from ..protocol.reports import Listing, Node, Sessions, node_of
+from ..protocol.reports import Listing, Node, node_of
 from ..protocol.requests import ListSessions
 from ..protocol.spec import SessionSpec
 from . import recovery
 from .index import Entry, Index
+from .listing import page_of
 from .logs import FileLogs
 from .notifying import run_ended
 from .runner import supervise
@@ -39,7 +38,6 @@ _LINGER_SECONDS = 15
 # More than this is a lost index, and not a crash. Only listing and searching wait for them all.
 _READ_BEFORE_SERVING = 200
 _FLUSH_SECONDS = 3
-_PAGE_BYTES = 16 * 2**20
 
 
 class Forest:
@@ -111,21 +109,10 @@ class Forest:
             self._used.add(root)
 
     async def listing(self, request: ListSessions) -> Encoded:
-        """A `Sessions`, joined from listings that are already encoded."""
         await self.indexed.wait()
         for tree in self.trees.values():
             self._note(tree)
-        roots = self._index.roots(request.cwd, begun=request.begun)[request.offset :]
-        page = roots[: request.limit]
-        found = await self._index.listings(page)
-        if lost := [root for root in page if root not in found]:
-            await self._refresh(lost)
-            found = await self._index.listings(page)
-        sizes = accumulate(len(found.get(root, b"")) for root in page)
-        page = page[: max(1, bisect(list(sizes), _PAGE_BYTES))]
-        frame = encode(Sessions(sessions=(), warnings=self.warnings, more=len(roots) - len(page)))
-        listings = b",".join(found[root] for root in page if root in found)
-        return Encoded(data=frame.replace(b"[]", b"[%b]" % listings, 1))
+        return await page_of(self._index, request, self._refresh)
 
     def identify(self, wanted: str) -> str:
         return self._locate(wanted)[0]
@@ -158,7 +145,7 @@ class Forest:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return tuple({str(error): 0 for error in self._index.unreadable.values()})
+        return self._index.warnings
 
     async def tend(self) -> None:
         behind = bool(self._index.entries) or (self._services.home.path / "search.db").exists()

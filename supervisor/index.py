@@ -49,6 +49,10 @@ class Index:
         """Those not yet saved."""
         self._using = anyio.Lock()
 
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple({str(error): 0 for error in self.unreadable.values()})
+
     def scan(self) -> list[str]:
         """Returns the roots of the trees that must be read again, the latest first. It blocks."""
         saved, stale = self._saved(), dict[str, int]()

@@ -92,6 +92,10 @@ class PrivateDaemon:
         process = psutil.Process(status.pid)
         process.kill()
         _ends(process)
+        # Its other threads can outlast the first, and keep its socket and its lock open.
+        with suppress(psutil.Error):
+            while process.num_threads() > 1:
+                time.sleep(0.01)
 
 
 def _ends(process: psutil.Process) -> bool:

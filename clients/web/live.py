@@ -34,6 +34,7 @@ FRAME_CHARACTERS = 4 * 2**20
 _ACTIONS_IN_FLIGHT = 8
 _DRAWINGS_IN_FLIGHT = 2
 _FRAME_SECONDS = 0.01
+_SURVEYED = 500
 _OVERVIEW_SECONDS = 2
 _BURST, _PER_SECOND = 100, 25
 
@@ -204,7 +205,8 @@ class _Live:
             self._acted = anyio.Event()
             # A page that is not reading has no use for it.
             if self._unconfirmed < _DRAWINGS_IN_FLIGHT:
-                roots, approvals = (await self._client.sessions()).sessions, await self._client.approvals()
+                roots = (await self._client.sessions(limit=_SURVEYED)).sessions
+                approvals = await self._client.approvals()
                 self._change(roots=roots, approvals=approvals)
             with anyio.move_on_after(_OVERVIEW_SECONDS):
                 await self._acted.wait()

@@ -164,7 +164,6 @@ def _chosen(flag: str, given: list[str] | None, known: tuple[T, ...]) -> tuple[T
 
 
 def _folder(host: Host, here: bool, cwd: str | None) -> str | None:
-    """It need not exist any more."""
     return host.daemon_path(cwd or "") if here or cwd else None
 
 

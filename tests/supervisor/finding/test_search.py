@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -12,9 +13,13 @@ from hypothesis import strategies as st
 
 from axl import sdk
 from axl.protocol.errors import InvalidRequest
+from axl.protocol.reports import Listing
 from axl.protocol.requests import Search
+from axl.supervisor import listing
 from axl.supervisor.finding import hits, intake
 from axl.supervisor.finding.words import Query
+from axl.supervisor.index import Index
+from axl.supervisor.logs import FileLogs
 from support.daemon import call, spawn
 from support.history import write_log
 
@@ -131,6 +136,23 @@ async def test_a_tree_at_work_is_found_with_the_session_and_event_of_each_hit(ax
     promised = json.loads((Path(__file__).parent / "answers-v1.json").read_text())["search"]
     assert (hit["event"], hit.keys()) == (event["id"], promised.keys())
     assert "2025-03-01" in axl.cli("search", "x", "--since", "soon", status=2).stderr
+
+
+async def test_a_list_too_long_for_one_answer_still_comes_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(listing, "_PAGE_BYTES", 2500)
+    index, answers = Index(FileLogs(tmp_path / "sessions")), []
+    for name in "abcde":
+        fields = {"status": "idle", "depth": 0, "model": None, "usage": {}, "result": None, "cwd": "/" * 1000}
+        index.note(name, name, "root", Listing(id=name, name="root", **fields), whole=False)
+
+    async def answer(request):
+        answers.append(json.loads((await listing.page_of(index, request, None)).data))
+        return answers[-1]
+
+    client = sdk.Client(SimpleNamespace(call=answer))
+    assert [root.id for root in (await client.sessions()).sessions] == list("edcba")
+    assert [each["more"] for each in answers] == [3, 1, 0]
+    assert [root.id for root in (await client.sessions(limit=3, offset=1)).sessions] == list("dcb")
 
 
 async def test_search_and_listing_follow_logs_that_were_copied_in_edited_or_removed(own_axl):
