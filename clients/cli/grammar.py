@@ -162,7 +162,8 @@ def _call(function: Callable[..., Any], **values: Any) -> int:
         key: each.removeprefix(_TEXT) if isinstance(each, str) else each for key, each in values.items()
     }
     host, address = Host.here(), values.pop("ssh_host", None)
-    if address := os.environ.get("AXL_HOST") if address is None else address:
+    address = os.environ.get("AXL_HOST") if address is None else address
+    if address and not values.get("version"):
         from .remote import reach
 
         host = reach(host, address, function, values.get("cwd"))

@@ -69,7 +69,7 @@ class Ssh:
         shared = home.sockets / f"ssh-{name}"
         defaults = {
             "ControlPath": '"' + re.sub(r'["\\]', r"\\\g<0>", str(shared)).replace("%", "%%") + '"',
-            "ControlPersist": "10",
+            "ControlPersist": "30",
             "ConnectTimeout": "15",
             "ServerAliveInterval": "5",
         }
