@@ -15,7 +15,7 @@ _WORKING = frozenset(
 
 
 def capabilities_of(scope: Scope) -> frozenset[str]:
-    """What is listed in neither set is `admin`'s alone, so a new capability widens no token by accident."""
+    """The rest is `admin`'s alone: set-up, what deletes or imports, and whatever nobody has classified."""
     match scope:
         case "read":
             return CAPABILITIES & _WATCHING

@@ -17,6 +17,7 @@ REDACT = Redactor(
 SECRETS = [
     *("Zq9x-provider", "Zq9x with spaces", "Zq9x first\r\nZq9x second", "Zq9x-stored"),
     *(f"ghp_{BODY[:36]}", f"sk-ant-api03-{BODY}", f"AIza{BODY[:35]}", f"eyJ{BODY}.eyJ{BODY}.{BODY}"),
+    f"axl_{BODY[:43]}",
     "postgres://app:Zq9xZq9x@db/name",
     f"-----BEGIN RSA {KEY}\n{BODY}\n{BODY}\nZq9x==\n-----END RSA {KEY}",
     f'"-----BEGIN {KEY}\\n{BODY}\\nZq9x\\n-----END {KEY}\\n"',

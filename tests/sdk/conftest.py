@@ -6,13 +6,12 @@ import pytest
 
 from axl import sdk
 from axl.protocol.errors import Disconnected
-from support.daemon import COMMAND
 from support.wire import websocket
 
 TRANSPORTS = {
     "unix": lambda axl: nullcontext(sdk.unix_socket(axl.home)),
     "websocket": websocket,
-    "stdio": lambda axl: nullcontext(sdk.child_process([COMMAND, "rpc"], cwd=axl.project, env=axl.env)),
+    "stdio": lambda axl: nullcontext(sdk.child_process(axl.gateway("rpc"), cwd=axl.project, env=axl.env)),
 }
 """For each transport, an async context manager that gives its factory. One more line joins the suite."""
 

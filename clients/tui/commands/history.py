@@ -84,7 +84,7 @@ def _path(seat: Seat, typed: str) -> Path:
     with suppress(ValueError):
         if len(parts := shlex.split(name)) == 1:
             name = parts[0]
-    folder = seat.cockpit.folder if os.path.isdir(seat.cockpit.folder) else "."
+    folder = seat.cockpit.local_folder if os.path.isdir(seat.cockpit.local_folder) else "."
     return Path(folder, os.path.expanduser(name.removeprefix("@"))).absolute()
 
 
