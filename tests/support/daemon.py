@@ -60,7 +60,7 @@ class Axl(Kit):
         return self.daemon.start()
 
     def gateway(self, *arguments):
-        """The words that start `axl acp` or `axl mcp`."""
+        """The words that start `axl acp`, `axl mcp` or `axl rpc`."""
         return [*(forked("gateway", self.env) or [COMMAND]), *arguments]
 
     def _command(self, env):
