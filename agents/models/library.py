@@ -4,12 +4,15 @@ import gc
 import importlib
 import logging
 import os
+import sys
 import threading
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import anyio
 import anyio.to_thread
+
+from .reexports import LazyReexports
 
 # Without these, the import goes to the network and loads a `.env` from the current folder.
 _ENVIRONMENT = {
@@ -22,25 +25,39 @@ _ENVIRONMENT = {
 _FIRST_CALL_MODULES = (
     "litellm._service_logger",
     "litellm.caching.llm_caching_handler",
-    "litellm.litellm_core_utils.default_encoding",
     "litellm.litellm_core_utils.logging_callback_manager",
     "litellm.llms.fal_ai.chat.transformation",
     "litellm.llms.github_copilot.per_user_auth",
     "litellm.proxy.openai_files_endpoints.common_utils",
-    "litellm.proxy.spend_tracking.savings",
     "openai.resources.chat",
 )
 
 
 def import_litellm() -> Any:
     os.environ.update(_ENVIRONMENT)
+    if "litellm" not in sys.modules:
+        sys.meta_path.insert(0, LazyReexports("openai.types", "openai.resources"))
+        # httpx does without its command line, which would bring in rich, click and pygments.
+        cast("dict[str, object]", sys.modules).setdefault("httpx._main", None)
     litellm: Any = importlib.import_module("litellm")
+    # It prices each reply three times and writes a report of it, for callbacks that Axl does not have.
+    # That is a quarter of a busy daemon's work. Should these be renamed, only the saving is lost.
+    reporter = litellm.Logging
+    reporter.response_cost_calculator, reporter.dispatch_success_handlers = _no_price, _no_report
     litellm.suppress_debug_info = True
     # Its guard against a looping model trips on a long table or a row of dashes.
     litellm.REPEATED_STREAMING_CHUNK_LIMIT = 2000
     # Its log quotes requests and errors, keys and all.
     logging.getLogger("LiteLLM").disabled = True
     return litellm
+
+
+def _no_price(*_: object, **__: object) -> None:
+    return None
+
+
+async def _no_report(*_: object, **__: object) -> None:
+    return None
 
 
 class Library:
