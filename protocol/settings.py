@@ -137,6 +137,7 @@ class Settings(Frozen):
     catalogs: object = Field(default_factory=dict[str, object], repr=False)
     """A `CatalogSetting` for each name, checked in the same way."""
 
+    standby: bool = True
     ssh_command: str = "ssh"
     remote_command: str | None = None
 

@@ -8,17 +8,21 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Iterable
-from functools import partial
-from typing import Annotated, Any
+from functools import cache, partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer._click import Command, Context, HelpFormatter
+from typer._click.globals import get_current_context
 from typer._click.shell_completion import CompletionItem
 from typer.core import TyperGroup
 from typer.main import get_command
 
 from .catalog import SECTIONS, Entry, entries
 from .flags import Address, Attach, Flags
+
+if TYPE_CHECKING:
+    from .host import Host
 
 _ABOUT = """A coding agent whose subagents you can watch, steer and trust.
 
@@ -30,7 +34,11 @@ _PROSE = re.compile(r"-[^\s=]*\s")
 _TEXT = "\0"
 
 
-def dispatch(arguments: list[str]) -> int:
+Admit = Callable[[bool, "Host"], None]
+"""Called before a command has any effect, with whether it suits the standby process. It may raise."""
+
+
+def dispatch(arguments: list[str], admit: Admit) -> int:
     if os.environ.get("_AXL_COMPLETE"):
         from typer._completion_classes import completion_init
 
@@ -44,7 +52,14 @@ def dispatch(arguments: list[str]) -> int:
         subcommand_metavar="[COMMAND] [ARGS]...",
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
-    return root.main(arguments, prog_name="axl", standalone_mode=False) or 0
+    return root.main(arguments, prog_name="axl", standalone_mode=False, obj=admit) or 0
+
+
+def preload(names: Iterable[str]) -> None:
+    for entry in entries():
+        if entry.name in names and isinstance(entry.target, str):
+            _command(entry.name, _load(entry.target), entry.summary)
+    _command("axl", _bare, "")
 
 
 async def _bare(
@@ -129,6 +144,7 @@ def _load(target: str) -> Callable[..., Any]:
     return getattr(importlib.import_module(f".commands.{module}", __package__), function)
 
 
+@cache
 def _command(name: str, function: Callable[..., Any], summary: str) -> Command:
     """Typer sees `function` without its `host`, and with the fields of `Flags` in place of `flags`."""
     own = inspect.signature(function).parameters
@@ -157,21 +173,25 @@ def _call(function: Callable[..., Any], **values: Any) -> int:
     import anyio
 
     from .host import Host
+    from .standby.terms import suits
 
     values = {
         key: each.removeprefix(_TEXT) if isinstance(each, str) else each for key, each in values.items()
     }
     host, address = Host.here(), values.pop("ssh_host", None)
-    address = os.environ.get("AXL_HOST") if address is None else address
+    address, cwd = os.environ.get("AXL_HOST") if address is None else address, values.get("cwd")
+    if "flags" in inspect.signature(function).parameters:
+        values["flags"] = Flags(**{field.name: values.pop(field.name) for field in dataclasses.fields(Flags)})
+    # Looking for pydantic's plugins reads the metadata of every installed package.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
+    context = get_current_context()
+    command = context.command_path.removeprefix("axl ")
+    context.obj(suits(command, host, values.get("flags", Flags()), remote=bool(address)), host)
     if address and not values.get("version"):
         from .remote import reach
 
-        host = reach(host, address, function, values.get("cwd"))
-    if "flags" in inspect.signature(function).parameters:
-        values["flags"] = Flags(**{field.name: values.pop(field.name) for field in dataclasses.fields(Flags)})
+        host = reach(host, address, function, cwd)
     work = partial(function, host, **values)
-    # Looking for pydantic's plugins reads the metadata of every installed package.
-    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
     gc.freeze()
     gc.enable()
     # A plain function runs outside the event loop, where Ctrl+C ends a question to the person at once.

@@ -59,7 +59,7 @@ async def _launch(home: Home, env: Mapping[str, str], dial: TransportFactory) ->
                     raise _died(home, process.returncode, logged)
                 process = None
             if elected and process is None and not owned(home):
-                (process, logged), attempts = _spawn(home, env), attempts + 1
+                (process, logged), attempts = start_apart("axl.supervisor", home, env), attempts + 1
             await anyio.sleep(_POLL_SECONDS if elected else 3 * _POLL_SECONDS)
 
 
@@ -73,7 +73,7 @@ def _take(path: Path, held: ExitStack) -> bool:
     return True
 
 
-def _spawn(home: Home, env: Mapping[str, str]) -> tuple["subprocess.Popen[bytes]", int]:
+def start_apart(module: str, home: Home, env: Mapping[str, str]) -> tuple["subprocess.Popen[bytes]", int]:
     """The process, and where in the log its output begins."""
     with suppress(FileNotFoundError):
         if home.daemon_log.stat().st_size > _LOG_BYTES:
@@ -81,7 +81,7 @@ def _spawn(home: Home, env: Mapping[str, str]) -> tuple["subprocess.Popen[bytes]
     with open(home.daemon_log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
         logged = log.tell()
         process = subprocess.Popen(
-            [sys.executable, "-I", "-m", "axl.supervisor", str(home.path)],
+            [sys.executable, "-I", "-m", module, str(home.path)],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

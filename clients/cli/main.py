@@ -1,84 +1,15 @@
-"""The entry point: whatever goes wrong becomes one line and an exit status."""
+"""The entry point: the standby process runs the command, or else this one does."""
 
-import codecs
-import errno
-import gc
-import io
-import os
-import sys
-from contextlib import suppress
-
-BROKEN_PIPE = 141
+from .standby.handover import hand_over
 
 
 def main() -> int:
-    # Most commands end before the collector could free anything, and it slows their imports.
-    gc.disable()
-    _prepare_streams()
     try:
-        from .grammar import dispatch
-
-        status = dispatch(sys.argv[1:])
-        sys.stdout.flush()
+        status = hand_over()
     except KeyboardInterrupt:
-        status = 130
-    except SystemExit as leaving:
-        # Typer answers a broken pipe with status 1, which would read as a failed run.
-        if not isinstance(leaving.__context__, BrokenPipeError):
-            raise
-        status = BROKEN_PIPE
-    except (Exception, BaseExceptionGroup) as error:
-        if os.environ.get("AXL_DEBUG"):
-            raise
-        status = _report(error)
-    try:
-        sys.stdout.flush()
-    except OSError:
-        # Or the interpreter tries again as it exits, and complains.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    gc.freeze()
-    return status
+        return 130
+    if status is not None:
+        return status
+    from .running import run_alone
 
-
-def _prepare_streams() -> None:
-    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if getattr(sys, name) is None:
-            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            # A terminal gets what its locale can show. A pipe gets UTF-8, which loses nothing.
-            limited = stream.isatty() and codecs.lookup(stream.encoding).name != "utf-8"
-            stream.reconfigure(encoding=stream.encoding if limited else "utf-8", errors="replace")
-
-
-def _report(error: BaseException) -> int:
-    from pydantic import ValidationError
-    from typer import Abort, TyperException
-
-    from ...protocol.errors import AxlError
-    from ...sdk.text import one_line
-
-    match error:
-        case BaseExceptionGroup(exceptions=[BaseException() as first, *_]):
-            return _report(first)
-        case OSError(errno=errno.EPIPE):
-            return BROKEN_PIPE
-        case Abort() | KeyboardInterrupt():
-            return 130
-        case AxlError():
-            message, status = str(error), error.exit_status
-        case TyperException():
-            path = getattr(getattr(error, "ctx", None), "command_path", "axl")
-            # Less the character that the grammar puts before prose.
-            message, status = error.format_message().strip().replace("\\x00-", "-"), 2
-            message += f"{'' if message.endswith(('.', '?')) else '.'} See `{path} --help`."
-        case ValidationError():
-            problem = error.errors()[0]
-            message, status = f"Invalid {' '.join(map(str, problem['loc']))}: {problem['msg']}.", 2
-        case OSError(strerror=str()):
-            message, status = f"{error.filename or 'Input or output failed'}: {error.strerror}.", 1
-        case _:
-            message, status = f"Internal error: {error!r}. AXL_DEBUG=1 shows where.", 1
-    with suppress(OSError):
-        print(f"axl: {one_line(message, 2000)}", file=sys.stderr)
-    return status
+    return run_alone()

@@ -1,0 +1,105 @@
+"""Giving this command to the standby process. It runs before all other imports, and must need none."""
+
+import _socket
+import marshal
+import os
+import signal
+import sys
+
+SOCKET = "standby.sock"
+COMMANDS = (
+    *("run", "wait", "ls", "tree", "timeline", "log", "search", "usage", "diff", "fork"),
+    *("send", "withdraw", "spawn", "interrupt", "resume", "dispose"),
+    *("approvals", "approve", "deny", "answer"),
+)
+"""Those that only talk to the daemon and print."""
+SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+DECLINED = -1
+
+
+def likeness() -> tuple[object, ...]:
+    """What two processes must share for a command to mean the same in both."""
+    spaces = (os.stat(f"/proc/self/ns/{kind}").st_ino for kind in ("mnt", "pid", "net"))
+    return os.path.dirname(sys.executable), __file__, sys.getfilesystemencoding(), os.getgroups(), *spaces
+
+
+def hand_over() -> int | None:
+    """The command's exit status. None: nothing has happened, and it must run here."""
+    if sys.platform != "linux" or not any(word in COMMANDS for word in sys.argv[1:]):
+        return None
+    if not (sys.stdin and sys.stdout and sys.stderr):
+        return None
+    link = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
+    # The fork dies when this pipe closes, so even `kill -9` here ends the command.
+    lifeline = os.pipe()
+    try:
+        try:
+            fork = os.pidfd_open(_offer(link, lifeline[0]))
+        except (OSError, ValueError, AttributeError):
+            return None
+        try:
+            return _await(link, fork)
+        finally:
+            os.close(fork)
+    finally:
+        link.close()
+        for end in lifeline:
+            os.close(end)
+
+
+def _offer(link: _socket.socket, lifeline: int) -> int:
+    """The id of the fork, which does nothing until it is told to."""
+    # A wrong guess at the home costs only time.
+    data = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
+    home = os.open(os.path.expanduser(os.environ.get("AXL_HOME") or f"{data}/axl"), os.O_PATH)
+    link.settimeout(1)
+    try:
+        # A socket's own path could be too long.
+        link.connect(f"/proc/self/fd/{home}/{SOCKET}")
+    finally:
+        os.close(home)
+    peer = memoryview(link.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)).cast("I")
+    if peer[1] != os.getuid():
+        raise PermissionError
+    os.umask(umask := os.umask(0o077))
+    ignored = [int(number) for number in SIGNALS if signal.getsignal(number) == signal.SIG_IGN]
+    encoding = sys.stdout.encoding
+    command = (likeness(), sys.argv, dict(os.environb), os.getcwd(), umask, ignored, encoding)
+    descriptors = b"".join(each.to_bytes(4, sys.byteorder) for each in (0, 1, 2, lifeline))
+    link.sendmsg([marshal.dumps(command)], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptors)])
+    return int(link.recv(32))
+
+
+def _await(link: _socket.socket, fork: int) -> int | None:
+    passed: list[int] = []
+
+    def pass_on(number: int, _: object = None) -> None:
+        passed.append(number)
+        try:  # noqa: SIM105
+            signal.pidfd_send_signal(fork, number)
+        except ProcessLookupError:
+            pass
+
+    def suspend(*_: object) -> None:
+        pass_on(signal.SIGSTOP)
+        os.kill(os.getpid(), signal.SIGSTOP)
+        pass_on(signal.SIGCONT)
+
+    before = {number: signal.signal(number, pass_on) for number in SIGNALS}
+    before[signal.SIGTSTP] = signal.signal(signal.SIGTSTP, suspend)
+    link.settimeout(None)
+    try:
+        link.send(b"go")
+        status = int(link.recv(32))
+    except (OSError, ValueError):
+        status = None
+    for number, handler in before.items():
+        signal.signal(number, handler)
+    if status is None or status == DECLINED:
+        for number in passed:
+            if number in SIGNALS:
+                signal.raise_signal(number)
+    if status is None:
+        os.write(2, b"axl: The process that ran this command was killed. `axl ls` shows what goes on.\n")
+        return 1
+    return None if status == DECLINED else status
