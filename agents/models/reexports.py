@@ -5,7 +5,6 @@ LiteLLM uses a few of the OpenAI SDK's generated types, and their packages impor
 
 import ast
 import importlib
-import sys
 from collections.abc import Sequence
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -31,7 +30,8 @@ class _Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         origins = _reexports(self.get_data(self.path))
         if origins is None:
-            return super().exec_module(module)
+            super().exec_module(module)
+            return
 
         def load(name: str) -> object:
             if name in origins:
@@ -40,9 +40,7 @@ class _Loader(SourceFileLoader):
                 return vars(module)[name]
             # An eager package has its submodules as attributes too.
             if any(source == f".{name}" for source, _ in origins.values()):
-                return sys.modules.get(f"{module.__name__}.{name}") or importlib.import_module(
-                    f".{name}", module.__name__
-                )
+                return importlib.import_module(f".{name}", module.__name__)
             raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
 
         vars(module).update(__getattr__=load, __all__=list(origins))

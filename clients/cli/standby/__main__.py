@@ -107,8 +107,7 @@ def _serve(link: socket.socket) -> NoReturn:
 
 
 def _become_caller(link: socket.socket) -> bool:
-    data, (*streams, lifeline), _, _ = socket.recv_fds(link, _COMMAND_BYTES, 4)
-    alike, arguments, env, cwd, umask, ignored, encoding = marshal.loads(data)
+    alike, arguments, env, cwd, umask, ignored, encoding = marshal.loads(link.recv(_COMMAND_BYTES))
     if alike != likeness():
         return False
     os.chdir(cwd)
@@ -117,19 +116,20 @@ def _become_caller(link: socket.socket) -> bool:
     os.environb.update(env)
     time.tzset()
     sys.argv[:] = arguments
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for number in set(SIGNALS) & set(ignored):
+        signal.signal(number, signal.SIG_IGN)
+    link.send(b"%d" % os.getpid())
+    *streams, lifeline = socket.recv_fds(link, 2, 4)[1]
     for number, (stream, name) in enumerate(zip(streams, ("stdin", "stdout", "stderr"), strict=True)):
         os.dup2(stream, number)
         os.close(stream)
         mode, buffering = "w" if number else "r", 1 if name == "stderr" else -1
         setattr(sys, name, open(number, mode, buffering, encoding, closefd=False))  # noqa: SIM115
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    for number in set(SIGNALS) & set(ignored):
-        signal.signal(number, signal.SIG_IGN)
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-    link.send(b"%d" % os.getpid())
-    return link.recv(2) == b"go"
+    return not select.select([lifeline], [], [], 0)[0]
 
 
 def _run() -> int:

@@ -34,11 +34,11 @@ def hand_over() -> int | None:
     lifeline = os.pipe()
     try:
         try:
-            fork = os.pidfd_open(_offer(link, lifeline[0]))
+            fork = os.pidfd_open(_offer(link))
         except (OSError, ValueError, AttributeError):
             return None
         try:
-            return _await(link, fork)
+            return _await(link, fork, lifeline[0])
         finally:
             os.close(fork)
     finally:
@@ -47,8 +47,8 @@ def hand_over() -> int | None:
             os.close(end)
 
 
-def _offer(link: _socket.socket, lifeline: int) -> int:
-    """The id of the fork, which does nothing until it is told to."""
+def _offer(link: _socket.socket) -> int:
+    """The id of the fork, which does nothing until it is given the streams."""
     # A wrong guess at the home costs only time.
     data = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
     home = os.open(os.path.expanduser(os.environ.get("AXL_HOME") or f"{data}/axl"), os.O_PATH)
@@ -65,12 +65,11 @@ def _offer(link: _socket.socket, lifeline: int) -> int:
     ignored = [int(number) for number in SIGNALS if signal.getsignal(number) == signal.SIG_IGN]
     encoding = sys.stdout.encoding
     command = (likeness(), sys.argv, dict(os.environb), os.getcwd(), umask, ignored, encoding)
-    descriptors = b"".join(each.to_bytes(4, sys.byteorder) for each in (0, 1, 2, lifeline))
-    link.sendmsg([marshal.dumps(command)], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptors)])
+    link.send(marshal.dumps(command))
     return int(link.recv(32))
 
 
-def _await(link: _socket.socket, fork: int) -> int | None:
+def _await(link: _socket.socket, fork: int, lifeline: int) -> int | None:
     passed: list[int] = []
 
     def pass_on(number: int, _: object = None) -> None:
@@ -88,8 +87,10 @@ def _await(link: _socket.socket, fork: int) -> int | None:
     before = {number: signal.signal(number, pass_on) for number in SIGNALS}
     before[signal.SIGTSTP] = signal.signal(signal.SIGTSTP, suspend)
     link.settimeout(None)
+    # Not sent with the offer: a frozen standby would hold them open, and the caller's pipes would never end.
+    descriptors = b"".join(each.to_bytes(4, sys.byteorder) for each in (0, 1, 2, lifeline))
     try:
-        link.send(b"go")
+        link.sendmsg([b"go"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptors)])
         status = int(link.recv(32))
     except (OSError, ValueError):
         status = None

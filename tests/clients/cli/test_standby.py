@@ -113,8 +113,10 @@ def test_commands_work_while_the_standby_is_frozen_or_dead_and_it_ends_with_the_
     own_axl.start()
     standby = with_standby(own_axl)
     standby.suspend()
-    assert not handed_over(own_axl.cli("ls", env=TRACED))
-    standby.kill()
+    try:
+        assert not handed_over(own_axl.cli("ls", env=TRACED))
+    finally:
+        standby.kill()
     standby = with_standby(own_axl)
     own_axl.cli("daemon", "stop")
     eventually(lambda: not alive(standby.pid))
