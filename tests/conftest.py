@@ -1,4 +1,6 @@
 import gc
+import os
+from collections import Counter
 from contextlib import ExitStack
 
 import pytest
@@ -12,6 +14,9 @@ settings.register_profile(
 )
 settings.load_profile("axl")
 
+# Roughly what a test with this fixture takes, beside one with none.
+WEIGHTS = {"axl": 1, "axl_kit": 1, "provider": 1, "stage": 2, "own_axl": 3, "tmux": 6}
+
 
 def pytest_configure(config):
     if not hasattr(config, "workerinput"):
@@ -20,6 +25,43 @@ def pytest_configure(config):
         running.enter_context(forks.serving())
     # Collecting makes only lasting objects, which each full collection would walk again.
     gc.disable()
+
+
+def pytest_collection_modifyitems(items):
+    """Long files first, so that no worker is left with one at the end. A file's tests keep their order."""
+    weights = Counter()
+    for item in items:
+        # A test that asks for more time needs it.
+        weight = 30 * bool(item.get_closest_marker("timeout"))
+        weights[batch(item.nodeid)] += weight + sum(WEIGHTS.get(name, 0) for name in item.fixturenames)
+    items.sort(key=lambda item: -weights[batch(item.nodeid)])
+
+
+def batch(test):
+    """What one worker takes at a time: a file, or all that imports LiteLLM into the worker itself."""
+    return (
+        "litellm"
+        if test.startswith(("tests/agents/models/", "tests/agents/test_request"))
+        else test.split("::")[0]
+    )
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """A worker waits for a third of its time, on timers, disks and terminals."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return int(os.environ.get("PYTEST_XDIST_AUTO_NUM_WORKERS") or (3 * cores + 1) // 2)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    from xdist.scheduler import LoadScopeScheduling
+
+    class Batches(LoadScopeScheduling):
+        _split_scope = staticmethod(batch)
+
+    config.option.loadscopereorder = False
+    return Batches(config, log)
 
 
 def pytest_collection_finish():

@@ -1,5 +1,6 @@
 """Axl as people install it: outside the checkout, from a wheel and from a git URL."""
 
+import importlib.metadata
 import json
 import shutil
 import subprocess
@@ -40,18 +41,32 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
+@pytest.fixture(scope="module")
+def venv(tmp_path_factory):
+    """One for both, so that the dependencies are installed and compiled once."""
+    folder = tmp_path_factory.mktemp("installed")
+    run("uv", "venv", "--python", sys.executable, "venv", cwd=folder)
+    return folder / "venv"
+
+
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize("package", [wheel, git_url])
-def test_the_demo_runs_from_an_installation(package, source, own_axl, tmp_path):
+def test_the_demo_runs_from_an_installation(package, source, venv, own_axl, tmp_path):
     # The locked versions are in uv's cache already.
     locked = run("uv", "export", "--frozen", "--no-hashes", "--no-emit-project", "--no-dev", cwd=source)
     (tmp_path / "locked.txt").write_text(locked)
-    run("uv", "venv", "--python", sys.executable, "venv", cwd=tmp_path)
-    run("uv", "pip", "install", "--python", "venv", "-c", "locked.txt", package(source), cwd=tmp_path)
+    run("uv", "pip", "uninstall", "--python", venv, "axl-agents", cwd=tmp_path)
+    run("uv", "pip", "install", "--python", venv, "-c", "locked.txt", package(source), cwd=tmp_path)
     shutil.rmtree(source)
+    [installed] = importlib.metadata.distributions(
+        name="axl-agents", path=[*map(str, venv.glob("lib/*/site-*"))]
+    )
+    assert [each.value for each in installed.entry_points.select(group="pytest11")] == [
+        "axl.clients.testkit.plugin"
+    ]
 
     env = own_axl.env | {"TMPDIR": str(tmp_path)}
-    command = [tmp_path / "venv/bin/axl", "demo", "--headless", "--json"]
+    command = [venv / "bin/axl", "demo", "--headless", "--json"]
     done = subprocess.run(command, cwd=own_axl.project, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "scripted" in done.stderr

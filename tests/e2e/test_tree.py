@@ -22,6 +22,12 @@ async def client(axl, provider):
                 await connected.interrupt(listed.id)
 
 
+@pytest.fixture
+def kit(axl, provider):
+    axl.env |= provider.env()
+    return axl
+
+
 async def start(client, options=DELEGATE):
     root = await client.create(options)
     await client.send(root.id, "Begin.", options=options)
@@ -44,7 +50,7 @@ def tool_results(axl, session):
     return [event["result"]["text"] for event in of_type(axl, session, "tool_finished")]
 
 
-async def test_a_result_reaches_only_its_parent_and_a_child_starts_fresh(client, provider):
+def test_a_result_reaches_only_its_parent_and_a_child_starts_fresh(kit, provider):
     provider.script(
         {
             "root": [
@@ -55,8 +61,9 @@ async def test_a_result_reaches_only_its_parent_and_a_child_starts_fresh(client,
             "scout": [{"text": "found 3 bugs"}],
         }
     )
-    outcome = await client.wait(await start(client))
-    assert (outcome.status, outcome.answer) == ("completed", "End")
+    tree = kit.run("Begin.").assert_tree("lead/scout").assert_results("lead")
+    tree["lead"].assert_results("scout")
+    assert tree.answer == "End"
     assert (
         provider.last_request("lead").text.count("[Subagent result: scout]\nStatus: completed\nfound 3") == 1
     )
@@ -83,14 +90,13 @@ async def test_an_agent_that_answers_with_a_live_child_waits_and_nothing_goes_up
     assert "Early" not in provider.last_request("root").text
 
 
-async def test_a_fourth_level_is_refused(axl, client, provider):
+def test_a_fourth_level_is_refused(kit, provider):
     provider.script({"*": [{"calls": [spawn("deeper")]}, {"text": "Done"}]})
-    nodes = list((await client.wait(await start(client))).tree.walk())
-    assert [(node.depth, node.status) for node in nodes] == [(depth, "completed") for depth in range(4)]
-    assert "depth limit 3" in tool_results(axl, nodes[-1].id)[0]
+    tree = kit.run("Begin.").assert_tree("deeper/deeper/deeper").assert_completed()
+    assert "depth limit 3" in tree["deeper/deeper/deeper"].calls[0].output
 
 
-async def test_five_spawns_in_one_reply_give_four_children_and_freed_slots_serve_again(axl, client, provider):
+def test_five_spawns_in_one_reply_give_four_children_and_freed_slots_serve_again(kit, provider):
     names = ["w", "w-2", "w-3", "w-4"]
     provider.script(
         {
@@ -102,9 +108,10 @@ async def test_five_spawns_in_one_reply_give_four_children_and_freed_slots_serve
             "w": [{"text": "Done"}],
         }
     )
-    outcome = await client.wait(await start(client))
-    assert [child.name for child in outcome.tree.children] == [*names, "w-5", "w-6", "w-7", "w-8"]
-    refused = ["Direct child limit 4" in text for text in tool_results(axl, outcome.session)]
+    later = ["w-5", "w-6", "w-7", "w-8"]
+    tree = kit.run("Begin.").assert_results(set(names), set(later))
+    assert [child.name for child in tree.children] == names + later
+    refused = ["Direct child limit 4" in each.output for each in tree.calls]
     assert refused == [False] * 4 + [True] + [False] * 4
 
 
@@ -234,7 +241,7 @@ async def test_a_message_to_a_finished_grandchild_reopens_its_ancestors(client, 
     assert "First" in provider.last_request("scout").text and "Second" in provider.last_request("lead").text
 
 
-async def test_a_parents_failure_aborts_its_children_and_an_empty_answer_is_not_completed(client, provider):
+def test_a_parents_failure_aborts_its_children_and_an_empty_answer_is_not_completed(kit, provider):
     provider.script(
         {
             "root": [{"calls": [spawn("lead"), spawn("mute")]}, {"text": "End", "after": ["lead", "mute"]}],
@@ -243,13 +250,10 @@ async def test_a_parents_failure_aborts_its_children_and_an_empty_answer_is_not_
             "scout": HELD,
         }
     )
-    nodes = by_name((await client.wait(await start(client))).tree)
-    assert {name: (node.status, node.result.reason) for name, node in nodes.items()} == {
-        "root": ("completed", None),
-        "lead": ("failed", "provider"),
-        "scout": ("aborted", "parent_failed"),
-        "mute": ("failed", "empty_answer"),
-    }
+    tree = kit.run("Begin.").assert_tree("lead/scout", "mute").assert_results({"lead", "mute"})
+    tree["lead"].assert_status("failed", reason="provider")
+    tree["scout"].assert_status("aborted", reason="parent_failed")
+    tree["mute"].assert_status("failed", reason="empty_answer")
 
 
 async def test_dispose_ends_a_subtree_for_good_and_keeps_its_transcripts(axl, client, provider):
@@ -286,7 +290,7 @@ async def test_a_huge_answer_goes_up_bounded_stays_whole_and_can_be_paged(axl, c
     assert of_type(axl, big.id, "model_replied")[0]["parts"][0]["text"] == answer
 
 
-async def test_a_parent_messages_and_stops_its_children(axl, client, provider):
+def test_a_parent_messages_and_stops_its_children(kit, provider):
     steer = [
         call("subagent_message", child="a", message="Use the other file.", interrupt=True),
         call("subagent_stop", child="b"),
@@ -299,15 +303,13 @@ async def test_a_parent_messages_and_stops_its_children(axl, client, provider):
             "b": HELD,
         }
     )
-    outcome = await client.wait(await start(client))
-    assert [(child.name, child.status) for child in outcome.tree.children] == [
-        ("a", "completed"),
-        ("b", "aborted"),
-    ]
-    assert "no child named 'nobody'" in tool_results(axl, outcome.session)[-1]
+    tree = kit.run("Begin.").assert_tree("a", "b").assert_used("subagent_stop", child="b")
+    tree["a"].assert_completed()
+    tree["b"].assert_status("aborted")
+    assert "no child named 'nobody'" in tree.calls[-1].output
 
 
-async def test_a_child_has_its_own_model_and_can_only_narrow(axl, client, provider):
+def test_a_child_has_its_own_model_and_can_only_narrow(kit, provider):
     asks = [spawn("x", access="write"), spawn("x", tools=["bash"]), call("write", path="f", content="")]
     provider.script(
         {
@@ -318,12 +320,12 @@ async def test_a_child_has_its_own_model_and_can_only_narrow(axl, client, provid
             "low": [{"calls": asks}, {"text": "Done"}],
         }
     )
-    low = (await client.wait(await start(client))).tree.children[0]
+    low = kit.run("Begin.", yes=True).assert_tree("low")["low"]
     request = provider.last_request("low")
-    assert (request.body["model"], request.tools, low.children) == ("small", ["read", "subagent"], ())
-    access, tool, write = tool_results(axl, low.id)
+    assert (request.body["model"], request.tools) == ("small", ["read", "subagent"])
+    access, tool, write = (each.output for each in low.calls)
     assert "`write`" in access and "`bash`" in tool and "write" in write
-    assert not (axl.project / "f").exists()
+    assert not (kit.project / "f").exists()
 
 
 async def test_with_delegation_off_no_request_mentions_it_and_a_spawn_is_refused(axl, client, provider):

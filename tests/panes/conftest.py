@@ -15,6 +15,7 @@ from axl.protocol import events as ev
 from axl.protocol.content import Approval, Result, ResultKey
 from axl.protocol.spec import SessionSpec
 from axl.protocol.wire import Update
+from support.daemon import pauses
 from support.tmux import BINARIES, Tmux
 
 
@@ -119,9 +120,10 @@ class Scene:
         assert not self.warnings
 
     async def until(self, condition):
+        pause = pauses()
         with anyio.move_on_after(30):
             while not (value := condition()):
-                await anyio.sleep(0.05)
+                await anyio.sleep(next(pause) + 0.03)
             return value
         raise AssertionError(f"never came true: {self.tmux.panes()} {self.warnings}")
 

@@ -14,18 +14,25 @@ import psutil
 from axl.clients.testkit import Kit, PrivateDaemon, call, spawn
 from support.forks import forked
 
-__all__ = ["COMMAND", "Axl", "alive", "call", "eventually", "spawn"]
+__all__ = ["COMMAND", "Axl", "alive", "call", "eventually", "pauses", "spawn"]
 
 COMMAND = str(Path(sys.executable).with_name("axl"))
 
 
 def eventually(condition, seconds=30):
     """Poll something outside this process until it is truthy, and return it."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, pauses()
     while not (value := condition()):
         assert time.monotonic() < deadline, f"never came true: {condition}"
-        time.sleep(0.02)
+        time.sleep(next(pause))
     return value
+
+
+def pauses():
+    """Between two looks. They lengthen, since looking takes the CPU from what is waited for."""
+    began = time.monotonic()
+    while True:
+        yield min(0.2, 0.02 + (time.monotonic() - began) / 8)
 
 
 def alive(pid):

@@ -14,6 +14,7 @@ from axl.clients.tui.launch import Launch
 from axl.clients.tui.start import assembled
 from axl.protocol.settings import Settings
 from axl.protocol.tasks import background
+from support.daemon import pauses
 
 
 class Terminal:
@@ -44,9 +45,10 @@ class Terminal:
         self.app.post_message(events.Paste(text))
 
     async def until(self, condition):
+        pause = pauses()
         with anyio.move_on_after(30):
             while not (value := condition()):
-                await anyio.sleep(0.02)
+                await anyio.sleep(next(pause))
             return value
         raise AssertionError(f"never came true:\n{self.text}\n{self.cockpit.parting}")
 
