@@ -19,10 +19,6 @@ from .story import path_of, story
 __tracebackhide__ = True
 
 
-class Mismatch(AssertionError):
-    """Its message tells the tree's story already."""
-
-
 @dataclass(frozen=True)
 class Call:
     tool: str
@@ -130,7 +126,7 @@ class Agent:
         return story(self._projection, self._view)
 
     def fail(self, message: str) -> NoReturn:
-        raise Mismatch(f"{message}\n\n{self.story()}")
+        raise AssertionError(f"{message}\n\n{self.story()}")
 
     def assert_status(self, status: Status, *, reason: str | None = None) -> Self:
         found = self.result.reason if self.result else None

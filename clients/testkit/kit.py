@@ -97,7 +97,7 @@ class Kit:
         block_on(work)
         self._trusted = True
 
-    def script(self, agents: Mapping[str, Sequence[Reply | str]]) -> None:
+    def script(self, agents: Mapping[str, Sequence[Reply | str] | Reply]) -> None:
         """Use a scripted model: each agent's replies in order. A text is an answer, and a call a reply."""
         replies = {name: [_reply(each) for each in _as_list(given)] for name, given in agents.items()}
         path = self.folder / "script.json"
@@ -233,8 +233,8 @@ class Kit:
                 block_on(work)
 
 
-def _as_list(given: Sequence[Reply | str]) -> Sequence[Reply | str]:
-    return [given] if isinstance(given, str | dict) else given  # pyright: ignore[reportUnknownVariableType]
+def _as_list(given: Sequence[Reply | str] | Reply) -> Sequence[Reply | str]:
+    return [given] if isinstance(given, str | dict) else given
 
 
 def _reply(given: Reply | str) -> Reply:

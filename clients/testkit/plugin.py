@@ -77,8 +77,8 @@ def pytest_runtest_makereport(
     outcome = yield
     if call.when != "call" or not call.excinfo or "axl_kit" not in getattr(item, "funcargs", ()):
         return
-    from .agent import Mismatch
+    from .story import tells_story
 
-    if not isinstance(call.excinfo.value, Mismatch):
+    if not tells_story(str(call.excinfo.value)):
         kit: Kit = vars(item)["funcargs"]["axl_kit"]
         outcome.get_result().sections += [("Axl's tree", tree.story()) for tree in kit.trees.values()]

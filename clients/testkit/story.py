@@ -22,6 +22,10 @@ def story(projection: Projection, about: SessionView | None = None) -> str:
     return "\n\n".join(parts)
 
 
+def tells_story(text: str) -> bool:
+    return "\n── root ──\n" in text
+
+
 def path_of(projection: Projection, view: SessionView) -> str:
     return "/".join(projection.path(view)[1:]) or "root"
 

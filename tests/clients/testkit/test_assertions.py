@@ -113,3 +113,17 @@ def test_a_tree_that_hangs_is_shown_and_no_command_outlives_its_test(axl_kit):
     axl_kit.close()
     assert not alive(pid)
     axl_kit.wait(root)["slow"].assert_status("aborted")
+
+
+def test_a_replay_that_departs_from_its_recording_fails_with_the_difference(axl_kit):
+    axl_kit.write({"a.txt": "before"})
+    axl_kit.script({"root": [call("read", path="a.txt"), "Read."]})
+    axl_kit.run("Go.", record=str(recording := axl_kit.folder / "recording"))
+    axl_kit.write({"a.txt": "after"})
+    axl_kit.replay(recording)
+    assert axl_kit.run("Go.").answer == "Read."
+    with pytest.raises(AssertionError, match=r"(?s)root is failed \(replay\).*\+.*Stop\."):
+        axl_kit.run("Stop.")
+    axl_kit.replay(recording, strict=True)
+    with pytest.raises(AssertionError, match=r"(?s)root is failed \(replay\).*before.*after"):
+        axl_kit.run("Go.")
