@@ -95,7 +95,9 @@ async def plan_child(
     if note:
         role = role or Role(name=request.name)
         role = role.model_copy(update={"notes": (*role.notes, note)})
-    cwd, placement = parent.spec.cwd, _placement(parent, request, role, terms.settings)
+    # A recording must replay with no cluster, and a node's paths would be all over it.
+    placement = None if course and course.fixed else _placement(parent, request, role, terms.settings)
+    cwd = parent.spec.cwd
     if request.isolation == "worktree":
         async with in_step(parent):
             worktree = await services.files.workspaces.create_worktree(

@@ -15,6 +15,7 @@ from ...protocol.media import IMAGE_TYPES, is_text
 from ..models.port import ToolSpec
 from .port import Action, NewFile, Tool
 from .surroundings import Surroundings
+from .workspace import Workspace
 
 _ADDRESS = re.compile(r"\s*artifact:([0-9a-f]{4,64})\s*")
 
@@ -49,9 +50,10 @@ async def with_kept(around: Surroundings, result: ToolResult, files: tuple[NewFi
 class Addressing:
     """A tool whose `path` may be an artifact's address. `here` then runs on a verified copy."""
 
-    def __init__(self, around: Surroundings, tool: Tool, here: Tool) -> None:
-        self._around, self._tool, self._here = around, tool, here
-        self.ordered = tool.ordered
+    def __init__(self, around: Surroundings, workspace: Workspace, here: Tool, name: str) -> None:
+        self._around, self._workspace, self._here = around, workspace, here
+        self._tool = workspace.tools[name]
+        self.ordered = self._tool.ordered
 
     @property
     def spec(self) -> ToolSpec:
@@ -65,17 +67,22 @@ class Addressing:
             raise NotFound(f"This tree has no artifact:{found[1]}. Copy the address as it was given.")
         name = re.sub(r"[^A-Za-z0-9_.-]+", "_", artifact.name.rpartition("/")[2])[-80:]
         copy = await anyio.to_thread.run_sync(real, self._around.output / f"{artifact.sha256[:12]}-{name}")
-        place = f"\n[Commands can read a copy at {copy}]"
+
+        async def place() -> str:
+            lent = await self._workspace.lend(copy)
+            return f"\n[Commands can read a copy at {lent}]" if lent else ""
 
         async def run() -> ToolResult:
             await shelf.copy(artifact, copy)
             if self.spec.name == "read" and not (
                 is_text(artifact.media_type) or artifact.media_type in IMAGE_TYPES
             ):
-                return ToolResult(text=f"It is {artifact.media_type}, {artifact.size:,} bytes.{place}")
+                return ToolResult(
+                    text=f"It is {artifact.media_type}, {artifact.size:,} bytes.{await place()}"
+                )
             result = await (await self._here.prepare({**arguments, "path": str(copy)})).run()
             text = result.text.replace(self._around.shown(copy), artifact.address)
             first = self.spec.name == "read" and arguments.get("offset") in (None, 0, 1)
-            return result.model_copy(update={"text": text + place * first})
+            return result.model_copy(update={"text": text + await place() if first else text})
 
         return Action("read", run)

@@ -39,10 +39,7 @@ class Toolkit:
         ask, plan = partial(person.ask_user, around.desk), partial(person.plan, around.desk)
         self.tools: Mapping[str, Tool] = {
             **workspace.tools,
-            **{
-                name: Addressing(around, workspace.tools[name], here)
-                for name, here in readers(around).items()
-            },
+            **{name: Addressing(around, workspace, here, name) for name, here in readers(around).items()},
             "ask_user": TypedTool("ask_user", described("ask_user"), person.AskArguments, ask, ordered=True),
             "plan": TypedTool("plan", described("plan"), person.PlanArguments, plan, ordered=True),
         }

@@ -30,6 +30,10 @@ class Workspace(Protocol):
         """A background job is alive."""
         ...
 
+    async def lend(self, file: Path) -> Path | None:
+        """Where commands can read this file of the session's output folder. None if they cannot."""
+        ...
+
     async def stop(self) -> None:
         """End the jobs, and all that the session's commands left running, even in a cancelled task."""
 
@@ -66,6 +70,9 @@ class LocalWorkspace:
     @property
     def busy(self) -> bool:
         return self._shell.busy
+
+    async def lend(self, file: Path) -> Path | None:
+        return file
 
     async def stop(self) -> None:
         await self._shell.stop()

@@ -21,7 +21,7 @@ class AxlWorkspace:
         """What is wrong with this node, if anything."""
         argv = [sys.executable, "-P", "-m", "axl.supervisor.placement.node"]
         with self._far, tempfile.TemporaryFile() as errors:
-            status = subprocess.call(argv, stdin=self._far, stdout=errors, stderr=errors, cwd="/")
+            status = subprocess.call(argv, stdin=self._far.fileno(), stdout=errors, stderr=errors, cwd="/")
             errors.seek(0)
             said = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
         if status == 0:

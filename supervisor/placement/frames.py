@@ -91,6 +91,14 @@ class Run(Frozen):
     action: int
 
 
+class Lend(Frozen):
+    """Carries a file for the session's commands to read."""
+
+    type: Literal["lend"] = "lend"
+    session: str = Field(pattern=r"^\w[\w.-]*$")
+    name: str = Field(pattern=r"^\w[\w.-]*$")
+
+
 class Stop(Frozen):
     type: Literal["stop"] = "stop"
     session: str | None
@@ -103,7 +111,7 @@ class Cancel(Frozen):
     type: Literal["cancel"] = "cancel"
 
 
-AnyRequest = Hello | Open | Fill | Update | Collect | Restore | Prepare | Run | Stop | Cancel
+AnyRequest = Hello | Open | Fill | Update | Collect | Restore | Prepare | Run | Lend | Stop | Cancel
 
 
 class Call(Frozen):
@@ -123,6 +131,11 @@ class Failed(Frozen):
 class Opened(Frozen):
     type: Literal["opened"] = "opened"
     root: OsString
+
+
+class Lent(Frozen):
+    type: Literal["lent"] = "lent"
+    path: OsString
 
 
 class Updated(Frozen):
@@ -166,7 +179,7 @@ class Output(Frozen):
     tail: str
 
 
-AnyAnswer = Done | Failed | Opened | Updated | Collected | Prepared | Ran | Output
+AnyAnswer = Done | Failed | Opened | Lent | Updated | Collected | Prepared | Ran | Output
 
 
 class Reply(Frozen):

@@ -32,6 +32,7 @@ from ...protocol.errors import BadConfiguration, Conflict, Unsupported
 from ...protocol.home import Home
 from ...protocol.settings import Settings
 from ...protocol.spec import Authority, Mode
+from ..changes.store import write_atomically
 from . import frames as f
 from .checkout import Checkout
 
@@ -150,6 +151,10 @@ class Node:
                 return await self._prepare(request), b""
             case f.Run():
                 return await self._run(request), b""
+            case f.Lend():
+                path = self._home.path / "output" / request.session / request.name
+                await anyio.to_thread.run_sync(write_atomically, path, load)
+                return f.Lent(path=str(path)), b""
             case f.Stop():
                 await self._stop(request.session)
             case f.Cancel():

@@ -7,16 +7,19 @@ from functools import partial
 from pathlib import Path
 
 import anyio
+import anyio.to_thread
 from anyio.abc import TaskGroup
 
 from ...agents.models.port import ToolSpec
-from ...agents.tools.port import Action, Bounds, Tool
+from ...agents.tools.port import Action, Bounds, Tool, Yielded
 from ...agents.tools.shell import CommandAction
 from ...agents.tools.surroundings import Surroundings
 from ...agents.tools.workspace import LocalWorkspace
-from ...policies.paths import PathRules
+from ...policies.paths import PathRules, Right
 from ...protocol.content import ToolResult
 from ...protocol.errors import AxlError
+from ...protocol.media import is_text
+from ..changes.disk import LARGEST_FILE
 from . import frames as f
 from .link import Link, NodeLost
 from .site import Site
@@ -49,6 +52,15 @@ class RemoteWorkspace:
         """As of its last call."""
         return bool(self._jobs_on and self._jobs_on.open)
 
+    async def lend(self, file: Path) -> Path | None:
+        if (await anyio.Path(file).stat()).st_size > LARGEST_FILE:
+            return None
+        request = f.Lend(session=self._around.desk.place.session, name=file.name)
+        with suppress(AxlError):
+            link = await self._site.ready()
+            return Path((await link.call(request, f.Lent, await anyio.Path(file).read_bytes()))[0].path)
+        return None
+
     async def stop(self) -> None:
         self._jobs_on = None
         self._site.listeners.pop(session := self._around.desk.place.session, None)
@@ -70,7 +82,7 @@ class RemoteWorkspace:
 
     async def _prepare_on(self, link: Link, tool: str, arguments: Mapping[str, object]) -> Action:
         found = await prepare(self._around, self._site, link, tool, arguments)
-        rights = {Path(path): right for path, right in found.rights.items()}
+        rights: dict[Path, Right] = {Path(path): right for path, right in found.rights.items()}
         rules = PathRules(rights, tuple(map(Path, found.protected)))
         return CommandAction(
             found.risk,
@@ -90,25 +102,39 @@ class RemoteWorkspace:
         try:
             ran, _ = await link.call(f.Run(action=found.action), f.Ran)
             self._jobs_on = link if ran.busy else None
+            result = (
+                await anyio.to_thread.run_sync(self._redacted, ran.result) if ran.result.files else ran.result
+            )
             try:
                 if changes:
                     await checkpoint()
             except NodeLost:
                 raise
             except AxlError as error:
-                text = f"{ran.result.text}\n[Its changes could not be checkpointed. {error}]"
-                return ran.result.model_copy(update={"text": text, "error": True})
-            return ran.result
+                text = f"{result.text}\n[Its changes could not be checkpointed. {error}]"
+                return result.model_copy(update={"text": text, "error": True})
+            return result
         except NodeLost as lost:
             raise AxlError(
-                f"{lost} This call was running there, and was not repeated. What it changed in your worktree "
-                "is gone. Check what it did elsewhere before you repeat it."
+                f"{lost} This call was running there, and was not repeated. Its outcome is unknown, and its "
+                "changes to your files may be lost. Check what it did before you repeat it."
             ) from lost
         except anyio.get_cancelled_exc_class():
             if changes:
                 with anyio.move_on_after(_STOP_SECONDS, shield=True), suppress(AxlError):
                     await checkpoint()
             raise
+
+    def _redacted(self, result: Yielded) -> Yielded:
+        """The gate stores files as they are, and the node did not know the secrets."""
+        redact = self._around.redact
+        files = (
+            file.model_copy(update={"data": redact(file.data.decode(errors="replace")).encode()})
+            if is_text(file.media_type)
+            else file
+            for file in result.files
+        )
+        return result.model_copy(update={"files": tuple(files)})
 
 
 async def prepare(

@@ -18,7 +18,7 @@ from .mirror import Mirror
 _PLACINGS = 3
 _RELEASE_SECONDS = 8
 _GONE = (
-    "Your files are as they were after your last finished call. Background jobs, your git commits, "
+    "Your files have all that your finished calls did to them. Background jobs, your git commits, "
     "temporary files, and ignored files that commands made are gone."
 )
 
@@ -118,8 +118,8 @@ class Site:
         link, self._link = self._link, None
         if link:
             with anyio.move_on_after(_RELEASE_SECONDS, shield=True), suppress(AxlError):
-                await link.call(f.Stop(session=None), f.Done)
                 async with self._syncing:
+                    await link.call(f.Stop(session=None), f.Done)
                     if self._behind:
                         await self._push(link)
                     await self._pull(link, scan=True)

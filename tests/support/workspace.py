@@ -1,19 +1,41 @@
 """What every `Workspace` must do, seen through the gate as an agent sees it."""
 
+import hashlib
+
 import anyio
 import psutil
 
+from axl.protocol.content import Artifact
 from support.repository import LINES, put, repository
 
 KEY = "a-provider-key-0123456789"
 NAME = "caf\udce9 'x'.txt"
+PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256))
+
+
+class Shelf:
+    def __init__(self):
+        self.kept = {}
+
+    async def keep(self, data, name, media_type):
+        artifact = Artifact(
+            sha256=hashlib.sha256(data).hexdigest(), name=name, media_type=media_type, size=len(data)
+        )
+        self.kept[artifact] = data
+        return artifact
+
+    def find(self, start):
+        return next(artifact for artifact in self.kept if artifact.sha256.startswith(start))
+
+    async def copy(self, artifact, path):
+        put(path.parent, {path.name: self.kept[artifact]})
 
 
 def project_for_contract(folder):
     repository(
         folder, {"a.txt": LINES, "old/gone.txt": "old\n", "crlf.txt": b"a\r\nb\r\n", ".gitignore": "*.log\n"}
     )
-    put(folder, {"notes.txt": "untracked\n", NAME: "odd\n"})
+    put(folder, {"notes.txt": "untracked\n", NAME: "odd\n", "dot.png": PNG})
     return folder
 
 
@@ -78,6 +100,17 @@ async def keeps_the_contract(agent, files):
     assert "stands for a secret" in await agent.refused(
         "write", path="k", content="[REDACTED:OPENAI_API_KEY]"
     )
+
+    # Long output and images become artifacts, which commands can read in turn.
+    desk.move(shelf=(shelf := Shelf()))
+    long = await agent.call("bash", command=f"seq 20000; {pieces}; seq 20000")
+    [whole] = long.artifacts
+    assert b"\n20000\n[REDACTED:OPENAI_API_KEY]\n1\n" in shelf.kept[whole]
+    assert whole.address in long.text
+    copy = (await agent.ok("read", path=whole.address, limit=1)).rpartition(" at ")[2].rstrip("]")
+    assert await agent.ok("bash", command=f"grep -c REDACTED {copy}") == "1"
+    [image] = (await agent.call("read", path="dot.png")).artifacts
+    assert (image.media_type, shelf.kept[image]) == ("image/png", PNG)
 
     # Output shows while a command runs. Cancelling ends it, and keeps what it had done.
     async with anyio.create_task_group() as tasks:
