@@ -15,6 +15,7 @@ from ...protocol.base import Frozen
 from ...protocol.content import Text, ToolCall, ToolResult
 from ...protocol.errors import AxlError, StorageFailed
 from ...protocol.spec import ModelChoice, Role
+from ...protocol.tasks import Signal
 from ..course import CHECK_CALL, Change, Choosing, Course
 from ..endings import Ending
 from ..line import ModelLine
@@ -43,6 +44,7 @@ from .portable import Portable, converted
 
 # These say nothing of the agents, and must not replace a good recording.
 _MISHAPS = ("interrupted", "disposed", "provider", "configuration", "internal")
+_READS, _WRITES = ("read", "grep", "find"), ("write", "edit")
 
 
 class Recorder(Course):
@@ -56,6 +58,8 @@ class Recorder(Course):
         self._records: dict[str, CacheRecord] = {}
         self._blobs: dict[str, bytes] = {}
         self._foreign: list[str] = []
+        self._on_files: list[str] = []
+        self._files_free = Signal()
         self._open: tuple[Transaction, Ending | None] | None = None
 
     def note(self, mark: Mark, data: Frozen | None = None, **more: object) -> None:
@@ -88,6 +92,21 @@ class Recorder(Course):
         return _Heard(self, self._tree, session, line)
 
     async def call(
+        self, session: Session, call: ToolCall, run: Callable[[], Awaitable[ToolResult]]
+    ) -> ToolResult:
+        if call.name not in (*_READS, *_WRITES):
+            return await self._call(session, call, run)
+        # Of two calls that overlap, nobody can tell which reached a file first. These are quick, so wait.
+        while any(name in _WRITES or call.name in _WRITES for name in self._on_files):
+            await self._files_free.wait()
+        self._on_files.append(call.name)
+        try:
+            return await self._call(session, call, run)
+        finally:
+            self._on_files.remove(call.name)
+            self._files_free.notify()
+
+    async def _call(
         self, session: Session, call: ToolCall, run: Callable[[], Awaitable[ToolResult]]
     ) -> ToolResult:
         began = anyio.current_time()

@@ -1,5 +1,6 @@
 """A replay does what its recording did, whatever its own timing."""
 
+import json
 import random
 
 import anyio
@@ -208,3 +209,22 @@ async def test_worktrees_merge_in_the_recorded_order_and_checks_run_again(axl, e
     merges = [line[1] for line in story(other, outcome)["lines"] if line[0] == "child_merged"]
     assert [(name, conflicts) for name, _, conflicts in merges] == [("one", []), ("two", ["shared.txt"])]
     assert (other.project / "shared.txt").read_text() == "one"
+
+
+async def test_siblings_that_race_for_one_file_have_the_same_winner(axl, elsewhere):
+    write = [
+        {"until_file": "go", "calls": [call("write", path="one.txt", content="mine")]},
+        {"text": "Tried."},
+    ]
+    axl.script({"root": [{"calls": [spawn("twin")] * 3}, {"text": "Over."}], "twin": write})
+    root = await begin(axl, record=axl.folder / "recording")
+    await until(lambda: any(event["type"] == "run_waiting" for event in axl.log(root)))
+    (axl.folder / "go").touch()
+    told = story(axl, await finish(axl, root))
+    order = json.loads((axl.folder / "recording/recording.json").read_text())["order"]
+    assert [mark["point"] for mark in order if "call" in mark and mark["agent"] != "root"] == [
+        "call",
+        "output",
+    ] * 3
+    outcome = await run(other := elsewhere(), replay=axl.folder / "recording", strict=True)
+    assert story(other, outcome) == told
