@@ -49,6 +49,11 @@ def typing(tool, server):
                 client.type("ж")
             time.sleep(0.01)
         yield "Launch until the TUI takes typing, from cold (ms)", _since(began)
+        if isinstance(tool, Axl):
+            while "❯".encode() not in client.output and time.monotonic() - began < 60:
+                time.sleep(0.005)
+            yield "Launch until Axl's first line gives way to its whole screen (ms)", _since(began)
+            tmux.wait_for(pane, "❯ ж")
         os.close(terminal)
     tool.stop()
 

@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from functools import cache, partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 from typer._click import Command, Context, HelpFormatter
@@ -38,7 +38,12 @@ Admit = Callable[[bool, "Host"], None]
 """Called before a command has any effect, with whether it suits the standby process. It may raise."""
 
 
-def dispatch(arguments: list[str], admit: Admit) -> int:
+class Invocation(NamedTuple):
+    admit: Admit
+    typed_ahead: Callable[[], bytes]
+
+
+def dispatch(arguments: list[str], invocation: Invocation) -> int:
     if os.environ.get("_AXL_COMPLETE"):
         from typer._completion_classes import completion_init
 
@@ -52,7 +57,7 @@ def dispatch(arguments: list[str], admit: Admit) -> int:
         subcommand_metavar="[COMMAND] [ARGS]...",
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
-    return root.main(arguments, prog_name="axl", standalone_mode=False, obj=admit) or 0
+    return root.main(arguments, prog_name="axl", standalone_mode=False, obj=invocation) or 0
 
 
 def preload(names: Iterable[str]) -> None:
@@ -178,15 +183,17 @@ def _call(function: Callable[..., Any], **values: Any) -> int:
     values = {
         key: each.removeprefix(_TEXT) if isinstance(each, str) else each for key, each in values.items()
     }
-    host, address = Host.here(), values.pop("ssh_host", None)
+    context = get_current_context()
+    invocation: Invocation = context.obj
+    host = dataclasses.replace(Host.here(), typed_ahead=invocation.typed_ahead)
+    address = values.pop("ssh_host", None)
     address, cwd = os.environ.get("AXL_HOST") if address is None else address, values.get("cwd")
     if "flags" in inspect.signature(function).parameters:
         values["flags"] = Flags(**{field.name: values.pop(field.name) for field in dataclasses.fields(Flags)})
     # Looking for pydantic's plugins reads the metadata of every installed package.
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
-    context = get_current_context()
     command = context.command_path.removeprefix("axl ")
-    context.obj(suits(command, host, values.get("flags", Flags()), remote=bool(address)), host)
+    invocation.admit(suits(command, host, values.get("flags", Flags()), remote=bool(address)), host)
     if address and not values.get("version"):
         from .remote import reach
 

@@ -27,6 +27,8 @@ class Host:
     home: Home
     cwd: Path
     env: Mapping[str, str] = field(repr=False)
+    typed_ahead: Callable[[], bytes] = field(default=bytes, kw_only=True)
+    """Takes the terminal back from the `FirstLine`, and returns its keys."""
 
     @classmethod
     def here(cls) -> "Host":

@@ -5,11 +5,10 @@ from .standby.handover import hand_over
 
 def main() -> int:
     try:
-        status = hand_over()
+        if (status := hand_over()) is not None:
+            return status
+        from .running import run_alone
+
+        return run_alone()
     except KeyboardInterrupt:
         return 130
-    if status is not None:
-        return status
-    from .running import run_alone
-
-    return run_alone()

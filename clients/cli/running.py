@@ -9,6 +9,8 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from .first_line import FirstLine
+
 if TYPE_CHECKING:
     from .grammar import Admit
     from .host import Host
@@ -37,9 +39,7 @@ def run_here(admit: "Admit") -> int:
     gc.disable()
     _prepare_streams()
     try:
-        from .grammar import dispatch
-
-        status = dispatch(sys.argv[1:], admit)
+        status = _dispatch(admit)
         sys.stdout.flush()
     except KeyboardInterrupt:
         status = 130
@@ -59,6 +59,17 @@ def run_here(admit: "Admit") -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     gc.freeze()
     return status
+
+
+def _dispatch(admit: "Admit") -> int:
+    first_line = FirstLine()
+    try:
+        first_line.open()
+        from .grammar import Invocation, dispatch
+
+        return dispatch(sys.argv[1:], Invocation(admit, first_line.take))
+    finally:
+        first_line.take()
 
 
 def _prepare_streams() -> None:

@@ -38,6 +38,8 @@ class Launch:
     attachments: tuple[Path, ...] = ()
     """For the first message that the person sends."""
     remote: Remote | None = None
+    typed_ahead: Callable[[], bytes] = bytes
+    """Called before the UI takes the terminal: the keys that its host has read from it."""
 
 
 @dataclass(frozen=True)

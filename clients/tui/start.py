@@ -18,13 +18,13 @@ from .cockpit import Cockpit, Panes
 from .commands import messages, models, sessions, storage
 from .launch import Launch, Parting
 from .seat import Seat
-from .terminal import OwnTerminal
+from .terminal import own_terminal
 
 
 async def run(launch: Launch) -> Parting:
     # Each app swaps the streams while it runs, and they do not end in the order that they began.
     with redirect_stdout(sys.stdout), redirect_stderr(sys.stderr):
-        async with assembled(launch, OwnTerminal) as app:
+        async with assembled(launch, own_terminal(launch.typed_ahead)) as app:
             app.cockpit.tasks.start_soon(_leave_on_signal, app.seat)
             await app.run_async()
     return app.cockpit.parting or Parting()

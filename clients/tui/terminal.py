@@ -4,6 +4,7 @@ import os
 import select
 import sys
 from codecs import getincrementaldecoder
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -29,7 +30,18 @@ class _Output:
         return sys.__stdout__.fileno() if sys.__stdout__ else 1
 
 
-class OwnTerminal(LinuxDriver):
+def own_terminal(typed_ahead: Callable[[], bytes]) -> type[LinuxDriver]:
+    class Driver(_OwnTerminal):
+        def start_application_mode(self) -> None:
+            self.unread = typed_ahead()
+            super().start_application_mode()
+
+    return Driver
+
+
+class _OwnTerminal(LinuxDriver):
+    unread = b""
+
     def __init__(self, app: App[Any], **options: Any) -> None:
         super().__init__(app, **options)  # pyright: ignore[reportUnknownMemberType]
         self._file: Any = _Output()
@@ -47,9 +59,9 @@ class OwnTerminal(LinuxDriver):
         recent = 0
         while not self.exit_event.is_set():
             # A lone Esc is known only by the silence after it.
-            if select.select([self.fileno], [], [], 0.01 if recent > 0 else 0.2)[0]:
+            if self.unread or select.select([self.fileno], [], [], 0.01 if recent > 0 else 0.2)[0]:
                 try:
-                    data = os.read(self.fileno, 65536)
+                    data, self.unread = self.unread or os.read(self.fileno, 65536), b""
                 except BlockingIOError:
                     continue
                 except OSError:

@@ -14,6 +14,7 @@ from ....protocol.settings import Settings
 from ....sdk import Client
 from ...attachments import to_attach
 from ...tui.launch import Launch, run_tui
+from ..first_line import carry
 from ..flags import Flags, Session
 from ..host import Host, delegation, own_command
 from ..output import has_terminal, note, say
@@ -68,7 +69,8 @@ def _open(
     wanted = not child and (delegate is None or mode in ("tmux", "auto"))
     panes = wanted and inside_tmux(host.env)
     if wanted and mode == "tmux" and not panes:
-        return enter_tmux(own_command(*sys.argv[1:]), host.env, host.cwd)
+        carried = carry(host.typed_ahead())
+        return enter_tmux(own_command(*sys.argv[1:]), {**host.env, **carried}, host.cwd)
     options = host.options(flags).model_copy(
         update={"approval": "yes" if flags.yes else "sandboxed", "attended": True, "delegate": delegate}
     )
@@ -78,7 +80,7 @@ def _open(
 
 
 def present(host: Host, launch: Launch) -> int:
-    parting = anyio.run(run_tui, launch)
+    parting = anyio.run(run_tui, replace(launch, typed_ahead=host.typed_ahead))
     if parting.message:
         note(parting.message)
     if parting.demo:
