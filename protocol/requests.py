@@ -3,10 +3,9 @@
 A `session` is an id, a unique prefix of one, or a child's name where that is unambiguous.
 """
 
-from datetime import datetime
 from typing import Annotated, Literal, get_args
 
-from pydantic import ConfigDict, Field, JsonValue
+from pydantic import AwareDatetime, ConfigDict, Field, JsonValue
 
 from .base import Frozen, OsString
 from .content import Artifact, FileName, MediaType, Sha256
@@ -268,8 +267,8 @@ class Search(Strict):
     cwd: OsString | None = None
     """Only trees that work in or below this folder."""
     kinds: tuple[Kind, ...] = ()
-    since: datetime | None = None
-    until: datetime | None = None
+    since: AwareDatetime | None = None
+    until: AwareDatetime | None = None
     limit: int = Field(default=20, gt=0, le=10_000)
 
 
@@ -279,8 +278,8 @@ class GetUsage(Strict):
     method: Literal["usage"] = "usage"
     by: tuple[Grouping, ...] = ("day",)
     cwd: OsString | None = None
-    since: datetime | None = None
-    until: datetime | None = None
+    since: AwareDatetime | None = None
+    until: AwareDatetime | None = None
 
 
 class Delete(Strict):

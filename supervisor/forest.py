@@ -21,7 +21,7 @@ from ..protocol.reports import Listing, Node, node_of
 from ..protocol.requests import ListSessions
 from ..protocol.spec import SessionSpec
 from . import recovery
-from .index import Entry, Index
+from .index import Index
 from .listing import page_of
 from .logs import FileLogs
 from .notifying import run_ended
@@ -125,7 +125,7 @@ class Forest:
         if self._finder is None:
             from .finding.finder import Finder
 
-            self._finder = Finder(self._services.home, self._every_session)
+            self._finder = Finder(self._services.home, self._index, self.trees)
         return self._finder
 
     @asynccontextmanager
@@ -193,14 +193,6 @@ class Forest:
             await (await self.finder()).catch_up()
         except Exception:
             logging.getLogger("axl").exception("Cannot index the logs for search")
-
-    def _every_session(self) -> dict[str, Entry]:
-        in_memory = {
-            session.id: Entry(root, session.spec.name)
-            for root, tree in self.trees.items()
-            for session in tree.sessions.values()
-        }
-        return self._index.entries | in_memory
 
     async def _refresh(self, roots: list[str]) -> None:
         for root, members in self._index.members(roots).items():

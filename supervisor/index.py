@@ -2,7 +2,9 @@
 
 import os
 import sqlite3
+import stat
 from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import anyio
@@ -21,7 +23,8 @@ CREATE TABLE sessions (
 ) WITHOUT ROWID;
 CREATE TABLE listings (id TEXT PRIMARY KEY, listing BLOB)
 """
-_AT_ONCE = 500
+# For more than this, reading them all is quicker.
+_LOOKED_UP = 900
 
 Mark = tuple[int, int]
 """A log's size and time."""
@@ -42,6 +45,9 @@ class Index:
     def __init__(self, logs: FileLogs) -> None:
         self.entries: dict[str, Entry] = {}
         self.unreadable: dict[str, AxlError] = {}
+        self.changed: set[str] = set()
+        """Noted or forgotten since the search cache last looked."""
+        self._latest: list[str] | None = None
         self._logs = logs
         self._cache = Cache(logs.folder.parent / "index.db", _SCHEMA)
         self._unsaved: set[str] = set()
@@ -56,11 +62,8 @@ class Index:
     def scan(self) -> list[str]:
         """Returns the roots of the trees that must be read again, the latest first. It blocks."""
         saved, stale = self._saved(), dict[str, int]()
-        for file in os.scandir(self._logs.folder):
-            if not (file.name.endswith(".jsonl") and file.is_file()):
-                continue
-            session, mark = file.name[:-6], mark_of(file)
-            if (entry := saved.pop(session, None)) and mark and entry.mark == mark:
+        for session, mark in _marks(self._logs.folder).items():
+            if (entry := saved.pop(session, None)) and entry.mark == mark:
                 self.entries[session] = entry
                 continue
             self._unsaved.add(session)
@@ -71,10 +74,10 @@ class Index:
                 continue
             if spec:
                 self.entries[session] = Entry(spec.root, spec.name)
-                stale[spec.root] = mark[1] if mark else 0
+                stale[spec.root] = mark[1]
             else:
                 self.unreadable[session] = AxlError(
-                    f"{file.path} is not a session's log, and was left as it is."
+                    f"{self._logs.path(session)} is not a session's log, and was left as it is."
                 )
             if entry:
                 stale.setdefault(entry.root, 0)
@@ -96,8 +99,12 @@ class Index:
             updated = listing.updated.timestamp() if listing.updated else 0
             entry = entry._replace(updated=updated, cwd=os.fsencode(listing.cwd), status=listing.status)
             self._listings[session] = encode(listing)
+            known = self.entries.get(session)
+            if not (known and known.status and known.updated == updated):
+                self._latest = None
         self.entries[session] = entry
         self._unsaved.add(session)
+        self.changed.add(session)
         self.unreadable.pop(session, None)
 
     def forget(self, sessions: Iterable[str]) -> None:
@@ -105,6 +112,8 @@ class Index:
             for table in (self.entries, self.unreadable, self._listings):
                 table.pop(session, None)
             self._unsaved.add(session)
+            self.changed.add(session)
+        self._latest = None
 
     def members(self, roots: Iterable[str]) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {root: [] for root in roots}
@@ -115,13 +124,13 @@ class Index:
 
     def roots(self, cwd: str | None, *, begun: bool) -> list[str]:
         """The latest first."""
-        found = [
-            (entry.updated, root, entry.cwd)
-            for root, entry in self.entries.items()
-            if entry.status and not (begun and entry.status == "idle")
-        ]
-        found.sort(reverse=True)
-        return [root for _, root, folder in found if cwd is None or folder == os.fsencode(cwd)]
+        if self._latest is None:
+            times = {root: entry.updated for root, entry in self.entries.items() if entry.status}
+            self._latest = sorted(times, key=times.__getitem__, reverse=True)
+        roots, folder = self._latest, os.fsencode(cwd or "")
+        if cwd is not None:
+            roots = [root for root in roots if self.entries[root].cwd == folder]
+        return [root for root in roots if self.entries[root].status != "idle"] if begun else roots
 
     async def listings(self, roots: Sequence[str]) -> dict[str, bytes]:
         """Encoded. Those that the file has lost are left out."""
@@ -183,13 +192,11 @@ class Index:
             return {}
 
     def _read_listings(self, roots: Sequence[str]) -> dict[str, bytes]:
-        found: dict[str, bytes] = {}
         with self._cache.transaction() as db:
-            for start in range(0, len(roots), _AT_ONCE):
-                some = roots[start : start + _AT_ONCE]
-                slots = ",".join("?" * len(some))
-                found.update(db.execute(f"SELECT id, listing FROM listings WHERE id IN ({slots})", some))
-        return found
+            if len(roots) > _LOOKED_UP:
+                return dict(db.execute("SELECT id, listing FROM listings"))
+            slots = ",".join("?" * len(roots))
+            return dict(db.execute(f"SELECT id, listing FROM listings WHERE id IN ({slots})", roots))
 
     def _write(self, entries: dict[str, Entry | None], listings: dict[str, bytes]) -> None:
         # A stray file's name need not be UTF-8, and is never saved.
@@ -204,7 +211,24 @@ class Index:
             )
 
 
-def mark_of(file: "os.DirEntry[str] | os.PathLike[str]") -> Mark | None:
+def _marks(folder: Path) -> dict[str, Mark]:
+    marks: dict[str, Mark] = {}
+    # Through a descriptor, so that the kernel does not walk the folder's path again for each log.
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        for name in os.listdir(descriptor):
+            try:
+                found = os.stat(name, dir_fd=descriptor)
+            except OSError:
+                continue
+            if name.endswith(".jsonl") and stat.S_ISREG(found.st_mode):
+                marks[name[:-6]] = found.st_size, found.st_mtime_ns
+    finally:
+        os.close(descriptor)
+    return marks
+
+
+def mark_of(file: Path) -> Mark | None:
     try:
         found = os.stat(file)
     except OSError:

@@ -3,8 +3,8 @@
 import sqlite3
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
-from typing import TypeVar
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import anyio
 import anyio.to_thread
@@ -14,7 +14,8 @@ from ...protocol.finding import Hits, Spending
 from ...protocol.home import Home
 from ...protocol.requests import GetUsage, Search
 from ..cache import Cache
-from ..index import Entry, Mark, mark_of
+from ..index import Entry, Index, Mark, mark_of
+from ..tree import Tree
 from . import hits, intake, spend
 from .words import Query
 
@@ -24,12 +25,18 @@ T = TypeVar("T")
 _BATCH_BYTES = 4 * 2**20
 
 
+class _Behind(NamedTuple):
+    session: str
+    root: str
+    mark: Mark
+
+
 class Finder:
-    def __init__(self, home: Home, sessions: Callable[[], Mapping[str, Entry]]) -> None:
-        """`sessions` gives every session there is. One whose log may have changed has no mark."""
-        self._home, self._sessions = home, sessions
+    def __init__(self, home: Home, index: Index, trees: Mapping[str, Tree]) -> None:
+        self._home, self._index, self._trees = home, index, trees
         self._cache = Cache(home.path / "search.db", intake.SCHEMA)
-        self._marks: dict[str, Mark] | None = None
+        self._current = False
+        """The cache lacks only what the index has seen change since."""
         self._using = anyio.Lock()
 
     async def search(self, request: Search, identify: Callable[[str], str]) -> Hits:
@@ -49,7 +56,7 @@ class Finder:
             try:
                 return await self._answer(question)
             except sqlite3.Error as error:
-                self._marks = None
+                self._current = False
                 if getattr(error, "sqlite_errorcode", 0) & 0xFF not in (
                     sqlite3.SQLITE_FULL,
                     sqlite3.SQLITE_IOERR,
@@ -58,48 +65,59 @@ class Finder:
             try:
                 return await self._answer(question)
             except sqlite3.Error as error:
-                self._marks = None
+                self._current = False
                 raise StorageFailed(
                     f"Cannot use {self._cache.path}: {error}. Check the disk. The file itself can be deleted."
                 ) from error
 
     async def _answer(self, question: Callable[[sqlite3.Connection], T]) -> T:
-        sessions = self._sessions()
-        behind = await anyio.to_thread.run_sync(self._behind, sessions)
+        index, everything = self._index, not (self._current and self._cache.path.exists())
+        self._current, changed, index.changed = False, index.changed, set()
+        sessions: dict[str, Entry | None] = {key: index.entries.get(key) for key in changed}
+        if everything:
+            sessions.update(index.entries)
+        for root, tree in self._trees.items():
+            sessions.update(dict.fromkeys(tree.sessions, Entry(root, "")))
+        behind = (
+            await anyio.to_thread.run_sync(self._behind, sessions, everything)
+            if sessions or everything
+            else []
+        )
         while behind:
-            await anyio.to_thread.run_sync(self._take, behind, sessions)
-        return await anyio.to_thread.run_sync(partial(self._within, question))
+            await anyio.to_thread.run_sync(self._take, behind)
+        self._current = True
+        return await anyio.to_thread.run_sync(self._within, question)
 
     def _within(self, question: Callable[[sqlite3.Connection], T]) -> T:
         with self._cache.transaction() as db:
             return question(db)
 
-    def _behind(self, sessions: Mapping[str, Entry]) -> list[tuple[Mark, str]]:
+    def _behind(self, sessions: Mapping[str, Entry | None], everything: bool) -> list[_Behind]:
         """Drops the sessions that are gone. Returns those whose logs changed, the oldest last."""
-        replaced = not self._cache.path.exists()
         with self._cache.transaction() as db:
-            if self._marks is None or replaced:
-                self._marks = {row[0]: row[1:] for row in db.execute("SELECT session, size, time FROM logs")}
-            marks = self._marks
-            if gone := marks.keys() - sessions.keys():
+            select = "SELECT session, size, time FROM logs"
+            if everything:
+                rows = db.execute(select)
+            else:
+                rows = (row for key in sessions for row in db.execute(f"{select} WHERE session = ?", (key,)))
+            marks: dict[str, Mark] = {row[0]: row[1:] for row in rows}
+            if gone := [session for session in marks if sessions.get(session) is None]:
                 for session in gone:
                     intake.drop(db, session)
-                    del marks[session]
                 # Until its segments are merged, the index still holds the words of what was dropped.
                 db.execute("INSERT INTO words (words) VALUES ('optimize')")
-        now = (
-            (entry.mark or mark_of(self._home.sessions / f"{session}.jsonl") or (0, 0), session)
-            for session, entry in sessions.items()
-        )
-        return sorted((each for each in now if each[0] != marks.get(each[1])), key=lambda each: -each[0][1])
+        behind: list[_Behind] = []
+        for session, entry in sessions.items():
+            if entry and (mark := entry.mark or mark_of(self._log(session)) or (0, 0)) != marks.get(session):
+                behind.append(_Behind(session, entry.root, mark))
+        return sorted(behind, key=lambda each: -each.mark[1])
 
-    def _take(self, behind: list[tuple[Mark, str]], sessions: Mapping[str, Entry]) -> None:
-        taken, size = dict[str, Mark](), 0
+    def _take(self, behind: list[_Behind]) -> None:
+        size = 0
         with self._cache.transaction() as db:
             while behind and size < _BATCH_BYTES:
-                mark, session = behind.pop()
-                size += intake.take(
-                    db, self._home.sessions / f"{session}.jsonl", sessions[session].root, mark
-                )
-                taken[session] = mark
-        self._marks = (self._marks or {}) | taken
+                session, root, mark = behind.pop()
+                size += intake.take(db, self._log(session), root, mark)
+
+    def _log(self, session: str) -> Path:
+        return self._home.sessions / f"{session}.jsonl"

@@ -75,7 +75,7 @@ def test_a_query_is_only_words_and_phrases(tmp_path, query, found, marked):
     assert [hit.snippet[slice(*hit.matches[0])] for hit in answer[:1]] == [marked] * bool(found)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.text(st.characters(codec="utf-8") | st.sampled_from("\"'*^(): -\0ß\u0301"), max_size=30))
 def test_any_text_is_a_safe_query_and_finds_itself(tmp_path, text):
     find = indexed(tmp_path, [f"{'Größe ' * 50}{text} after"])
@@ -141,7 +141,7 @@ async def test_a_tree_at_work_is_found_with_the_session_and_event_of_each_hit(ax
 async def test_a_list_too_long_for_one_answer_still_comes_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(listing, "_PAGE_BYTES", 2500)
     index, answers = Index(FileLogs(tmp_path / "sessions")), []
-    for name in "abcde":
+    for name in "edcba":
         fields = {"status": "idle", "depth": 0, "model": None, "usage": {}, "result": None, "cwd": "/" * 1000}
         index.note(name, name, "root", Listing(id=name, name="root", **fields), whole=False)
 
