@@ -27,7 +27,10 @@ _IMAGE_BYTES = 20 * 10**6
 
 def format_of(name: str) -> Format:
     """An archive unless the name says otherwise, since only an archive loses nothing."""
-    return next((form for form, endings in _ENDINGS.items() if name.lower().endswith(endings)), "archive")
+    for form, endings in _ENDINGS.items():
+        if name.lower().endswith(endings):
+            return form
+    return "archive"
 
 
 def occupied(path: Path) -> bool:
