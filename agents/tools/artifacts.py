@@ -29,7 +29,8 @@ async def with_kept(around: Surroundings, result: ToolResult, files: tuple[NewFi
         data, local = file.data, not file.path or Path(file.path).parent == around.output
         if not local:
             # Another machine does not know the daemon's secrets.
-            data = (await anyio.to_thread.run_sync(around.redact, data.decode(errors="replace"))).encode()
+            raw: str = file.data.decode(errors="replace")
+            data = (await anyio.to_thread.run_sync(around.redact, raw)).encode()
         try:
             artifact = await shelf.keep(data, file.name, file.media_type)
         except AxlError as error:

@@ -39,9 +39,8 @@ async def migrate(storage: Storage, to: Backends) -> None:
 
 
 def leftovers(folder: Path, used: Backends) -> Iterator[Path]:
-    for port, backend in (("records", used.records), ("blobs", used.blobs)):
-        if (path := place(folder, port, _other(backend))).exists():
-            yield path
+    others = place(folder, "records", _other(used.records)), place(folder, "blobs", _other(used.blobs))
+    return filter(Path.exists, others)
 
 
 class _Move:
