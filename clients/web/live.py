@@ -165,6 +165,8 @@ class _Live:
                 self._look(frame, tasks)
             elif isinstance(frame, Act):
                 self._acting += 1
+                if self._acting > _BURST:
+                    return _Close(TOO_MANY, "The page does not read its replies.")
                 tasks.start_soon(self._act, frame, self._acting > _ACTIONS_IN_FLIGHT)
         return WebSocketDisconnect()
 

@@ -64,6 +64,9 @@ def test_the_demo_runs_from_an_installation(package, source, venv, own_axl, tmp_
     assert [each.value for each in installed.entry_points.select(group="pytest11")] == [
         "axl.clients.testkit.plugin"
     ]
+    page = {path.relative_to(CHECKOUT) for path in (CHECKOUT / "clients/web/static").rglob("*.*")}
+    assert len(page) > 10
+    assert [path for path in page if not installed.locate_file("axl" / path).is_file()] == []
 
     env = own_axl.env | {"TMPDIR": str(tmp_path)}
     command = [venv / "bin/axl", "demo", "--headless", "--json"]

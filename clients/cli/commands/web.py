@@ -1,9 +1,8 @@
 """`web`: the gateway for browsers, and its links."""
 
 import html
+import subprocess
 import sys
-import threading
-import webbrowser
 from contextlib import suppress
 from typing import Annotated
 
@@ -96,12 +95,12 @@ async def _invite(host: Host, origins: tuple[str, ...], scope: Scope, *, browse:
         # Other users can read a browser's arguments, so it is given a private file that leads on.
         page, target = host.home.path / "web" / "open.html", html.escape(store.create(origins[0], scope))
         page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={target}">')
-        # A terminal browser would take over this terminal, and could not run the page.
-        desktop = sys.platform == "darwin" or host.env.keys() & {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"}
-        if not desktop:
+        if sys.platform != "darwin" and not host.env.keys() & {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"}:
             note("There is no desktop here. Open the link yourself.")
-        else:
-            threading.Thread(target=webbrowser.open, args=(page.as_uri(),)).start()
+            return
+        # On its own, so that the browser neither holds this command up nor ends with its Ctrl+C.
+        opening, null = [sys.executable, "-I", "-m", "webbrowser", page.as_uri()], subprocess.DEVNULL
+        subprocess.Popen(opening, stdin=null, stdout=null, stderr=null, start_new_session=True)
 
 
 async def _keep_daemon(host: Host, client: Client) -> None:

@@ -11,7 +11,7 @@ from ... import display
 from ..elements import Content, Element, h
 from ..frames import Tab, address
 from .controls import badge, button, mark
-from .tree import controls, menu, outline, total
+from .tree import controls, doing, menu, outline, total
 
 _LISTED = 40
 
@@ -118,7 +118,7 @@ def tile(projection: Projection, view: SessionView, transcript: Element, granted
     )
     foot = h(
         "footer",
-        h("span.doing", display.activity(projection, view) or status),
+        h("span.doing", doing(projection, view) or status),
         h("span", f"{display.tokens(view.state.usage.tokens)} · {display.money(view.state.usage.cost_usd)}"),
     )
     body = h("div.scroll", transcript, data_follow=True, tabindex="0")
@@ -129,7 +129,6 @@ def progress(projection: Projection, view: SessionView) -> Content:
     """Below a transcript: its plan, and what it is doing."""
     steps = view.state.plan if view.state.live else ()
     signs = {"pending": mark("idle"), "in_progress": mark("running"), "done": mark("completed")}
-    doing, status = display.activity(projection, view), projection.status(view)
     return (
         h(
             "ol.plan",
@@ -138,7 +137,7 @@ def progress(projection: Projection, view: SessionView) -> Content:
         )
         if steps
         else None,
-        h("p.status", mark(status), f"waiting {doing}" if status == "waiting" else doing, key="doing")
+        h("p.status", mark(projection.status(view)), doing(projection, view), key="doing")
         if view.state.live
         else None,
     )

@@ -12,7 +12,7 @@ from ..elements import Content, Element, edits, h
 from ..frames import Look
 from . import chrome, tree
 from .changes import Changes
-from .controls import empty
+from .controls import button, empty
 from .inbox import inbox
 from .transcript import Transcript
 
@@ -137,7 +137,13 @@ def _welcome(scene: Scene) -> Element:
         return empty("Opening…")
     if "create" not in scene.granted:
         return empty("Choose a session", "This login can only watch.")
-    return empty("What shall we work on?", "Your message starts a session in ", h("code", scene.folder), ".")
+    return empty(
+        "What shall we work on?",
+        "Your message starts a session in ",
+        h("code", scene.folder),
+        ".",
+        button("Choose a folder or model", "create"),
+    )
 
 
 def _facts(scene: Scene) -> dict[str, object]:

@@ -37,6 +37,11 @@ def left_out(projection: Projection, most: int) -> Element | None:
     return h("p.note", text, key="left out") if hidden > 0 else None
 
 
+def doing(projection: Projection, view: SessionView) -> str:
+    activity = display.activity(projection, view)
+    return f"waiting {activity}".strip() if projection.status(view) == "waiting" else activity
+
+
 def outline(projection: Projection, shown: SessionView) -> Element:
     rows = (
         h(
@@ -79,7 +84,7 @@ def costs(projection: Projection, granted: frozenset[str], now: datetime) -> Con
     lines = (
         h(
             "tr",
-            _name(projection, row.view, h("div.doing", row.activity)),
+            _name(projection, row.view, h("div.doing", doing(projection, row.view))),
             h("td", badge(row.status)),
             h("td.extra.dim", display.model_label(row.view.state.spec.model_name)),
             h("td.extra.number", display.duration(row.elapsed)),

@@ -1,0 +1,164 @@
+"""What a page can do, through a real gateway and daemon."""
+
+import inspect
+import json
+import re
+import subprocess
+
+from axl.clients.web.actions.table import ACTIONS, GESTURES
+from axl.protocol.requests import CAPABILITIES
+from axl.protocol.scopes import capabilities_of
+from support.daemon import call, spawn
+from support.web import text_of
+
+
+async def begin(page, text="Go", **values):
+    reply = await page.act("submit", text=text, **values)
+    assert not reply["error"]
+    root = reply["go"].partition("=")[2]
+    await page.send(type="look", session=root)
+    return root
+
+
+async def done(page, action, **values):
+    reply = await page.act(action, **values)
+    assert not reply["error"], reply["error"]
+    return reply["say"] or text_of(reply["body"] or "")
+
+
+def test_the_page_offers_every_capability():
+    """A new request needs a row in clients/web/actions/table.py."""
+    assert CAPABILITIES - {each for action in ACTIONS for each in action.uses} - set(GESTURES) == set()
+    sources = "".join(inspect.getsource(action.run) for action in ACTIONS)
+    called = set(re.findall(r"client\.(\w+)\(", sources))
+    assert CAPABILITIES - called - set(GESTURES) == set()
+
+
+async def test_only_its_scope_narrows_what_a_page_is_granted(web):
+    for scope in ("read", "control", "admin"):
+        async with web.page(web.log_in(scope)) as page:
+            await page.send(type="look")
+            await page.receive()
+            assert set(page.facts["granted"]) == capabilities_of(scope)
+            assert ("/doctor" in await done(page, "menu")) == (scope == "admin")
+
+
+async def test_a_read_only_login_watches_and_changes_nothing(web):
+    web.axl.script({"root": [{"calls": [call("bash", command="touch asked", escalate="Needed.")]}]})
+    login = web.log_in("read")
+    async with web.page(web.log_in()) as owner, web.page(login) as guest:
+        root = await begin(owner)
+        await guest.send(type="look", session=root)
+        await guest.sees("touch asked", "inbox")
+        assert "Allow" not in text_of(guest.regions["inbox"])
+        assert not guest.facts["writable"]
+        before = web.axl.log(root)
+        values = {"session": root, "approval": guest.facts["waiting"][0][0], "text": "x", "confirmed": "yes"}
+        refused = {
+            action.name
+            for action in ACTIONS
+            if action.name != "sign-out"
+            and "not granted" in (await guest.act(action.name, **values))["error"]
+        }
+        watching = {"sessions", "approvals", "diff", "menu", "sign-out"}
+        assert {action.name for action in ACTIONS} - refused == watching
+        assert web.post("/upload", b"x", Cookie=login.cookie, Axl_Key=login.key, Axl_Page="page")[0] == 400
+        assert web.axl.log(root) == before
+        await done(owner, "dispose", session=root, confirmed="yes")
+        await guest.send(type="act", id=1, action="sign-out", values={"confirmed": "yes"})
+        assert await guest.closed() == 4401
+
+
+async def test_a_person_steers_a_session_from_the_page(web):
+    ask, risky = (
+        call("ask_user", question="Which?", options=["Red"]),
+        call("bash", command="true", escalate="Why."),
+    )
+    web.axl.script(
+        {"root": [{"calls": [ask]}, {"calls": [risky]}, {"text": "Settled."}], "*": [{"text": "Seen."}]}
+    )
+    (web.axl.project / "notes.txt").write_text("kept\n")
+    async with web.page(web.log_in("admin")) as page:
+
+        async def waiting(text):
+            await page.sees(text, "inbox")
+            return page.facts["waiting"][0][0]
+
+        root = await begin(page)
+        question = await waiting("Which?")
+        await done(page, "submit", session=root, text="Never mind")
+        await page.sees("Take back")
+        queued = [event for event in web.axl.log(root) if event["type"] == "message_queued"][-1]["message"]
+        assert (await page.act("withdraw", session=root, message=queued["id"]))["draft"] == "Never mind"
+        await done(page, "answer", approval=question, text="Red")
+        await done(page, "deny", approval=await waiting("needs approval"), reason="Not now")
+        await page.sees("Denied: Not now")
+        await page.sees("Settled.")
+        assert "already answered" in (await page.act("approve", approval=question))["error"]
+
+        await done(page, "submit", session=root, text="!echo sum $((40 + 2))")
+        await page.sees("sum 42")
+        assert (await page.act("files", session=root, query="note"))["offers"] == ["notes.txt"]
+        assert (await page.act("complete", session=root, query="comp"))["offers"] == ["compact"]
+        assert "kept" in await done(
+            page, "tool", name="read", arguments='{"path": "notes.txt"}', confirmed="yes"
+        )
+        assert "JSON object" in (await page.act("tool", name="read", arguments="[", confirmed="yes"))["error"]
+        assert "grep" in await done(page, "tools")
+        assert "explore" in await done(page, "library", session=root)
+        assert "not trusted" in await done(page, "trust")
+        assert "scripted" in await done(
+            page, "submit", session=root, text=f"/model {web.axl.env['AXL_MODEL']}"
+        )
+        assert "Invalid task" in (await page.act("spawn", session=root, name="x", confirmed="yes"))["error"]
+        assert "aide" in await done(page, "spawn", session=root, name="aide", task="Look.", confirmed="yes")
+        await page.sees("Seen.")
+
+        await page.send(type="look", session="no-such-session")
+        await page.sees("cannot be shown")
+
+
+async def test_changes_are_shown_and_undone(web):
+    project = web.axl.project
+    (project / "a.txt").write_text("one\n")
+    for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Start"]):
+        git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.invalid", *step]
+        subprocess.run(git, cwd=project, check=True, capture_output=True)
+    edit = call("edit", path="a.txt", old="one", new="<b>two</b>")
+    web.axl.script(
+        {
+            "root": [
+                {"calls": [spawn("fixer", isolation="worktree")]},
+                {"after": ["fixer"], "text": "Over."},
+            ],
+            "fixer": [{"calls": [edit]}, {"fail": "It broke off."}],
+        }
+    )
+    async with web.page(web.log_in()) as page:
+        root = await begin(page)
+        await page.sees("Over.")
+        await page.send(type="look", session=root, tab="changes")
+        await page.sees("<b>two</b>")
+        child = next(event["spec"]["id"] for event in web.axl.log(root) if event["type"] == "child_spawned")
+        assert "<b>two</b>" in await done(page, "diff", session=child)
+        assert await done(page, "merge", session=child) == "Merged 1 file."
+        assert "a.txt" in await done(page, "undo", session=root)
+        assert (project / "a.txt").read_text() == "<b>two</b>\n"
+        await done(page, "undo", session=root, confirmed="yes")
+        assert (project / "a.txt").read_text() == "one\n"
+        await done(page, "redo", session=root, confirmed="yes")
+        assert (project / "a.txt").read_text() == "<b>two</b>\n"
+
+
+async def test_an_attachment_comes_back_unchanged_and_never_as_a_page(web):
+    web.axl.script({"root": [{"text": "Read."}]})
+    login, data = web.log_in(), b"<script>alert(1)</script>\n" * 50_000
+    proof = {"Cookie": login.cookie, "Axl_Key": login.key, "Axl_Page": "page"}
+    async with web.page(login) as page:
+        await page.act("menu")
+        artifact = json.loads(web.post("/upload?name=page.html", data, **proof)[2])
+        root = await begin(page, attachments=json.dumps([artifact]))
+        await page.sees("page.html")
+        _, headers, body = web.post(f"/download?session={root}&sha256={artifact['sha256']}", **proof)
+        assert (headers["content-type"], body) == ("application/octet-stream", data)
+        assert web.post(f"/download?session={root}&sha256={'0' * 64}", **proof)[0] == 400

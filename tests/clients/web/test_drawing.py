@@ -1,0 +1,152 @@
+"""What the gateway draws, with no daemon and no browser."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from axl.clients import web
+from axl.clients.web.drawing.inbox import card
+from axl.clients.web.drawing.markdown import Draft, markdown
+from axl.clients.web.drawing.page import Page, Scene
+from axl.clients.web.elements import edits, h, packed
+from axl.clients.web.frames import Look
+from axl.protocol.content import Approval
+from axl.protocol.requests import CAPABILITIES
+from support import scenes
+from support.web import apply, text_of
+
+STATIC = Path(web.__file__).parent / "static"
+
+
+def sent(value):
+    return json.loads(json.dumps(value))
+
+
+def elements(node):
+    if not isinstance(node, str):
+        yield node
+        for child in node[2:]:
+            yield from elements(child)
+
+
+def assert_the_page_takes(node):
+    lists = re.findall(r"new Set\(\s*`([^`]*)`", (STATIC / "dom.js").read_text())
+    tags, attributes = (set(each.split()) for each in lists)
+    for tag, named, *_ in elements(node):
+        assert tag in tags
+        assert all(name in attributes or name.startswith(("aria-", "data-")) for name in named), named
+
+
+def trees(children):
+    return st.builds(
+        lambda tag, inside, key, title: h(tag, inside, key=key, title=title),
+        st.sampled_from(["p", "b"]),
+        st.lists(children, max_size=5),
+        st.sampled_from([None, "x", "y", "z"]),
+        st.sampled_from([None, "1", "2"]),
+    )
+
+
+@settings(max_examples=60)
+@given(*[st.lists(st.recursive(st.text("ab", max_size=3), trees, max_leaves=8), max_size=5)] * 2)
+def test_edits_turn_any_drawing_into_any_other(old, new):
+    page = sent(packed(h("div", old)))
+    apply(page, sent(list(edits(h("div", old), h("div", new)))))
+    assert page == sent(packed(h("div", new)))
+
+
+def test_a_models_html_stays_text_and_only_web_links_are_links():
+    drawn = packed(
+        markdown(
+            "<script>alert(1)</script> <img src=x onerror=alert(1)>\n\n"
+            "[a](javascript:alert(1)) [b](data:text/html,x) [c](/login) [d](#code=x) [e](//example.com) "
+            "[f](vscode://x) ![g](https://example.com/pixel.png) see https://example.com/page. \x1b[2J"
+        )
+    )
+    assert "<script>alert(1)</script> <img src=x onerror=alert(1)>" in text_of(drawn)
+    assert "\x1b" not in text_of(drawn)
+    assert {tag for tag, *_ in elements(drawn)} == {"div", "p", "span", "a"}
+    assert [(named["href"], named["rel"]) for tag, named, *_ in elements(drawn) if tag == "a"] == [
+        ("https://example.com/pixel.png", "noopener noreferrer"),
+        ("https://example.com/page", "noopener noreferrer"),
+    ]
+
+
+@pytest.mark.parametrize("opening", [">", "- ", "*a ", "**", "[", "![", "1. > "])
+def test_markdown_that_nests_without_end_is_drawn(opening):
+    drawn = sent(packed(markdown(opening * 600 + "core" + " a*" * 600 + "\n\nafter")))
+    assert "after" in text_of(drawn) or "core" in text_of(drawn)
+    assert_the_page_takes(drawn)
+
+
+def test_a_streamed_answer_ends_as_the_whole_one_reads():
+    text = "# Title\r\n\r\nOne **two**\n\n1. a\n\n2. b\n\n```\nx\n\ny\n```\n\n| a |\n|--:|\n| 1 |\n\n> q\n\n---\nEnd"
+    draft = Draft(100)
+    for end in range(1, len(text) + 1):
+        drawn = draft.draw(text[:end])
+    assert packed(drawn)[2:] == packed(markdown(text))[2:]
+    assert_the_page_takes(packed(drawn))
+    assert text_of(packed(draft.draw("Again"))) == "Again"
+
+
+def test_a_long_block_that_streams_shows_every_word_at_once():
+    draft, text = Draft(10), "word " * 2000
+    draft.draw(text)
+    assert text_of(packed(draft.draw(text + "last"))).endswith("last")
+
+
+def test_an_approval_spells_out_what_would_hide_a_command():
+    command = "echo safe\x1b[8m; rm x\u202e"
+    approval = Approval(id="1", session="s", name="a", tool="bash", arguments={}, detail=command)
+    assert "echo safe\\x1b[8m; rm x\\u202e" in text_of(packed(card(approval, "a", CAPABILITIES)))
+
+
+def test_a_token_in_a_long_session_costs_a_few_bytes():
+    story, page, shown = scenes.long_story(2000), Page(), ["div", {}]
+    story.ask("And now?")
+
+    def draw(**look):
+        scene, size = Scene(Look(**look), CAPABILITIES, "/", projection=story.projection), 0
+        while (frame := page.draw(scene)) or not page.whole:
+            view = sent((frame or {"edits": {}})["edits"].get("view", []))
+            apply(shown, view)
+            size += len(json.dumps(view))
+        return size
+
+    story.stream("root", text="So")
+    assert 0 < draw() < 100_000
+    story.stream("root", text=" far")
+    assert 0 < draw() < 100
+    assert "So far" in text_of(shown)
+
+    def entries():
+        return sum(named.get("class") == "entry" for _, named, *_ in elements(shown))
+
+    recent = entries()
+    draw(earlier=1)
+    assert recent < entries() <= 100
+    draw(earlier=10_000)
+    assert entries() <= 200
+    assert "Show later" in text_of(shown)
+    for tab in ("chat", "tiles", "tree", "timeline", "changes"):
+        draw(tab=tab)
+        assert_the_page_takes(shown)
+
+
+def test_the_page_loads_only_files_of_its_own_and_the_worker_keeps_them():
+    sources = {
+        path.name: path.read_text() for path in STATIC.iterdir() if path.suffix in (".html", ".css", ".js")
+    }
+    named = {
+        name
+        for source in sources.values()
+        for name in re.findall(r"""(?:href="|src="|from "\./|url\()([^"#)]+)""", source)
+    }
+    named |= {icon["src"] for icon in json.loads((STATIC / "manifest.json").read_text())["icons"]}
+    assert [name for name in named if not (STATIC / name).is_file()] == []
+    kept = set(re.findall(r'^  "(.*)",$', sources["worker.js"], re.MULTILINE))
+    assert {name for name in named if name.endswith((".js", ".css"))} <= kept <= named | {"./"}
