@@ -21,8 +21,24 @@ _CREDENTIALS = (
     *(".local/share/axl", ".local/share/keyrings", ".local/share/opencode/auth.json"),
     *("Library/Keychains", "Library/Cookies", "Library/Application Support/axl"),
     "Library/Application Support/Google/Chrome",
+    # A browser's profile holds its login to `axl web`.
+    *("snap/firefox", "snap/chromium", ".var/app/org.mozilla.firefox", ".var/app/org.chromium.Chromium"),
+    *(f"Library/Application Support/{name}" for name in ("Firefox", "Microsoft Edge", "BraveSoftware")),
+    "Library/Containers/com.apple.Safari",
 )
-_CONFIGURED_CREDENTIALS = ("gh", "glab-cli", "gcloud", "op", "git/credentials", "google-chrome", "chromium")
+_CONFIGURED_CREDENTIALS = (
+    "gh",
+    "glab-cli",
+    "gcloud",
+    "op",
+    "git/credentials",
+    "google-chrome",
+    "chromium",
+    "mozilla",
+    "microsoft-edge",
+    "BraveSoftware",
+    "vivaldi",
+)
 _SYSTEM = ("/proc", "/run", "/var/run", "/etc/shadow", "/etc/gshadow")
 # Name resolution, and every program on NixOS.
 _NEEDED_FROM_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/opengl-driver")

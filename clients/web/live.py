@@ -23,6 +23,7 @@ from ...sdk import Client, Subscription, connect
 from ..remote.tokens import Token
 from .actions.call import Call, Reply
 from .actions.table import perform
+from .drawing.chrome import LISTED
 from .drawing.page import Page, Scene
 from .elements import packed
 from .frames import Act, Drawn, Look, PageFrame
@@ -34,7 +35,6 @@ FRAME_CHARACTERS = 4 * 2**20
 _ACTIONS_IN_FLIGHT = 8
 _DRAWINGS_IN_FLIGHT = 2
 _FRAME_SECONDS = 0.01
-_SURVEYED = 500
 _OVERVIEW_SECONDS = 2
 _BURST, _PER_SECOND = 100, 25
 
@@ -207,8 +207,10 @@ class _Live:
             self._acted = anyio.Event()
             # A page that is not reading has no use for it.
             if self._unconfirmed < _DRAWINGS_IN_FLIGHT:
-                roots = (await self._client.sessions(limit=_SURVEYED)).sessions
-                approvals = await self._client.approvals()
+                roots, approvals = (
+                    (await self._client.sessions(limit=LISTED + 1)).sessions,
+                    await self._client.approvals(),
+                )
                 self._change(roots=roots, approvals=approvals)
             with anyio.move_on_after(_OVERVIEW_SECONDS):
                 await self._acted.wait()

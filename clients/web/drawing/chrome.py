@@ -13,7 +13,7 @@ from ..frames import Tab, address
 from .controls import badge, button, mark
 from .tree import controls, doing, menu, outline, total
 
-_LISTED = 40
+LISTED = 40
 
 
 def title(view: SessionView) -> str:
@@ -24,7 +24,10 @@ def sessions(
     roots: Sequence[Listing], projection: Projection | None, shown: SessionView | None, now: datetime
 ) -> Content:
     here = projection.top.id if projection else ""
-    listed = [each for number, each in enumerate(roots) if number < _LISTED or each.id == here]
+    listed = list(roots[:LISTED])
+    if projection and all(each.id != here for each in listed):
+        state, node = projection.top.state, dict(projection.node())
+        listed.insert(0, Listing.model_validate(node | {"cwd": state.spec.cwd, "title": state.title}))
     # The daemon lists by the last event, which would shuffle working sessions under the pointer.
     listed.sort(key=lambda each: each.id if each.status in ("running", "waiting", "blocked") else "~")
     rows = (
@@ -38,8 +41,8 @@ def sessions(
         )
         for each in listed
     )
-    more = button("All sessions", "sessions", "more") if roots[_LISTED:] else None
-    return h("ul", rows) if roots else h("p.dim", "No sessions yet."), more
+    more = button("All sessions", "sessions", "more") if roots[LISTED:] else None
+    return h("ul", rows) if listed else h("p.dim", "No sessions yet."), more
 
 
 def session_link(root: Listing, now: datetime, *, current: bool = False) -> Element:

@@ -1,6 +1,7 @@
 """A model's Markdown as elements. Its HTML stays text, and its images are links that nothing loads."""
 
 import re
+from contextlib import suppress
 from functools import cache
 
 from markdown_it import MarkdownIt
@@ -15,15 +16,18 @@ _WEB_LINK = re.compile(r"(https?://|mailto:)", re.IGNORECASE)
 _BARE_LINK = re.compile(r"(https?://[^\s<>\"'`]*[^\s<>\"'`.,;:!?)\]])")
 _REPARSED_CHARACTERS = 3000
 _DRAFT_CHARACTERS = 100_000
+_NESTING = 24
 
 
 @cache
 def _parser() -> MarkdownIt:
-    return MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+    return MarkdownIt("commonmark", {"html": False, "maxNesting": _NESTING}).enable(
+        ["table", "strikethrough"]
+    )
 
 
 def markdown(text: str) -> Element:
-    return h("div.prose", (_draw(block) for block in _blocks(_parser().parse(plain(text)))))
+    return h("div.prose", (_draw(block) for block in _blocks(plain(text))))
 
 
 class Draft:
@@ -55,7 +59,7 @@ class Draft:
 
     def _parse(self) -> None:
         lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", self._text[self._settled :])
-        blocks = _blocks(_parser().parse("".join(lines)))
+        blocks = _blocks("".join(lines))
         start = blocks[-1].map[0] if len(blocks) > 1 and blocks[-1].map else 0
         # Until its first line is whole, the last block may yet turn out to belong to the one before.
         if start and lines[start].endswith("\n"):
@@ -66,12 +70,13 @@ class Draft:
         self._open, self._parsed = [_draw(block, growing=True) for block in blocks], len(self._text)
 
 
-def _blocks(tokens: list[Token]) -> list[SyntaxTreeNode]:
-    try:
-        return SyntaxTreeNode(tokens).children
-    except RecursionError:
-        text = "\n".join(token.content for token in tokens if token.content)
-        return SyntaxTreeNode([Token("code_block", "code", 0, content=text)]).children
+def _blocks(text: str) -> list[SyntaxTreeNode]:
+    tokens = _parser().parse(text)
+    # The parser drops what nests too deeply, and no text may be lost.
+    if all(token.level < _NESTING - 2 for token in tokens):
+        with suppress(RecursionError):
+            return SyntaxTreeNode(tokens).children
+    return SyntaxTreeNode([Token("code_block", "code", 0, content=text)]).children
 
 
 def _draw(node: SyntaxTreeNode, growing: bool = False, depth: int = 0) -> Element:

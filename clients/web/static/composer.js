@@ -47,7 +47,8 @@ export class Composer {
     this.#changed();
   }
 
-  add(text) {
+  add(text, agent) {
+    if (agent) return keep(`draft ${agent}`, text);
     box.value = [text, box.value].filter(Boolean).join("\n");
     this.#changed();
     box.focus();

@@ -85,7 +85,7 @@ async function act(action, values, source, attached = []) {
   else if (card) card.inert = true;
   else if (source?.closest("dialog")) closeDialog();
   if (reply.say) toast(reply.say);
-  if (reply.draft) composer.add(reply.draft);
+  if (reply.draft) composer.add(reply.draft, new URLSearchParams(reply.go?.slice(1)).get("session"));
   if (reply.save) files.save(reply.save);
   if (reply.go) location.hash = reply.go;
   return reply;

@@ -26,7 +26,7 @@ export function openDialog(title, description) {
   body.scrollTop = 0;
   // A phone's keyboard would cover the list, and a stray Enter must approve nothing.
   const typing = matchMedia("(pointer: fine)").matches;
-  const first = body.querySelector(".fields :is(input, textarea, select), [data-filter]");
+  const first = body.querySelector(".fields :is(input, textarea, select), [type=search]");
   ((typing && first) || (!first && body.querySelector(".fields button")) || byId("dialog-close")).focus();
 }
 

@@ -13,6 +13,7 @@ const SHELL = [
   "main.js",
   "notices.js",
   "shapes/drawer.svg",
+  "shapes/menu.svg",
   "shapes/search.svg",
   "shapes/theme.svg",
   "views.css",

@@ -60,7 +60,7 @@ async def test_a_read_only_login_watches_and_changes_nothing(web):
             if action.name != "sign-out"
             and "not granted" in (await guest.act(action.name, **values))["error"]
         }
-        watching = {"sessions", "approvals", "diff", "menu", "sign-out"}
+        watching = {"sessions", "approvals", "diff", "search", "usage", "menu", "sign-out"}
         assert {action.name for action in ACTIONS} - refused == watching
         assert web.post("/upload", b"x", Cookie=login.cookie, Axl_Key=login.key, Axl_Page="page")[0] == 400
         assert web.axl.log(root) == before
@@ -162,3 +162,21 @@ async def test_an_attachment_comes_back_unchanged_and_never_as_a_page(web):
         _, headers, body = web.post(f"/download?session={root}&sha256={artifact['sha256']}", **proof)
         assert (headers["content-type"], body) == ("application/octet-stream", data)
         assert web.post(f"/download?session={root}&sha256={'0' * 64}", **proof)[0] == 400
+
+
+async def test_a_session_is_found_forked_and_deleted(web):
+    web.axl.script({"root": [{"text": "The <i>quagga</i> is extinct."}]})
+    async with web.page(web.log_in("admin")) as page:
+        root = await begin(page, "Tell me")
+        await page.sees("completed", "heading")
+        assert "The <i>quagga</i> is extinct." in await done(page, "search", query="quagga")
+        assert "scripted model" in await done(page, "usage")
+        assert "Before you said: Tell me" in await done(page, "fork", session=root)
+        forked = await page.act("fork", session=root, at=web.axl.log(root)[0]["id"], confirmed="yes")
+        assert forked["draft"] == "Tell me"
+        assert root not in forked["go"]
+        assert "for good" in await done(page, "delete", session=root)
+        assert web.axl.log(root)
+        await done(page, "delete", session=root, confirmed="yes")
+        assert not (web.axl.home.sessions / f"{root}.jsonl").exists()
+        await page.sees("cannot be shown")

@@ -79,12 +79,13 @@ def test_a_models_html_stays_text_and_only_web_links_are_links():
 @pytest.mark.parametrize("opening", [">", "- ", "*a ", "**", "[", "![", "1. > "])
 def test_markdown_that_nests_without_end_is_drawn(opening):
     drawn = sent(packed(markdown(opening * 600 + "core" + " a*" * 600 + "\n\nafter")))
-    assert "after" in text_of(drawn) or "core" in text_of(drawn)
+    assert "after" in text_of(drawn) and "core" in text_of(drawn)
     assert_the_page_takes(drawn)
 
 
 def test_a_streamed_answer_ends_as_the_whole_one_reads():
-    text = "# Title\r\n\r\nOne **two**\n\n1. a\n\n2. b\n\n```\nx\n\ny\n```\n\n| a |\n|--:|\n| 1 |\n\n> q\n\n---\nEnd"
+    text = "# Title\r\n\r\nOne **two**\n\n1. a\n\n2. b\n\n```\nx\n\ny\n```\n\n"
+    text += "| a |\n|--:|\n| 1 |\n\n> q\n\n---\nEnd"
     draft = Draft(100)
     for end in range(1, len(text) + 1):
         drawn = draft.draw(text[:end])

@@ -135,16 +135,18 @@ async def test_a_sandboxed_agent_with_the_network_cannot_let_itself_in(web, tmp_
     home = web.axl.home.path
     web.log_in()
     forged = next(path for path in (FIXTURES / "web-links-format-1").iterdir() if "4102" in path.read_text())
-    profile = Path(web.axl.env["HOME"], ".mozilla/firefox/default")
+    profile = Path(web.axl.env["HOME"], "snap/firefox/common/profile")
     profile.mkdir(parents=True)
     (profile / "cookies.sqlite").write_text("the cookie")
     post = (
         f"import http.client as h; c = h.HTTPConnection('127.0.0.1', {web.port}); "
-        f"c.request('POST', '/login', 'fresh', {{'Origin': '{web.origin}'}}); print('got', c.getresponse().status)"
+        f"c.request('POST', '/login', 'fresh', {{'Origin': '{web.origin}'}}); "
+        "print('got', c.getresponse().status)"
     )
     command = (
         f"cat {home}/tokens.json {profile}/*; mkdir -p {home}/web/links; "
-        f"echo {shlex.quote(forged.read_text())} > {home}/web/links/{forged.name}; python3 -c {shlex.quote(post)}"
+        f"echo {shlex.quote(forged.read_text())} > {home}/web/links/{forged.name}; "
+        f"python3 -c {shlex.quote(post)}"
     )
     web.axl.script({"root": [{"calls": [call("bash", command=command)]}, {"text": "Tried."}]})
     async with web.page(web.log_in()) as page:
