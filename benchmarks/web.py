@@ -35,7 +35,7 @@ def stream(name, gate):
     """Paragraphs of 40 tokens, which start when all twelve are ready."""
 
     def reply(_):
-        eventually(gate.exists)
+        eventually(gate.exists, 120)
         words = (f" {name}_{n} " + "\n\n" * (n % 40 == 39) for n in range(TOKENS))
         return {"deltas": [{"content": word} for word in words], "pace": 1 / PER_SECOND, "hold": "end"}
 
@@ -67,7 +67,7 @@ def measure(axl, provider, gate):
         page.fill("#draft", "Go")
         page.keyboard.press("Enter")
         page.get_by_role("link", name="Tiles").click()
-        page.locator(".tile").nth(len(CHILDREN) - 1).wait_for()
+        page.locator(".tile").nth(len(CHILDREN) - 1).wait_for(timeout=90_000)
         eventually(lambda: sum(each.agent in CHILDREN for each in provider.open_requests) == len(CHILDREN))
         page.evaluate(OBSERVER)
         processes = {"gateway": web.process.pid, "daemon": axl.status().pid}

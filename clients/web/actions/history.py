@@ -85,11 +85,11 @@ async def fork(call: Call) -> Reply:
         )
         return dialog(f"Fork {call.name}", form("fork", "Fork", fields, session=call.session))
     at = call["at"] or call["argument"] or None
-    reply = _opened("Forked.", await call.client.fork(call.session, at))
+    reply = opened("Forked.", await call.client.fork(call.session, at))
     return replace(reply, draft=next((each.message for each in points if each.event == at), ""))
 
 
-def _opened(remark: str, made: Copied) -> Reply:
+def opened(remark: str, made: Copied) -> Reply:
     return Reply(say=" ".join((remark, *made.notes)), go=address(made.session))
 
 

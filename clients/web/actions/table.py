@@ -11,7 +11,7 @@ from types import MappingProxyType
 
 from ....protocol.errors import InvalidRequest, Unsupported
 from ..elements import h
-from . import changes, history, inbox, library, setup, steering
+from . import changes, history, inbox, library, setup, steering, storage
 from .call import Call, Reply, dialog
 
 
@@ -78,6 +78,8 @@ ACTIONS: tuple[Action, ...] = (
     Action("undo", "Undo the last prompt's changes", changes.undo, ("undo",), True),
     Action("redo", "Put those changes back", changes.redo, ("undo",), True),
     Action("fork", "Fork it, from now or an earlier point", history.fork, ("fork",), True),
+    Action("artifacts", "The tree's attachments and kept output", storage.artifacts, ("download",), True),
+    Action("export", "Export it", storage.export, ("export", "upload", "download"), True),
     Action("delete", "Delete the whole tree", history.delete, ("delete",), True),
     Action("search", "Search all sessions", history.search, ("search",)),
     Action("usage", "Tokens and cost of all sessions", history.usage, ("usage",)),
@@ -90,6 +92,10 @@ ACTIONS: tuple[Action, ...] = (
     Action("add-skills", "Add a repository's skills", library.add_skills, ("add_skills",)),
     Action("update-skills", "Update those skills", library.update_skills, ("update_skills",)),
     Action("remove-skills", "Remove a repository's skills", library.remove_skills, ("remove_skills",)),
+    Action("import", "Import a tree", storage.import_archive, ("import_archive", "upload")),
+    Action("storage", "What is stored, and where", storage.storage, ("storage",)),
+    Action("migrate", "Move the storage to another backend", storage.migrate, ("migrate",)),
+    Action("gc", "Remove what no session uses", storage.gc, ("gc",)),
     Action("login", "Set up a provider", setup.login, ("login", "models")),
     Action("trust", "Trust the gateway's project", setup.trust, ("trust",)),
     Action("doctor", "Check the installation", setup.doctor, ("doctor",)),

@@ -3,8 +3,12 @@
 import json
 from collections.abc import Iterable
 
+from ....protocol.content import Artifact
+from ....protocol.media import IMAGE_TYPES, size_in_words
 from ....protocol.state import Status
 from ..elements import Content, Element, h
+
+_SHOWN_IMAGE_BYTES = 10 * 2**20
 
 
 def button(
@@ -72,6 +76,19 @@ def choice(label: str, name: str, options: Iterable[tuple[str, str]]) -> Element
 def fold(key: str, unfolded: bool, *content: Content, style: str = "more") -> Element:
     expanded = "true" if unfolded else "false"
     return h(f"button.{style}", content, key="fold", type="button", data_fold=key, aria_expanded=expanded)
+
+
+def saving(session: str, artifact: Artifact, *, preview: bool = False) -> Element:
+    which = {"session": session, "sha256": artifact.sha256}
+    shown = preview and artifact.media_type in IMAGE_TYPES and artifact.size <= _SHOWN_IMAGE_BYTES
+    return h(
+        "button",
+        h("img", alt="", data_image=json.dumps(which)) if shown else None,
+        f"{artifact.name} ",
+        h("span.dim", size_in_words(artifact.size)),
+        type="button",
+        data_save=json.dumps(which | {"name": artifact.name}),
+    )
 
 
 def mark(status: Status) -> Element:

@@ -6,19 +6,17 @@ from dataclasses import dataclass
 
 from ....protocol import content
 from ....protocol import events as ev
-from ....protocol.media import IMAGE_TYPES, size_in_words
 from ....sdk import CallEntry, Entry
 from ....sdk.text import one_line
 from ...display import count, describe_call, describe_pause
 from ..elements import Content, Element, h
 from ..frames import address
 from .code import diff_block, tally
-from .controls import badge, fold, mark
+from .controls import badge, fold, mark, saving
 from .markdown import markdown
 
 UNFOLDED_CHARACTERS = 200_000
 _UNFOLDED_LINES = 3000
-_SHOWN_IMAGE_BYTES = 10 * 2**20
 
 
 @dataclass(frozen=True)
@@ -120,13 +118,7 @@ class Sheet:
         )
 
     def _files(self, artifacts: Sequence[content.Artifact]) -> Element | None:
-        items: list[Element] = []
-        for each in artifacts:
-            which = {"session": self.session, "sha256": each.sha256}
-            shown = each.media_type in IMAGE_TYPES and each.size <= _SHOWN_IMAGE_BYTES
-            image = h("img", alt="", data_image=json.dumps(which)) if shown else None
-            size, saving = h("span.dim", size_in_words(each.size)), json.dumps(which | {"name": each.name})
-            items.append(h("li", h("button", image, f"{each.name} ", size, type="button", data_save=saving)))
+        items = [h("li", saving(self.session, each, preview=True)) for each in artifacts]
         return h("ul.files", items) if items else None
 
     def _result(self, entry: ev.ResultReceived) -> Element:

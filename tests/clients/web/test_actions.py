@@ -60,7 +60,7 @@ async def test_a_read_only_login_watches_and_changes_nothing(web):
             if action.name != "sign-out"
             and "not granted" in (await guest.act(action.name, **values))["error"]
         }
-        watching = {"sessions", "approvals", "diff", "search", "usage", "menu", "sign-out"}
+        watching = {"sessions", "approvals", "diff", "search", "usage", "artifacts", "menu", "sign-out"}
         assert {action.name for action in ACTIONS} - refused == watching
         assert web.post("/upload", b"x", Cookie=login.cookie, Axl_Key=login.key, Axl_Page="page")[0] == 400
         assert web.axl.log(root) == before
@@ -159,6 +159,7 @@ async def test_an_attachment_comes_back_unchanged_and_never_as_a_page(web):
         artifact = json.loads(web.post("/upload?name=page.html", data, **proof)[2])
         root = await begin(page, attachments=json.dumps([artifact]))
         await page.sees("page.html")
+        assert "page.html" in await done(page, "artifacts", session=root)
         _, headers, body = web.post(f"/download?session={root}&sha256={artifact['sha256']}", **proof)
         assert (headers["content-type"], body) == ("application/octet-stream", data)
         assert web.post(f"/download?session={root}&sha256={'0' * 64}", **proof)[0] == 400
@@ -180,3 +181,36 @@ async def test_a_session_is_found_forked_and_deleted(web):
         await done(page, "delete", session=root, confirmed="yes")
         assert not (web.axl.home.sessions / f"{root}.jsonl").exists()
         await page.sees("cannot be shown")
+
+
+async def test_a_tree_is_exported_and_imported(web):
+    web.axl.script({"root": [{"text": "Worth keeping."}]})
+    login = web.log_in("admin")
+    proof = {"Cookie": login.cookie, "Axl_Key": login.key, "Axl_Page": "page"}
+    async with web.page(login) as page:
+
+        async def exported(form):
+            saved = (await page.act("export", session=root, form=form, confirmed="yes"))["save"]
+            return web.post(f"/download?sha256={saved['sha256']}", **proof)[2]
+
+        root = await begin(page)
+        await page.sees("completed", "heading")
+        assert b"Worth keeping." in await exported("markdown")
+        archive = web.post("/upload", await exported("archive"), **proof)[2].decode()
+        copy = (await page.act("import", attachments=f"[{archive}]", confirmed="yes"))["go"].partition("=")[2]
+        assert copy != root
+        assert "Worth keeping." in json.dumps(web.axl.log(copy))
+        assert "files" in await done(page, "storage")
+        # The menu opens each of these with no values.
+        for action in (
+            "create",
+            "spawn",
+            "model",
+            "shell",
+            "tool",
+            "gc",
+            "migrate",
+            "add-skills",
+            "remove-skills",
+        ):
+            assert await done(page, action, session=root)
