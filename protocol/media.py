@@ -1,6 +1,8 @@
-"""What kind of file some bytes are."""
+"""Files as bytes: what kind they are, how large, and how they travel in JSON."""
 
 import codecs
+
+from pydantic_core import CoreConfig, SchemaValidator, core_schema
 
 IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 """Those that providers take."""
@@ -28,6 +30,13 @@ def media_type_of(start: bytes) -> str:
 
 def is_text(media_type: str) -> bool:
     return media_type.startswith("text/") or media_type.endswith(("json", "xml", "yaml"))
+
+
+def from_base64(text: str) -> bytes:
+    """Raises `ValueError`. The standard library's decoder took most of the time of a large transfer."""
+    return SchemaValidator(core_schema.bytes_schema(), CoreConfig(val_json_bytes="base64")).validate_python(
+        text
+    )
 
 
 def size_in_words(size: int) -> str:

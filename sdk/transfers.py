@@ -17,7 +17,7 @@ from ..protocol import reports, requests
 from ..protocol.base import scrub
 from ..protocol.content import Artifact
 from ..protocol.errors import Damaged, InvalidRequest, StorageFailed
-from ..protocol.media import media_type_of
+from ..protocol.media import from_base64, media_type_of
 from .connection import Connection
 
 
@@ -72,7 +72,7 @@ async def chunks(
             length=most if end is None else min(most, end - offset),
         )
         chunk = reports.Chunk.model_validate(await connection.call(request))
-        data = base64.b64decode(chunk.data)
+        data = from_base64(chunk.data)
         digest.update(data)
         offset += len(data)
         last = not data or offset in (chunk.size, end)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import anyio.to_thread
 
+from ...agents.authored.mentions import mentioned
 from ...agents.tools.port import NewFile
 from ...policies.paths import path_rules
 from ...policies.redaction import Redactor
@@ -62,15 +63,18 @@ async def _named(
 ) -> list[NewFile | str]:
     workspace, readable = services.files.workspace(session)
     cwd = Path(session.spec.cwd if session.parent else request.options.cwd or session.spec.cwd)
+    user = Path(env["HOME"]) if env.get("HOME") else None
     authority = lineage.authority(session, plan=False)
 
     def read() -> list[NewFile | str]:
+        if not any(mentioned(request.text, cwd, user)):
+            return []
         key = terms_for(services, request.options.cwd or tree.root.spec.cwd, env).settings.api_key
         rules = path_rules(
             authority, workspace if session.parent else cwd, services.home, env, readable=readable, scratch=()
         )
         redact = Redactor(env, (*services.secrets(), *filter(None, [key])))
-        mentions = Mentions(cwd, Path(env["HOME"]) if env.get("HOME") else None, rules, redact)
+        mentions = Mentions(cwd, user, rules, redact)
         return list(mentions.files(request.text, MESSAGE_ATTACHMENTS - len(request.attachments)))
 
     return await anyio.to_thread.run_sync(read)

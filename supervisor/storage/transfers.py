@@ -1,13 +1,13 @@
 """Artifacts on their way between a client and the daemon, one bounded chunk a call."""
 
 import base64
-import binascii
 from dataclasses import dataclass, field
 
 import anyio
 
 from ...protocol import reports, requests
 from ...protocol.errors import Conflict, InvalidRequest, LimitReached
+from ...protocol.media import from_base64
 from .access import Authorizer
 from .artifacts import Artifacts, Draft
 
@@ -29,8 +29,8 @@ class Transfers:
 
     async def upload(self, request: requests.Upload, client: str) -> reports.Uploaded:
         try:
-            data = base64.b64decode(request.data, validate=True)
-        except (binascii.Error, ValueError) as error:
+            data = from_base64(request.data)
+        except ValueError as error:
             raise InvalidRequest("The `data` of an upload must be base64.") from error
         key = client, request.upload
         if key not in self._uploads:

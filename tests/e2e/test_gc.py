@@ -8,7 +8,7 @@ import anyio
 import pytest
 
 from axl.protocol import requests
-from axl.protocol.errors import Conflict
+from axl.protocol.errors import Conflict, InvalidRequest
 from axl.sdk import Options
 from axl.supervisor.changes.store import blob_id
 from support.daemon import call, eventually, spawn
@@ -115,6 +115,8 @@ async def test_a_killed_daemon_leaves_no_half_artifact_and_no_half_migration(own
     async with axl.connect() as client:
         with pytest.raises(Conflict, match="broken off"):
             await half_an_upload(client, 4)
+        with pytest.raises(InvalidRequest, match="base64"):
+            await client._connection.call(requests.Upload(upload="bad", data="not base64!"))
         moved = await client.migrate(blobs="sqlite")
         assert (moved.records, moved.blobs, moved.warnings) == ("files", "sqlite", ())
         await client.download(session, artifact.sha256, found := io.BytesIO())

@@ -1,12 +1,13 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from axl.agents.tools.kit import BUILT_IN, Toolkits
-from axl.agents.tools.port import Action
+from axl.agents.tools.port import Action, NewFile, Yielded
 from axl.agents.tools.typed import TypedTool, schema_of
 from axl.protocol.base import Frozen
-from axl.protocol.content import ToolCall, ToolResult
+from axl.protocol.content import Artifact, ToolCall, ToolResult
 from axl.protocol.errors import NotAllowed, StorageFailed
 from axl.protocol.settings import Settings
 from axl.protocol.spec import ChildRequest
@@ -65,6 +66,25 @@ async def test_any_tools_output_is_bounded_and_redacted(agents):
     result = await call_custom(agents(api_key="stored-key-123"), run)
     assert len(result.text) < 61_000
     assert "stored" not in result.text
+
+
+@pytest.mark.parametrize("from_a_node", [False, True])
+async def test_the_whole_of_a_long_output_is_kept_redacted(agents, from_a_node):
+    text, kept = "stored-key-123 and more\n" * 5000, []
+
+    async def keep(data, name, media_type):
+        kept.append(data.decode())
+        return Artifact(sha256="a" * 64, name=name, media_type=media_type, size=len(data))
+
+    async def run():
+        file = NewFile(name="output.txt", media_type="text/plain", data=text.encode(), path="/node/1.txt")
+        return Yielded(text="It is in /node/1.txt", files=(file,)) if from_a_node else ToolResult(text=text)
+
+    agent = agents(api_key="stored-key-123")
+    agent.desk.move(shelf=SimpleNamespace(keep=keep))
+    result = await call_custom(agent, run)
+    assert f"is in {result.artifacts[0].address}" in result.text
+    assert kept[0].count(" and more\n") == 5000 and "stored-key" not in kept[0]
 
 
 async def test_a_tools_bug_is_a_result_but_a_full_disk_is_not(agent):
