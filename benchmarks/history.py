@@ -17,8 +17,8 @@ from axl.sdk import Options
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from support.daemon import Axl, call, spawn
 
-STEPS = 100
-MEGABYTES = int(sys.argv[1]) if sys.argv[1:] else 250
+STEPS = 25
+MEGABYTES = int(sys.argv[1]) if sys.argv[1:] else 200
 
 
 @contextmanager
