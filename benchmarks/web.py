@@ -15,7 +15,8 @@ from support import provider as loopback
 from support.daemon import Axl, eventually, spawn
 from support.web import Web, chromium
 
-TOKENS, PER_SECOND = 400, 40
+# The provider streams word by word only below 2,000 characters.
+TOKENS, PER_SECOND = 280, 40
 LEADS = {lead: [f"{lead}{letter}" for letter in "xyz"] for lead in "abc"}
 CHILDREN = [*LEADS, *(name for names in LEADS.values() for name in names)]
 TOKEN = r"[a-z]+_\d+"
@@ -36,8 +37,8 @@ def stream(name, gate):
 
     def reply(_):
         eventually(gate.exists, 120)
-        words = (f" {name}_{n} " + "\n\n" * (n % 40 == 39) for n in range(TOKENS))
-        return {"deltas": [{"content": word} for word in words], "pace": 1 / PER_SECOND, "hold": "end"}
+        words = (f"{name}_{n} " + "\n\n" * (n % 40 == 39) for n in range(TOKENS))
+        return {"text": "".join(words), "pace": 1 / PER_SECOND, "hold": "end"}
 
     return reply
 
@@ -47,7 +48,7 @@ def time_tokens():
     sent, write = {}, loopback._Handler._chunk
 
     def timed(handler, text, last=False):
-        if token := re.search(f'"content": " ({TOKEN})', text):
+        if token := re.search(f'"content": "({TOKEN})', text):
             sent[token[1]] = time.time() * 1000
         write(handler, text, last)
 

@@ -50,6 +50,9 @@ body.addEventListener("keydown", (event) => {
     (all[all.indexOf(event.target) + step] ?? body.querySelector("input")).focus();
   } else if (event.key === "Enter" && event.target.matches("[data-filter]")) {
     all[0]?.click();
+  } else if (event.key === "Escape" && event.target.matches("[type=search]")) {
+    // The browser would only empty the field.
+    closeDialog();
   } else return;
   event.preventDefault();
 });
