@@ -1,66 +1,70 @@
 """What a tool call on a Ray node adds to the same call in a local worktree, on loopback.
 
-Both go through the gate. The remote one includes its checkpoint. Target: under 50 ms added.
+A scripted child makes the calls through a real daemon. Each is timed in its log, from the model's reply to
+the result, so the gate and the checkpoint are included. Target: under 50 ms added.
 """
 
 import statistics
 import sys
 import tempfile
-import time
+from datetime import datetime
 from pathlib import Path
-
-import anyio
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from axl.agents.tools.kit import Toolkits
-from axl.protocol.home import Home
-from axl.supervisor.changes.workspaces import Workspaces
-from support.cluster import RayCluster, remote_agent
-from support.desk import Agent, FakeDesk
+from support.cluster import RayCluster
+from support.daemon import Axl, call, spawn
 from support.repository import LINES, repository
 
 FILES = 1000
-ROUNDS = 40
+ROUNDS = 25
 CALLS = {
-    "read": lambda turn: ("read", {"path": "src/0/0.txt"}),
-    "write": lambda turn: ("write", {"path": "new.txt", "content": f"{turn}\n{LINES}"}),
-    "command, no change": lambda turn: ("bash", {"command": "true"}),
-    "command, one change": lambda turn: ("bash", {"command": f"echo {turn} >> src/1/1.txt"}),
+    "read": lambda turn: call("read", path="src/0/0.txt"),
+    "write": lambda turn: call("write", path="new.txt", content=f"{turn}\n{LINES}"),
+    "command, no change": lambda turn: call("bash", command="true"),
+    "command, one change": lambda turn: call("bash", command=f"echo {turn} >> src/1/1.txt"),
 }
 
 
-async def milliseconds(agent, tool, arguments):
-    start = time.perf_counter()
-    await agent.ok(tool, **arguments)
-    return 1000 * (time.perf_counter() - start)
+def timed(axl, placement):
+    """The seconds until the child's first reply, and each kind of call's times in ms."""
+    replies = [{"calls": [make(turn)]} for turn in range(ROUNDS) for make in CALLS.values()]
+    root = [{"calls": [spawn("kid", isolation="worktree")]}, {"text": "Done.", "after": ["kid"]}]
+    axl.script({"root": root, "kid": [*replies, {"text": "Done."}]})
+    run = ("run", "Go.", "--yes", "--subagent-panes", "headless")
+    [kid] = axl.json(*run, env={"AXL_PLACEMENT": placement})["tree"]["children"]
+    log = axl.log(kid["id"])
+    assert kid["status"] == "completed", kid
+    assert not any(event["result"]["error"] for event in log if event["type"] == "tool_finished")
+
+    def moments(kind):
+        return [datetime.fromisoformat(event["at"]).timestamp() for event in log if event["type"] == kind]
+
+    asked = moments("model_replied")
+    times = [1000 * (end - start) for start, end in zip(asked, moments("tool_finished"), strict=False)]
+    return asked[0] - moments("run_started")[0], [times[index :: len(CALLS)] for index in range(len(CALLS))]
 
 
-async def main(folder):
-    files = {f"src/{number % 20}/{number}.txt": f"{number}\n{LINES}" for number in range(FILES)}
-    project, home = repository(folder / "project", files), Home(folder / "home")
+def main(folder):
+    axl = Axl(folder / "home", folder)
+    repository(
+        axl.project, {f"src/{number % 20}/{number}.txt": f"{number}\n{LINES}" for number in range(FILES)}
+    )
     with RayCluster(hidden=folder) as cluster:
         cluster.add(cpus=1)
-        async with remote_agent(cluster, home, project) as (remote, _), anyio.create_task_group() as tasks:
-            worktree = await Workspaces(home).create_worktree("local", project, ())
-            desk = FakeDesk(home, worktree.cwd, folder)
-            local = Agent(desk, Toolkits(home).open(desk, tasks))
-            first = await milliseconds(remote, *CALLS["read"](0))
-            print(f"Joining the cluster, and placing {FILES:,} files: {first / 1000:.1f} s")
-            print(f"{'ms':22}{'local':>8}{'remote':>8}{'added':>8}{'p95':>8}")
-            for name, make in CALLS.items():
-                pairs = [
-                    [await milliseconds(agent, *make(turn)) for agent in (local, remote)]
-                    for turn in range(ROUNDS)
-                ]
-                added = [there - here for here, there in pairs]
-                medians = map(statistics.median, (*zip(*pairs, strict=True), added))
-                figures = (*medians, statistics.quantiles(added, n=20)[-1])
-                print(f"{name:22}" + "".join(f"{figure:8.1f}" for figure in figures))
-            await local.kit.aclose()
-            await remote.kit.aclose()
+        cluster.serve(axl)
+        try:
+            (_, local), (placing, remote) = timed(axl, "local"), timed(axl, "ray")
+        finally:
+            axl.stop()
+    print(f"Joining the cluster, and placing {FILES:,} files: {placing:.1f} s")
+    print(f"{'median ms':22}{'local':>8}{'remote':>8}{'added':>8}")
+    for name, here, there in zip(
+        CALLS, map(statistics.median, local), map(statistics.median, remote), strict=True
+    ):
+        print(f"{name:22}{here:8.1f}{there:8.1f}{there - here:8.1f}")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        anyio.run(main, Path(scratch).resolve())
+        main(Path(scratch).resolve())

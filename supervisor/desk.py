@@ -159,13 +159,12 @@ class SessionDesk:
         by_agent = call is not None or (session.state.answered and session.state.live)
         scratch = real(self._services.home.path / "scratch")
         temporary = action.paths and all(path.is_relative_to(scratch) for path in action.paths)
-        paths = action.paths if action.risk == "write" else ()
-        if action.bounds and paths:
-            # Those of the daemon's copy, which the call's checkpoint brings up to date.
-            there = action.bounds.workspace
-            paths = tuple(path.relative_to(there) for path in paths if path.is_relative_to(there))
-            temporary = not paths
         if action.risk == "read" or self.authority.access == "read" or not by_agent or temporary:
             return await action.run()
-        async with self._services.files.watch(self._tree, session, paths):
+        if tenancy := lineage.tenancy(session):
+            async with self._services.files.watch_node(session, tenancy.site.mirror):
+                return await action.run()
+        async with self._services.files.watch(
+            self._tree, session, action.paths if action.risk == "write" else ()
+        ):
             return await action.run()

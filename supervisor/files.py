@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import anyio
@@ -16,6 +17,9 @@ from . import lineage
 from .changes.workspaces import Workspaces
 from .session import Session
 from .tree import Tree
+
+if TYPE_CHECKING:
+    from .placement.mirror import Mirror
 
 
 @dataclass
@@ -58,6 +62,22 @@ class Files:
                             ev.FilesChanged(
                                 workspace=str(workspace), paths=changed, before=before, after=after
                             )
+                        )
+
+    @asynccontextmanager
+    async def watch_node(self, session: Session, mirror: "Mirror") -> AsyncGenerator[None]:
+        """The same for a worktree on a node, which says itself what changed."""
+        workspace, _ = self.workspace(session)
+        with self.workspaces.unlogged(), mirror.watch() as changes:
+            try:
+                yield
+            finally:
+                with anyio.CancelScope(shield=True):
+                    if changes:
+                        before, after = await self.workspaces.checkpoints_of(dict(changes))
+                        paths = await self.workspaces.changed(workspace, before, after)
+                        await session.commit(
+                            ev.FilesChanged(workspace=str(workspace), paths=paths, before=before, after=after)
                         )
 
     async def prepare(

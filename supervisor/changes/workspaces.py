@@ -102,6 +102,15 @@ class Workspaces:
             lambda: self._checkpoint(place, [workspace / path for path in paths]), place.root
         )
 
+    async def checkpoints_of(self, changes: disk.Changes) -> tuple[str, str]:
+        """Those before and after changes that are known already."""
+
+        def save(side: int) -> str:
+            files = {path: change[side] for path, change in changes.items()}
+            return Checkpoint.of(files).save(self._store, self._moment())
+
+        return await self._run(lambda: (save(0), save(1)))
+
     async def changed(self, workspace: Path, before: str, after: str) -> tuple[str, ...]:
         return await self._run(lambda: difference(self._store, before, after).names(str(workspace.resolve())))
 

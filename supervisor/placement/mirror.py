@@ -6,13 +6,14 @@ So `diff`, `merge` and nested worktrees need to know nothing of nodes.
 import os
 import re
 from collections.abc import Callable, Collection, Generator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from ...protocol.errors import AxlError, BadConfiguration, Conflict, StorageFailed
 from ..changes import disk
-from ..changes.disk import OPAQUE, ancestors
+from ..changes.disk import OPAQUE, Change, Changes, ancestors
 from ..changes.git import isolated
 from ..changes.records import Record
 from ..changes.store import Entry, Store
@@ -40,6 +41,16 @@ class Mirror:
         self._workspaces, self._child = workspaces, child
         self._agreed: dict[str, Entry] = {}
         """The files as the node is known to have had them."""
+        self._watches: dict[object, dict[str, Change]] = {}
+
+    @contextmanager
+    def watch(self) -> Generator[Changes]:
+        """What arrives from the node during the block, by absolute path. It saves two scans of the folder."""
+        self._watches[key := object()] = seen = dict[str, Change]()
+        try:
+            yield seen
+        finally:
+            del self._watches[key]
 
     async def ship(self, keys: Collection[str]) -> Shipment:
         """All that a new node needs, less any ignored file that holds one of `keys`."""
@@ -108,16 +119,21 @@ class Mirror:
                 raise Conflict("The node sent a file that is not a git object.")
             gone = [path for path, entry in files.items() if not entry and path in self._agreed]
             full = {f"{record.root}/{path}" for path in gone}
-            disk.apply({path: disk.Change(disk.read(path), None) for path in full}, store)
+            disk.apply({path: Change(disk.read(path), None) for path in full}, store)
             emptied = {folder for path in gone for folder in ancestors(path)} - {record.scope}
             disk.arrange_folders(remove=(f"{record.root}/{folder}" for folder in emptied))
             for path, entry in files.items():
                 if entry and entry != self._agreed.get(path):
                     disk.write(f"{record.root}/{path}", entry, store)
+                if entry != (old := self._agreed.get(path)):
+                    arrived[f"{record.root}/{path}"] = Change(old, entry)
                 self._agree(path, entry)
 
+        arrived: dict[str, Change] = {}
         if collected.files:
             await self._use(take)
+        for seen in self._watches.values():
+            seen |= {path: Change(seen.get(path, change).old, change.new) for path, change in arrived.items()}
 
     def _agree(self, path: str, entry: Entry | None) -> None:
         if entry:

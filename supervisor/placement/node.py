@@ -9,7 +9,7 @@ import shutil
 import socket
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -42,23 +42,30 @@ T = TypeVar("T")
 _KEPT_ACTIONS = 256
 
 
+@dataclass(frozen=True)
+class _Tails:
+    """A `Listener` for commands alone: no model runs here."""
+
+    channel: f.Channel[f.Call]
+    session: str
+
+    def text(self, delta: str) -> None: ...
+    def reasoning(self, delta: str) -> None: ...
+    def restart(self) -> None: ...
+    def activity(self, what: str) -> None: ...
+
+    def output(self, tail: str) -> None:
+        self.channel.send(f.Reply(id=0, answer=f.Output(session=self.session, tail=tail)))
+
+
 @dataclass
 class _Desk:
     """As much of a session as the tools need. The gate, and so all else, is in the daemon."""
 
     place: Place
     authority: Authority
-    output: Callable[[str], None]
-    mode: Mode = Mode()  # noqa: RUF009
-
-    @property
-    def listener(self) -> "_Desk":
-        return self
-
-    def text(self, delta: str) -> None: ...
-    def reasoning(self, delta: str) -> None: ...
-    def restart(self) -> None: ...
-    def activity(self, what: str) -> None: ...
+    listener: _Tails
+    mode: Mode = field(default_factory=Mode)
 
     def allowed_for_tree(self) -> Sequence[Approval]:
         return ()
@@ -215,9 +222,6 @@ class Node:
                     await self._on_disk(partial(self._files.wrote, action.paths))
 
     def _seat(self, request: f.Prepare) -> _Seat:
-        def output(tail: str) -> None:
-            self._channel.send(f.Reply(id=0, answer=f.Output(session=request.session, tail=tail)))
-
         env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
         cwd, settings = self._files.cwd, Settings(sandbox=request.sandbox)
         # Left in, so that the sandbox hides the file.
@@ -227,7 +231,8 @@ class Node:
             request.session, request.name, cwd, cwd, self._home, env, settings, (self._files.root,), token
         )
         if not (seat := self._seats.get(request.session)):
-            around = self._toolkits.surround(desk := _Desk(place, request.authority, output))
+            desk = _Desk(place, request.authority, _Tails(self._channel, request.session))
+            around = self._toolkits.surround(desk)
             seat = self._seats[request.session] = _Seat(desk, around, LocalWorkspace(around, self._tasks))
         seat.desk.place, seat.desk.authority = place, request.authority
         seat.around.marks.update(request.marks)

@@ -54,7 +54,7 @@ class Site:
         """For the model of each session that works here."""
         self.listeners: dict[str, Callable[[str], None]] = {}
         """By session, for the output of its commands."""
-        self._mirror, self._tasks = mirror, tasks
+        self.mirror, self._tasks = mirror, tasks
         self._link: Link | None = None
         self._applied = 0
         self._behind = False
@@ -158,7 +158,7 @@ class Site:
         except AxlError as error:
             raise BadConfiguration(f"The Ray node {link.node} cannot be used. {error}") from error
         async with self._syncing:
-            goods = await self._mirror.ship(self.tenant.keys)
+            goods = await self.mirror.ship(self.tenant.keys)
             self._applied, self._behind = 0, False
         opened, _ = await link.call(goods.opening, f.Opened, goods.history)
         await link.call(goods.filling, f.Done, goods.blobs)
@@ -173,14 +173,14 @@ class Site:
 
     async def _pull(self, link: Link, scan: bool) -> None:
         collected, parcel = await link.call(f.Collect(applied=self._applied, scan=scan), f.Collected)
-        await self._mirror.take(collected, parcel)
+        await self.mirror.take(collected, parcel)
         self._applied = collected.number
 
     async def _push(self, link: Link) -> None:
-        update, parcel = await self._mirror.outgoing(self.tenant.keys)
+        update, parcel = await self.mirror.outgoing(self.tenant.keys)
         if update.changes:
             updated, _ = await link.call(update, f.Updated, parcel)
-            self._mirror.delivered(update)
+            self.mirror.delivered(update)
             self.notes += [
                 f"{path} changed here just as other changes to it arrived. Those are in {path}{BESIDE}: "
                 "bring them in, and delete that file."

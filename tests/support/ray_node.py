@@ -39,7 +39,7 @@ settings = RayParams(
     if head
     else checks | {"enable_worker_prestart": False, "prestart_worker_first_driver": False},
 )
-node = Quiet(settings, head=not head, shutdown_at_exit=False, spawn_reaper=False)
+node = Quiet(settings, head=not head, shutdown_at_exit=False, spawn_reaper=True)
 print(node.gcs_address, flush=True)
 sys.stdin.read()
 node.kill_all_processes(check_alive=False)

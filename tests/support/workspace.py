@@ -45,8 +45,9 @@ def sleepers(seconds):
 
 async def until(condition):
     with anyio.fail_after(60):
-        while not condition():
-            await anyio.sleep(0.02)
+        while not (value := condition()):
+            await anyio.sleep(0.1)
+    return value
 
 
 async def keeps_the_contract(agent, files):

@@ -1,6 +1,7 @@
 """One test, since a cluster is dear. Its parts follow each other on the same two nodes."""
 
 import json
+import os
 from contextlib import contextmanager
 
 import anyio
@@ -12,9 +13,10 @@ from axl.protocol.spec import ChildRequest
 from support.cluster import RayCluster, remote_agent
 from support.daemon import alive, call, spawn
 from support.repository import LINES, picture, put, repository
-from support.workspace import KEY, keeps_the_contract, project_for_contract, until
+from support.workspace import KEY, keeps_the_contract, project_for_contract, sleepers, until
 
 DONE = {"text": "Done."}
+FOREVER = f"600.{os.getpid()}"
 YES = Options(approval="yes", attended=False, delegate=True)
 
 
@@ -90,7 +92,7 @@ async def four_children_merge_although_a_node_dies(axl, cluster, doomed):
         name: [
             {"calls": [call("edit", path="a.txt", old=f"line {line}\n", new=f"{name}\n")]},
             bash(f"echo $NODE > {name}.txt"),
-            bash(f"if [ $NODE = {doomed} ]; then touch unfinished; echo in flight; sleep 600; fi"),
+            bash(f"if [ $NODE = {doomed} ]; then touch unfinished; echo in flight; sleep {FOREVER}; fi"),
             bash(f"cat built >> {name}.txt") | {"until_file": str(gate)},
             DONE,
         ]
@@ -106,9 +108,8 @@ async def four_children_merge_although_a_node_dies(axl, cluster, doomed):
         await seen(client, root, lambda views: sum(view.state.steps >= 3 for view in views) == 4)
         children = {child.name: child.id for child in (await client.tree(root)).children}
         assert len({path.parents[3] for path in cluster.checkouts()}) == 2
-        assert not any(
-            KEY in str(process.environ()) for process in cluster.processes() if "sleep" in process.name()
-        )
+        commands = await until(lambda: len(found := sleepers(FOREVER)) == 2 and found)
+        assert [KEY in str(command.environ()) for command in commands] == [False] * 2
 
         cluster.kill(doomed)
         waiting = "waiting for 1 CPU on the Ray cluster"
@@ -132,6 +133,8 @@ async def four_children_merge_although_a_node_dies(axl, cluster, doomed):
             moved = nodes[name][0] == doomed
             assert (f"The Ray node {doomed} was lost" in told(axl, child)) == moved
             assert ("was not repeated" in results(axl, child)[2]) == moved
+            changed = [event["paths"] for event in events(axl, child, "files_changed")]
+            assert changed == [["a.txt"], [f"{name}.txt"], [f"{name}.txt"]]
             notices = [event["text"] for event in events(axl, child, "notice")]
             assert notices[-1] == "Works on the Ray node 127.0.0.2, with 1 CPU."
         await client.undo(root, apply=True)
