@@ -16,10 +16,13 @@ async def take(tree: Tree, top: Session) -> Snapshot:
     """The tree goes on working: only the logs' lengths are noted in a transaction."""
     async with tree.transaction():
         ends = {session.id: session.state.seq for session in lineage.walk(top)}
-    return {
+    logs = {
         session: [event for event in (await tree.logs.read(session)).events if event.seq <= end]
         for session, end in ends.items()
     }
+    # If the tree was deleted meanwhile, some of these are empty.
+    tree.feed.check()
+    return logs
 
 
 def top_of(snapshot: Snapshot) -> str:
