@@ -18,11 +18,11 @@ async def begin(axl, prompt="Go.", **options):
 
 
 async def finish(axl, root):
-    async with axl.connect() as client, client.subscribe(root) as watch:
+    async with axl.connect() as client, client.subscribe(root, lineage=False) as watch:
         async for projection in watch:
             if projection.settled:
                 break
-        return Outcome.of(watch.projection.node())
+        return Outcome.of(await client.tree(root))
 
 
 async def run(axl, prompt="Go.", **options):

@@ -9,7 +9,8 @@ import pytest
 
 from axl.protocol.errors import Conflict, InvalidRequest, NotFound, VersionMismatch
 from axl.sdk import Options
-from axl.supervisor.replay.comparing import difference, untimed
+from axl.supervisor.replay.comparing import difference, request_text, untimed
+from axl.supervisor.replay.format import Request
 from support.daemon import call, spawn
 from support.replays import begin, finish, notices, run
 from support.repository import picture, put
@@ -246,3 +247,11 @@ def test_a_diff_shows_the_place_in_a_long_text():
     same = "line\n" * 5000 + "word " * 500
     diff = difference(f"{same}old{same}", f"{same}new{same}")
     assert "word old" in diff and "word new" in diff and len(diff) < 1000
+
+
+def test_a_tool_that_axl_has_gained_since_is_no_difference():
+    def text(*tools):
+        return request_text(Request(flags=(), prompt="", tools=dict.fromkeys(tools, "")), ("read", "grep"))
+
+    assert text("read") == text("read", "plan")
+    assert text("read") not in (text("read", "grep"), text("read", "mcp__docs__search"))

@@ -5,6 +5,7 @@ import random
 
 import anyio
 import anyio.to_thread
+import pytest
 
 from support.daemon import call, eventually, spawn
 from support.provider import Provider
@@ -24,9 +25,10 @@ def nap(name):
 
 def set_naps(axl, seed):
     chance = random.Random(seed)
-    put(axl.project, {f"naps/{name}": f"{chance.choice((0, 0.04, 0.12))}" for name in ("deep", "b", "c")})
+    put(axl.project, {f"naps/{name}": f"{chance.choice((0, 0.05, 0.1, 0.3))}" for name in ("b", "c")})
 
 
+@pytest.mark.timeout(600)
 async def test_a_tree_of_twelve_replays_twenty_times_with_no_server_elsewhere_and_out_of_step(axl, elsewhere):
     recording, pair = axl.folder / "recording", [spawn("leaf"), spawn("leaf")]
     read = call("read", path=f"{axl.project}/notes.txt")
@@ -43,8 +45,12 @@ async def test_a_tree_of_twelve_replays_twenty_times_with_no_server_elsewhere_an
             {"hold": "end", "text": "b"},
         ],
         "lead": [{"hold": "race", "calls": pair}, {"text": "lead is done."}],
-        "c": [{"hold": "race", "calls": [nap("c"), *pair]}, {"calls": [nap("deep")]}, {"text": "c is done."}],
-        "leaf": [{"calls": [call("grep", pattern="beta")]}, {"hold": "end", "text": "Found beta."}],
+        "c": [
+            {"hold": "race", "calls": [nap("c"), *pair]},
+            {"calls": [call("grep", pattern="beta")]},
+            {"text": "c is done."},
+        ],
+        "leaf": [{"hold": "end", "text": "Found beta."}],
     }
     put(axl.project, FILES)
     set_naps(axl, 0)
@@ -76,9 +82,10 @@ async def test_a_tree_of_twelve_replays_twenty_times_with_no_server_elsewhere_an
         assert {node.model for node in outcome.tree.walk()} == {"replay:openai/loopback"}
         assert (outcome.usage.cost_usd, outcome.usage.tokens) == (0, live.usage.tokens)
 
-    for first in range(1, 21, 4):
+    # Side by side, so that they also jostle each other.
+    for first in (1, 11):
         async with anyio.create_task_group() as tasks:
-            for seed in range(first, first + 4):
+            for seed in range(first, first + 10):
                 tasks.start_soon(replay, seed)
 
 
