@@ -49,8 +49,8 @@ class Departures:
         then, now = (f"`{' '.join(flags)}`" if flags else "no flags" for flags in (recorded, given))
         return self._failure(
             f"It was recorded with {then}, and is replayed with {now}, which changes its tools.\n"
-            + "\n".join(("--- recorded", "+++ replayed", f"-{' '.join(recorded)}", f"+{' '.join(given)}"))
-            + "\nA recording grants nothing: give the same flags."
+            f"--- recorded\n+++ replayed\n-axl run {' '.join(recorded)}\n+axl run {' '.join(given)}"
+            "\nA recording grants nothing: give the same flags."
         )
 
     def output(self, at: Mark, call: ToolCall | None, diff: str) -> str:
