@@ -58,10 +58,10 @@ class Overview(Dialog[None]):
         spec, title = node.view.state.spec, one_line(node.view.state.title, width)
         facts = (
             f"with children {subtree(node)}" if subtree(node) else "",
+            f"on Ray, {spec.placement.cpus:g} CPU" if spec.placement else "",
             model_label(spec.model_name),
             f"{spec.authority.access} access",
             "own worktree" if spec.isolation == "worktree" else "",
-            f"on Ray, {spec.placement.cpus:g} CPU" if spec.placement else "",
         )
         about = TIMELINE_LEGEND.replace("█", BAR) if self._timeline else " · ".join(filter(None, facts))
         return [

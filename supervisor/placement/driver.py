@@ -9,6 +9,7 @@ Each connection to SOCKET asks for CPUs, and becomes the stream to one actor's n
 import os
 import socket
 import sys
+import textwrap
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -139,7 +140,7 @@ async def _tell(stream: SocketStream, progress: Progress) -> None:
 
 
 def _gist(error: BaseException) -> str:
-    return " ".join(str(error).split())[:400]
+    return textwrap.shorten(str(error), 400, placeholder=" …")
 
 
 def _join(address: str) -> Cluster:

@@ -37,6 +37,10 @@ class RayCluster:
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
             "RAY_USAGE_STATS_ENABLED": "0",
+            # Ray's own limits on starting are too short for a busy machine.
+            "RAY_raylet_start_wait_time_s": "240",
+            "RAY_agent_register_timeout_ms": "240000",
+            "RAY_worker_register_timeout_seconds": "240",
             # Otherwise Ray finds its own address by connecting a socket to a public one.
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         }
@@ -54,6 +58,14 @@ class RayCluster:
     def __exit__(self, *_):
         for ip in list(self.nodes):
             self.kill(ip)
+        # A node that failed to start leaves orphans. All that is in this network was started here.
+        network = os.readlink(
+            next(word for word in self.enter if word.startswith("--net=")).removeprefix("--net=")
+        )
+        for process in psutil.process_iter():
+            with suppress(OSError, psutil.Error):
+                if os.readlink(f"/proc/{process.pid}/ns/net") == network:
+                    process.kill()
         self._network.close()
         shutil.rmtree(self.folder, ignore_errors=True)
 

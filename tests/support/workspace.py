@@ -124,7 +124,10 @@ async def keeps_the_contract(agent, files):
 
     await agent.ok("bash", command=f"sleep 0.7; touch by-job; echo up; sleep {forever}", background=True)
     await until(lambda: sleepers(forever))
-    assert await agent.ok("job", id="1", action="read") == "Job 1 is running.\nup"
+    with anyio.fail_after(60):
+        while (said := await agent.ok("job", id="1", action="read")).endswith("(no new output)"):
+            await anyio.sleep(0.1)
+    assert said == "Job 1 is running.\nup"
     assert agent.kit.busy
     await agent.kit.aclose()
     assert not agent.kit.busy
