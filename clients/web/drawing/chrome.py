@@ -1,6 +1,7 @@
 """What stands around a transcript: the list of sessions, the heading, the tabs and the tiles' frames."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import PurePath
 
@@ -126,6 +127,13 @@ def tile(projection: Projection, view: SessionView, transcript: Element, granted
     )
     body = h("div.scroll", transcript, data_follow=True, tabindex="0")
     return h(f"section.tile.{status}", head, body, foot, key=view.id, aria_label=view.name)
+
+
+def refilled(drawn: Element, transcript: Element) -> Element:
+    """A tile with the frame that it had."""
+    head, body, foot = drawn.children
+    assert isinstance(body, Element)
+    return replace(drawn, children=(head, replace(body, children=(transcript,)), foot))
 
 
 def progress(projection: Projection, view: SessionView) -> Content:

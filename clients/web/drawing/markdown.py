@@ -14,6 +14,7 @@ from .code import code_block
 
 _WEB_LINK = re.compile(r"(https?://|mailto:)", re.IGNORECASE)
 _BARE_LINK = re.compile(r"(https?://[^\s<>\"'`]*[^\s<>\"'`.,;:!?)\]])")
+_WORDS = re.compile(r"(?:[^\W_]|[ ,]|(?<=[^\W_])_(?=[^\W_])){1,400}")
 _REPARSED_CHARACTERS = 3000
 _DRAFT_CHARACTERS = 100_000
 _NESTING = 24
@@ -49,6 +50,8 @@ class Draft:
         if len(text) - self._settled > _DRAFT_CHARACTERS:
             self._settled = self._parsed = len(text) - _DRAFT_CHARACTERS // 2
         size, new = len(text) - self._settled, len(text) - self._parsed
+        if new and self._extend():
+            new = 0
         # A long block is parsed less often. Meanwhile its new words show as they are.
         if new and (size <= _REPARSED_CHARACTERS or new > size // 40):
             self._parse()
@@ -56,6 +59,18 @@ class Draft:
         keyed = (Element(each.tag, each.attributes, each.children, str(number)) for number, each in blocks)
         rest = text[self._parsed :]
         return h("div.prose.streaming", keyed, h("p.verbatim", rest) if rest else None, key="draft")
+
+    def _extend(self) -> bool:
+        """Most tokens are plain words that continue a line, and need no parser."""
+        before = self._text[max(self._settled, self._parsed - 80) : self._parsed]
+        start = self._parsed - (len(before) - len(before.rstrip(" ")))
+        added = self._text[start:]
+        if not (self._open and before.rstrip(" ")[-1:].isalnum() and _WORDS.fullmatch(added)):
+            return False
+        if (longer := _continued(self._open[-1], added.rstrip(" "))) is None:
+            return False
+        self._open[-1], self._parsed = longer, len(self._text)
+        return True
 
     def _parse(self) -> None:
         lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", self._text[self._settled :])
@@ -68,6 +83,14 @@ class Draft:
             self._dropped += len(self._ended[: -self._kept])
             del self._ended[: -self._kept], blocks[:-1]
         self._open, self._parsed = [_draw(block, growing=True) for block in blocks], len(self._text)
+
+
+def _continued(block: Element, words: str) -> Element | None:
+    if block.tag not in ("p", "ul", "ol", "li") or not block.children:
+        return None
+    *others, last = block.children
+    longer = last + words if isinstance(last, str) else _continued(last, words)
+    return None if longer is None else Element(block.tag, block.attributes, (*others, longer))
 
 
 def _blocks(text: str) -> list[SyntaxTreeNode]:

@@ -109,7 +109,10 @@ class Page:
         def tile(of: SessionView) -> Element:
             shown, old = transcript(of, compact=True), self._tiles.get(of.id)
             if not (old and old[0] == of.revision and shown.whole):
-                drawn = chrome.tile(projection, of, shown.draw(look, granted, deadline), granted)
+                inside = shown.draw(look, granted, deadline)
+                drawn = (
+                    chrome.refilled(old[1], inside) if old else chrome.tile(projection, of, inside, granted)
+                )
                 self._tiles[of.id] = (of.revision, drawn)
             return self._tiles[of.id][1]
 

@@ -151,3 +151,13 @@ def test_the_page_loads_only_files_of_its_own_and_the_worker_keeps_them():
     assert [name for name in named if not (STATIC / name).is_file()] == []
     kept = set(re.findall(r'^  "(.*)",$', sources["worker.js"], re.MULTILINE))
     assert {name for name in named if name.endswith((".js", ".css"))} <= kept <= named | {"./"}
+
+
+@pytest.mark.parametrize("step", [1, 3, 7])
+def test_prose_reads_rightly_at_every_moment_of_its_stream(step):
+    text, draft = (
+        "Some snake_case words, and *more* of `them` too.\n\n- an item  here\n- and\n  one more",
+        Draft(9),
+    )
+    for end in range(step, len(text) + step, step):
+        assert packed(draft.draw(text[:end]))[2:] == packed(markdown(text[:end]))[2:]
