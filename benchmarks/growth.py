@@ -1,0 +1,105 @@
+"""What ten times the events cost, and whether the daemon gives its memory back. The model is on loopback."""
+
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import anyio
+import psutil
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from axl.protocol.base import encode
+from support import scenes
+from support.daemon import Axl, call, eventually
+from support.provider import Provider
+
+SIZES = (1_000, 10_000)
+STEPS = 5
+MIB = 2**20
+
+
+def lengthen(axl, root, events):
+    """While no daemon runs. Nothing is compacted, so each request holds the whole conversation."""
+    story, last = scenes.long_story(events), axl.log(root)[-1]
+    story.ask("And now?")
+    story.finish("root", "The very end.")
+    with (axl.home.sessions / f"{root}.jsonl").open("ab") as log:
+        prior = last["id"]
+        for seq, event in enumerate(story.projection.events[1:], last["seq"] + 1):
+            envelope = {"id": f"{seq}-story", "session": root, "seq": seq, "prior": prior}
+            log.write(encode(event.model_copy(update=envelope)) + b"\n")
+            prior = envelope["id"]
+
+
+async def timed(work):
+    began = time.perf_counter()
+    await work
+    return 1000 * (time.perf_counter() - began)
+
+
+async def attach(client, root):
+    async with client.subscribe(root) as watch:
+        assert watch.projection.top.state.seq > 1000
+
+
+async def prompt(client, root):
+    await client.send(root, "Go on.")
+    assert (outcome := await client.wait(root)).status == "completed", outcome.error
+
+
+async def measure(axl, provider, events):
+    axl.start()
+    async with axl.connect() as client:
+        root = (await client.create()).id
+    axl.stop()
+    lengthen(axl, root, events)
+    daemon = psutil.Process(axl.start().pid)
+    provider.script({"*": [{"text": "Done."}]})
+    async with axl.connect() as client:
+        await prompt(client, (await client.create()).id)
+        resting = daemon.memory_info().rss / MIB
+        await client.tree(root)
+        attaching = statistics.median([await timed(attach(client, root)) for _ in range(5)])
+        provider.requests.clear()
+        looks = [{"calls": [call("find", glob=f"*.{number}")]} for number in range(STEPS)]
+        provider.script({"*": lambda _: looks.pop() if looks else {"text": "Done."}})
+        await prompt(client, root)
+        requests, peak = list(provider.requests), daemon.memory_info().rss / MIB
+    step = statistics.median(
+        1000 * (b.at - a.finished_at) for a, b in zip(requests, requests[1:], strict=False)
+    )
+    # A tree leaves memory within half a minute of its last use.
+    await anyio.sleep(35)
+    after = daemon.memory_info().rss / MIB
+    print(f"{events} events: the daemon had {resting:.0f} MiB, then {peak:.0f}, and 35 s later {after:.0f}")
+
+    provider.script({"*": lambda _: {"text": "Working", "hold": "never"}})
+    async with axl.connect() as client:
+        await client.send(root, "Go on.")
+        await anyio.to_thread.run_sync(eventually, lambda: provider.open_requests)
+    axl.kill()
+    began = time.perf_counter()
+    axl.start()
+    async with axl.connect() as client:
+        assert (await client.tree(root)).status == "paused"
+    recovery = 1000 * (time.perf_counter() - began)
+    axl.stop()
+    return {"attach": attaching, "a step": step, "recovery, with the daemon's start": recovery}
+
+
+with tempfile.TemporaryDirectory() as folder, Provider() as server:
+    figures = []
+    for size in SIZES:
+        own = Axl(Path(folder, f"home-{size}"), Path(folder))
+        own.env |= server.env()
+        try:
+            figures.append(anyio.run(measure, own, server, size))
+        finally:
+            own.stop()
+    for what, few in figures[0].items():
+        print(
+            f"{what}: {few:.0f} ms, then {figures[1][what]:.0f} ms: {figures[1][what] / few:.1f}× (target 10)"
+        )
