@@ -4,6 +4,7 @@ import statistics
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import anyio
@@ -68,9 +69,7 @@ async def measure(axl, provider, events):
         provider.script({"*": lambda _: looks.pop() if looks else {"text": "Done."}})
         await prompt(client, root)
         requests, peak = list(provider.requests), daemon.memory_info().rss / MIB
-    step = statistics.median(
-        1000 * (b.at - a.finished_at) for a, b in zip(requests, requests[1:], strict=False)
-    )
+    step = statistics.median(1000 * (b.at - a.finished_at) for a, b in pairwise(requests))
     # A tree leaves memory within half a minute of its last use.
     await anyio.sleep(35)
     after = daemon.memory_info().rss / MIB

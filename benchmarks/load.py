@@ -8,7 +8,6 @@ import statistics
 import sys
 import tempfile
 import time
-from contextlib import AsyncExitStack
 from pathlib import Path
 
 import anyio
@@ -58,21 +57,27 @@ async def probe(axl, root, latencies, peaks):
             await anyio.sleep(0.02)
 
 
+async def run(client, root, outcomes):
+    """Waiting subscribes to the whole tree, so every token is also sent to a client."""
+    await client.send(root, "Stream.", options=sdk.Options(delegate=True))
+    outcomes.append(await client.wait(root))
+
+
 async def measure(axl, server, trees, rate):
     daemon = psutil.Process(axl.status().pid)
-    async with axl.connect() as client, AsyncExitStack() as watches:
+    async with axl.connect() as client:
         await client.send(first := (await client.create()).id, "Warm up.")
         await client.wait(first)
         server.send(None)
         server.recv()
         before, used, began = daemon.memory_info().rss / MIB, sum(daemon.cpu_times()[:2]), time.monotonic()
-        roots, latencies, peaks = [(await client.create()).id for _ in range(trees)], [], []
+        roots = [(await client.create()).id for _ in range(trees)]
+        latencies, peaks, outcomes = [], [], []
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(probe, axl, first, latencies, peaks)
-            for root in roots:
-                await watches.enter_async_context(client.subscribe(root))
-                await client.send(root, "Stream.", options=sdk.Options(delegate=True))
-            outcomes = [await client.wait(root) for root in roots]
+            async with anyio.create_task_group() as running:
+                for root in roots:
+                    running.start_soon(run, client, root, outcomes)
             tasks.cancel_scope.cancel()
     seconds, used = time.monotonic() - began, sum(daemon.cpu_times()[:2]) - used
     server.send(None)

@@ -1,6 +1,5 @@
 """The trees in memory. One is loaded on first use, and leaves when nobody has needed it for a while."""
 
-import gc
 import logging
 from collections import Counter
 from collections.abc import AsyncGenerator
@@ -24,6 +23,7 @@ from . import recovery
 from .index import Index
 from .listing import page_of
 from .logs import FileLogs
+from .memory import release_memory
 from .notifying import run_ended
 from .runner import supervise
 from .services import Services
@@ -159,8 +159,7 @@ class Forest:
                 for root in resting:
                     await self._unload(root)
                 await self._index.save()
-                # A tree is full of cycles, and an idle daemon would not otherwise collect them.
-                gc.collect()
+                release_memory()
             # Ahead of the next search, but not at the cost of trees that are at work.
             behind = behind or bool(resting)
             if behind and not any(tree.working for tree in self.trees.values()):

@@ -64,6 +64,15 @@ class Library:
     def __init__(self) -> None:
         self._litellm: Any = None
         self._importing = threading.Lock()
+        self._turn = anyio.Lock()
+
+    async def take_turn(self) -> None:
+        """Call it before each request and each chunk: one goes ahead for each pass of the event loop.
+
+        Otherwise a pass would serve every stream, and an interrupt takes several passes.
+        """
+        async with self._turn:
+            pass
 
     async def load(self) -> Any:
         """Cancelling leaves the import to finish in its thread, which holds up no exit."""

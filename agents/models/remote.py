@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Any, Literal
 
 import anyio
-import anyio.lowlevel
 
 from ...protocol.content import Reasoning, Text, ToolCall, Usage
 from ...protocol.spec import ModelChoice
@@ -87,6 +86,7 @@ class RemoteModel:
         listener: Listener,
         accepted: Callable[[], None],
     ) -> Reply:
+        await self._library.take_turn()
         adaptive = bool(listed and listed.thinks_adaptively)
         options = chat_request(request, self._choice, reasoning=self._replay_reasoning, adaptive=adaptive)
         assembly, stream, name = Assembly(listener), None, self._choice.name
@@ -127,8 +127,7 @@ class RemoteModel:
             if (count := count + 1) % 16 == 0:
                 # LiteLLM keeps every chunk, at kilobytes each. The usage is in the first and the last.
                 del stream.chunks[4:-4]
-                # Chunks that have already arrived are read without a pause for anyone else.
-                await anyio.lowlevel.checkpoint()
+            await self._library.take_turn()
         received = stream.received_finish_reason or stream.intermittent_finish_reason
         if not received or received == "error":
             return None
