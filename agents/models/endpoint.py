@@ -108,7 +108,11 @@ class Keyring:
         )
 
     def full_name(self, name: str) -> str:
-        return full_name(name, own_server=bool(self.settings.base_url))
+        own_server = bool(self.settings.base_url)
+        if own_server and (named := self.settings.model) and not named.startswith(SCRIPT):
+            # A bare name means `openai/NAME`, which would not go to another provider's `base_url`.
+            own_server = provider_of(full_name(named, own_server=True)) is OPENAI
+        return full_name(name, own_server=own_server)
 
     def endpoint(self, model: str, remembered: str | None = None, primary: str | None = None) -> Endpoint:
         """`remembered`: the session's server so far. `primary`: the model that this one stands in for."""
@@ -121,8 +125,13 @@ class Keyring:
         login = next((c for c in self.stored if (c.provider, c.base_url) == (provider.name, url)), None)
         source, key = self._key(provider, url, login, owned=owned)
         if not key and not url and provider.needs_key:
-            how = "run `axl login`" if provider in KNOWN else "check the provider's name"
-            raise NeedsLogin(f"No key for {model}: set {provider.key_variables[0]}, or {how}.")
+            variable = provider.key_variables[0]
+            raise NeedsLogin(
+                f"No key for {model}: set {variable}, or run `axl login`."
+                if provider in KNOWN
+                else f"Unknown model {model!r}: `axl models` lists those on offer. "
+                f"If {provider.name} is another of LiteLLM's providers, set {variable}."
+            )
         userinfo = (address and address.userinfo) or (login and login.userinfo) or None
         return Endpoint(model, provider, url, key and checked_key(key, source or ""), source, userinfo)
 

@@ -9,7 +9,7 @@ from ...protocol.errors import BadConfiguration
 from ...protocol.reports import Check, ModelOffer, Offers, ProviderOffer
 from .endpoint import Endpoint, Keyring
 from .prices import Listed, Table, look_up, read_table
-from .providers import KNOWN, OLLAMA, Provider, provider_of
+from .providers import KNOWN, OLLAMA, OPENAI, Provider, provider_of
 
 COMPATIBLE = "compatible"
 
@@ -75,13 +75,21 @@ async def list_offers(keyring: Keyring, current: str | None) -> Offers:
     )
     models = {name: ModelOffer(name=name, provider=OLLAMA.name, ready=True) for name in local or ()}
     for provider in hosted:
-        ready = keyring.has_key(provider)
+        ready = keyring.has_key(provider) or _reachable(keyring, provider, current)
         models |= {name: _offer(name, provider.name, ready, table) for name in _names(provider, table)}
     if current:
         owner = "script" if current.startswith("script:") else provider_of(current).name
         models[current] = _offer(current, COMPATIBLE if own_server else owner, True, table)
     ordered = sorted(models.values(), key=lambda model: (model.name != current, not model.ready))
     return Offers(current=current, providers=providers, models=tuple(ordered))
+
+
+def _reachable(keyring: Keyring, provider: Provider, current: str | None) -> bool:
+    """By an address or an `api_key`. A server of one's own has models of its own, not OpenAI's."""
+    with suppress(BadConfiguration):
+        endpoint = keyring.endpoint(f"{provider.name}/any", primary=current or "openai/any")
+        return not (provider is OPENAI and endpoint.base_url)
+    return False
 
 
 def _names(provider: Provider, table: Table) -> list[str]:

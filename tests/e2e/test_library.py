@@ -167,7 +167,7 @@ async def test_a_files_model_is_used_where_it_can_be_had(axl):
     )
     outcome = await run(axl)
     assert [child.result.text for child in outcome.tree.children] == ["Other.", "Same."]
-    assert "in place of `google/gemini-pro`. No key" in notices(axl, outcome.session)
+    assert "in place of `google/gemini-pro`. Unknown model" in notices(axl, outcome.session)
 
 
 async def test_a_users_skill_can_run_its_script_in_the_sandbox(axl):

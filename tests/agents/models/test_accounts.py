@@ -135,3 +135,14 @@ async def test_offers_list_prices_and_find_a_local_ollama(source, provider, clos
     ).model == "ollama_chat/qwen3:8b"
     offers = await source.offers(Settings(), {"OLLAMA_API_BASE": closed_url})
     assert offers.current is None and not any(offer.ready for offer in offers.providers)
+
+
+@pytest.mark.parametrize("name", ["nonsense", "non/sense"])
+async def test_an_unknown_model_is_called_that_beside_a_gateway(source, name):
+    with pytest.raises(BadConfiguration, match=f"Unknown model '{name}'"):
+        source.choose(name, Settings(model="anthropic/x", base_url=OWN, api_key="own"), {}, "/")
+
+
+async def test_models_behind_a_gateway_need_no_login(source, closed_url):
+    offers = await source.offers(Settings(), {"ANTHROPIC_API_BASE": OWN, "OLLAMA_HOST": closed_url})
+    assert {model.provider for model in offers.models if model.ready} == {"anthropic"}
