@@ -116,6 +116,15 @@ class ModelReplied(Envelope):
     end: Literal["done", "length", "filtered", "interrupted"] = "done"
 
 
+class RequestLost(Envelope):
+    """A request that is billed but gave no reply to keep: it was interrupted, broke off or was of no use."""
+
+    type: Literal["request_lost"] = "request_lost"
+    model: str
+    usage: Usage
+    """An estimate, as far as the provider had not reported it."""
+
+
 class AgentAttached(Envelope):
     """An ACP agent took up this session's work."""
 
@@ -256,6 +265,7 @@ AnyEvent = (
     | RunContinued
     | RunFinished
     | ModelReplied
+    | RequestLost
     | AgentAttached
     | ToolStarted
     | ToolFinished

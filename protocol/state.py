@@ -165,6 +165,8 @@ class SessionState:
                 self.merges[event.key.child] = event
             case ev.FilesChanged():
                 self.files.update(event.paths)
+            case ev.RequestLost():
+                self._spend(event.usage)
             case ev.Compacted():
                 self._spend(event.usage)
                 self.context_used = 0

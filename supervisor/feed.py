@@ -9,8 +9,9 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import islice
 
+from ..protocol.content import Usage
 from ..protocol.errors import NotFound
-from ..protocol.events import AnyEvent
+from ..protocol.events import AnyEvent, RequestLost
 from ..protocol.tasks import Signal
 
 _RING_BYTES = 4 * 1024 * 1024
@@ -25,6 +26,8 @@ class Draft:
         self.thoughts: list[str] = []
         self.doing = ""
         self.tail = ""
+        self.losses: list[RequestLost] = []
+        """Yet to be recorded."""
         self.restarts = 0
         self.revision = 0
         self._changed = changed
@@ -49,6 +52,9 @@ class Draft:
     def output(self, tail: str) -> None:
         self.tail = tail
         self._touch()
+
+    def lost(self, model: str, usage: Usage) -> None:
+        self.losses.append(RequestLost(model=model, usage=usage))
 
     def clear(self) -> None:
         self.doing = self.tail = ""

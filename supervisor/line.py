@@ -88,7 +88,7 @@ class ModelLine:
             stepping = request.purpose == "step"
             draft.activity("thinking" if stepping else "compacting")
             try:
-                ask = partial(self._model().reply, request, draft if stepping else Draft(Signal()))
+                ask = partial(self._ask, request, draft if stepping else Draft(Signal()))
                 trace = self._tree.trace
                 return await (trace.request(self._session, request.purpose, ask) if trace else ask())
             except QuotaSpent as quota:
@@ -96,6 +96,13 @@ class ModelLine:
                     raise
                 draft.clear()
                 await self._pause(quota)
+
+    async def _ask(self, request: ModelRequest, draft: Draft) -> Reply:
+        try:
+            return await self._model().reply(request, draft)
+        finally:
+            losses, draft.losses = draft.losses, []
+            await self.record(*losses)
 
     def _redact(self, text: str) -> str:
         return kit_of(self._services, self._tree, self._session).around.redact(text)

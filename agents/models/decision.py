@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from ...protocol.base import Frozen
-from ...protocol.content import PlanStep, Reasoning, Text, ToolCall
+from ...protocol.content import PlanStep, Reasoning, Text, ToolCall, Usage
 from .faults import ToolsRefused
 from .port import (
     AssistantTurn,
@@ -82,6 +82,9 @@ class _Unspoken:
     def output(self, tail: str) -> None:
         self.listener.output(tail)
 
+    def lost(self, model: str, usage: Usage) -> None:
+        self.listener.lost(model, usage)
+
 
 class Deciding:
     def __init__(self, model: Model, *, native_first: bool) -> None:
@@ -108,13 +111,15 @@ class Deciding:
             repair = UserTurn(
                 f"That is not a valid decision: {error}. Reply again with one JSON object only."
             )
+        listener.lost(reply.model, reply.usage)
         listener.restart()
         listener.activity("repairing a malformed decision")
         turns = (*asked.turns, AssistantTurn(reply.model, reply.parts), repair)
         again = await self._model.reply(replace(asked, turns=turns), _Unspoken(listener))
         try:
-            return _decided(replace(again, usage=reply.usage + again.usage), listener)
+            return _decided(again, listener)
         except ValueError as error:
+            listener.lost(again.model, again.usage)
             raise ModelFailed(
                 f"{reply.model} gave no valid decision in two tries: {error}. Try another model."
             ) from None

@@ -98,7 +98,7 @@ class QuotaSpent(ModelFailed):
 
 
 class Listener(Protocol):
-    """Takes what people may watch while an agent works. None of it is stored."""
+    """Takes what people may watch while an agent works. Only what is `lost` is stored."""
 
     def text(self, delta: str) -> None: ...
     def reasoning(self, delta: str) -> None: ...
@@ -108,6 +108,9 @@ class Listener(Protocol):
     def activity(self, what: str) -> None: ...
     def output(self, tail: str) -> None:
         """The last lines of a running command."""
+
+    def lost(self, model: str, usage: Usage) -> None:
+        """A request is billed, though no reply will count it."""
 
 
 class Model(Protocol):

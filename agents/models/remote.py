@@ -1,12 +1,10 @@
 """One streamed request to a provider, through LiteLLM."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, Literal
 
 import anyio
 
-from ...protocol.content import Reasoning, Text, ToolCall, Usage
 from ...protocol.spec import ModelChoice
 from .assembly import Assembly
 from .chat import OLLAMA_CONTEXT_TOKENS, chat_request
@@ -14,10 +12,10 @@ from .endpoint import Endpoint
 from .faults import ImagesRefused, Passing, ReasoningRefused, ToolsRefused, explain
 from .images import BLIND, Refusals, images_in, without_images
 from .library import Library
+from .meter import Meter
 from .port import Listener, ModelFacts, ModelRequest, Reply
 from .prices import Listed, look_up
-from .providers import OLLAMA, OPENROUTER
-from .tokens import estimate_usage
+from .providers import KNOWN, OLLAMA, OPENROUTER
 
 _CONNECT_SECONDS = 10
 _ENDS: dict[str, Literal["length", "filtered"]] = {"length": "length", "content_filter": "filtered"}
@@ -40,6 +38,7 @@ class RemoteModel:
         self._trust_table = trust_table
         self._replay_reasoning = True
         self._images = Refusals()
+        self._meter = Meter(endpoint.provider)
 
     async def facts(self) -> ModelFacts:
         listed = look_up((await self._library.load()).model_cost, self._choice.name)
@@ -58,7 +57,7 @@ class RemoteModel:
                 self._choice.name, {"litellm_provider": "ollama_chat", "mode": "chat"}
             )
         listed = look_up(litellm.model_cost, self._choice.name)
-        if request.tools and self._trust_table and listed and listed.calls_tools is False:
+        if request.tools and self._trust_table and not self._calls_tools(litellm, listed):
             raise ToolsRefused(f"{self._choice.name} cannot call tools.")
         # The table says little about the models of these two, so they are tried.
         if listed and not listed.sees_images and self._endpoint.provider not in (OLLAMA, OPENROUTER):
@@ -78,6 +77,16 @@ class RemoteModel:
                 self._images.taken(request)
                 return reply
 
+    def _calls_tools(self, litellm: Any, listed: Listed | None) -> bool:
+        if listed and listed.calls_tools is not None:
+            return listed.calls_tools
+        if self._endpoint.provider in KNOWN:
+            return True
+        # Where LiteLLM holds tools to be unsupported, it would leave them out without a word.
+        provider, _, name = self._choice.name.partition("/")
+        supported = litellm.get_supported_openai_params(model=name, custom_llm_provider=provider)
+        return supported is None or "tools" in supported
+
     async def _ask(
         self,
         litellm: Any,
@@ -90,6 +99,7 @@ class RemoteModel:
         adaptive = bool(listed and listed.thinks_adaptively)
         options = chat_request(request, self._choice, reasoning=self._replay_reasoning, adaptive=adaptive)
         assembly, stream, name = Assembly(listener), None, self._choice.name
+        reply, refused = None, False
         try:
             with anyio.move_on_after(self._stall_seconds) as patience:
                 stream = await litellm.acompletion(**options, **self._connection())
@@ -97,11 +107,13 @@ class RemoteModel:
                 if end is None:
                     raise Passing("cut", f"The answer from {name} broke off before its end.")
                 parts = assembly.parts()
-                usage, cached = self._usage(litellm, listed, stream.final_usage(), request, parts)
-                return Reply(name, parts, usage, cached, end)
+                usage, cached = self._meter.whole(litellm, listed, stream, request, parts)
+                reply = Reply(name, parts, usage, cached, end)
+                return reply
         except Passing:
             raise
         except Exception as error:
+            refused = stream is None or not stream.chunks
             # Not chained: the cause may quote the key.
             images = bool(images_in(request))
             raise explain(error, self._endpoint, streaming=stream is not None, images=images) from None
@@ -109,6 +121,10 @@ class RemoteModel:
             if stream is not None:
                 with anyio.move_on_after(2, shield=True):
                     await stream.aclose()
+                if not (reply or refused):
+                    listener.lost(
+                        name, self._meter.broken(litellm, listed, stream, request, assembly.parts())
+                    )
         raise Passing("stall", f"{name} sent nothing for {self._stall_seconds:g} s (stall_seconds).")
 
     async def _read(
@@ -153,32 +169,6 @@ class RemoteModel:
         if endpoint.base_url and endpoint.provider.name == "openai":
             # LiteLLM drops the setting for every model that its table does not list.
             options["allowed_openai_params"] = ["reasoning_effort"] if self._choice.reasoning_effort else None
+        elif endpoint.provider not in KNOWN and not self._trust_table:
+            options["allowed_openai_params"] = ["tools"]
         return options
-
-    def _usage(
-        self,
-        litellm: Any,
-        listed: Listed | None,
-        reported: Any,
-        request: ModelRequest,
-        parts: tuple[Text | Reasoning | ToolCall, ...],
-    ) -> tuple[Usage, int]:
-        if not reported or not reported.prompt_tokens:
-            sent, received = estimate_usage(request, parts)
-            reported = litellm.Usage(
-                prompt_tokens=sent, completion_tokens=received, total_tokens=sent + received
-            )
-        cost = 0.0 if self._endpoint.provider is OLLAMA else getattr(reported, "cost", None)
-        if not isinstance(cost, int | float) or not 0 <= cost < 1e6:
-            cost = None
-        if cost is None and listed and listed.input_price is not None:
-            # LiteLLM raises a bare Exception for a price that it cannot work out. The answer is still good.
-            with suppress(Exception):
-                cost = sum(
-                    litellm.cost_per_token(
-                        model=listed.key, custom_llm_provider=listed.provider, usage_object=reported
-                    )
-                )
-        cached = getattr(reported.prompt_tokens_details, "cached_tokens", None) or 0
-        sent, received = max(0, reported.prompt_tokens), max(0, reported.completion_tokens or 0)
-        return Usage(input_tokens=sent, output_tokens=received, cost_usd=cost), cached

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import anyio
 
-from ...protocol.content import Reasoning, Usage
+from ...protocol.content import Reasoning
 from .faults import LONGEST_WAIT_SECONDS, Passing
 from .limiter import Limiter
 from .port import (
@@ -42,7 +42,7 @@ class Retrying:
         return await self._model.facts()
 
     async def reply(self, request: ModelRequest, listener: Listener) -> Reply:
-        limiter, spent, failures, empties = self._limiter, Usage(), 0, 0
+        limiter, failures, empties = self._limiter, 0, 0
         first_round = limiter.rounds
         while True:
             async with limiter.turn(listener.activity) as accepted:
@@ -58,10 +58,10 @@ class Retrying:
                     if pause:
                         listener.activity(f"no whole answer, retry {failures}")
                 else:
-                    spent += reply.usage
                     said = not all(isinstance(part, Reasoning) for part in reply.parts)
                     if said or reply.end != "done" or empties >= min(self._retries, _FEW_RETRIES):
-                        return replace(reply, usage=spent)
+                        return reply
+                    listener.lost(reply.model, reply.usage)
                     listener.restart()
                     listener.activity("empty answer, asking again")
                     empties += 1

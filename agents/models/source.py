@@ -11,6 +11,7 @@ import anyio
 import anyio.to_thread
 
 from ...protocol import reports, requests
+from ...protocol.content import Usage
 from ...protocol.errors import BadConfiguration
 from ...protocol.home import Home
 from ...protocol.settings import Settings
@@ -36,6 +37,7 @@ class _Nobody:
     def restart(self) -> None: ...
     def activity(self, what: str) -> None: ...
     def output(self, tail: str) -> None: ...
+    def lost(self, model: str, usage: Usage) -> None: ...
 
 
 class ModelSource:

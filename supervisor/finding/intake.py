@@ -95,10 +95,9 @@ def _add(db: Connection, log: _Log, event: ev.AnyEvent, replies: Counter[float])
             os.fsencode(event.spec.cwd),
             event.spec.model_name or "",
         )
-    if isinstance(event, ev.ModelReplied | ev.Compacted):
-        model, cached = (
-            (event.model, event.cached_tokens) if event.type == "model_replied" else (log.model, 0)
-        )
+    if isinstance(event, ev.ModelReplied | ev.RequestLost | ev.Compacted):
+        model = log.model if event.type == "compacted" else event.model
+        cached = event.cached_tokens if event.type == "model_replied" else 0
         usage = event.usage
         replies[at] += 1
         db.execute(

@@ -41,10 +41,16 @@ class Turn:
 
     async def take(self, text: str) -> None:
         self.session.draft.activity("thinking")
-        async with background() as tasks:
-            tasks.start_soon(self.link.prompt, text)
-            while not isinstance(news := await self._next(), schema.PromptResponse):
-                await self._see(news, tasks)
+        try:
+            async with background() as tasks:
+                tasks.start_soon(self.link.prompt, text)
+                while not isinstance(news := await self._next(), schema.PromptResponse):
+                    await self._see(news, tasks)
+        except BaseException:
+            if cost := self.link.spent(self._cost):
+                model = self.session.spec.model_name or ""
+                await self.session.commit(ev.RequestLost(model=model, usage=Usage(cost_usd=cost)))
+            raise
         await self._conclude(news)
 
     async def _next(self) -> object:
@@ -142,8 +148,9 @@ class Turn:
             if call.recorded and not call.finished:
                 await self._finish(call)
         used = response.usage
+        cached = (used.cached_read_tokens or 0) + (used.cached_write_tokens or 0) if used else 0
         usage = Usage(
-            input_tokens=used.input_tokens + (used.cached_read_tokens or 0) if used else 0,
+            input_tokens=used.input_tokens + cached if used else 0,
             output_tokens=used.output_tokens if used else 0,
             cost_usd=self.link.spent(self._cost),
         )

@@ -73,7 +73,7 @@ def _plausible(event: ev.AnyEvent) -> bool:
     times = (event.at, event.since, event.until) if isinstance(event, ev.RunPaused) else (event.at,)
     if event.seq >= 2**31 or any(at and (at.tzinfo is None or at.year not in _YEARS) for at in times):
         return False
-    if not isinstance(event, ev.ModelReplied | ev.Compacted):
+    if not isinstance(event, ev.ModelReplied | ev.RequestLost | ev.Compacted):
         return True
     spent = (event.usage.input_tokens, event.usage.output_tokens, event.usage.cost_usd or 0)
     return all(0 <= amount < _MOST_TOKENS for amount in spent)

@@ -193,3 +193,19 @@ async def test_an_agent_that_repeats_a_failing_call_is_told_and_then_stopped(axl
 
     provider.script({"root": [*[failing] * 4, STEP, *[failing] * 4, {"text": "It is not there."}]})
     assert (await run(axl)).status == "completed"
+
+
+async def test_cut_and_interrupted_requests_are_counted(axl, provider):
+    axl.env |= provider.env("anthropic")
+    usage = {"usage": {"input": 1000, "output": 1}}
+    provider.script({"root": [{"fault": "cut"} | usage, {"text": "So far", "hold": "never"} | usage]})
+    async with axl.connect() as client:
+        await client.send(root := (await client.create()).id, "Go.", options=flags())
+        async with client.subscribe(root) as watch:
+            async for _ in watch:
+                if watch.projection.top.text == "So far":
+                    break
+        await client.interrupt(root)
+        spent = (await client.wait(root)).usage
+        assert spent.input_tokens == 2000 and spent.cost_usd > 0.002
+        assert (await client.usage(cwd=str(axl.project))).total.input_tokens == 2000

@@ -9,6 +9,7 @@ READ = ToolSpec("read", "Read a file.", {"type": "object", "properties": {"path"
 class Heard:
     def __init__(self):
         self.said, self.thought, self.activities = "", "", []
+        self.losses = []
 
     def text(self, delta):
         self.said += delta
@@ -21,6 +22,9 @@ class Heard:
 
     def activity(self, what):
         self.activities.append(what)
+
+    def lost(self, model, usage):
+        self.losses.append(usage)
 
     def output(self, tail):
         raise AssertionError("a model has no command output")

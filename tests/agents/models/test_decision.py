@@ -37,8 +37,8 @@ async def test_a_malformed_decision_gets_one_repair(source, provider):
     provider.script(
         {"root": [{"text": '{"type": "answer"}', "usage": usage}, {"text": ANSWER, "usage": usage}]}
     )
-    reply = await model.reply(asking(), Heard())
-    assert (reply.parts[0].text, reply.usage.tokens) == ("It says hi.", 12)
+    reply = await model.reply(asking(), heard := Heard())
+    assert (reply.parts[0].text, reply.usage.tokens, heard.losses) == ("It says hi.", 6, [reply.usage])
     assert "text: Field required" in provider.requests[1].text
     provider.script({"root": [{"text": "Plain words."}]})
     with pytest.raises(ModelFailed, match="no valid decision in two tries"):

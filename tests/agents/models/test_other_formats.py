@@ -106,3 +106,18 @@ async def test_a_model_behind_openais_responses_api_works_and_a_cut_stream_is_re
     settings = Settings(model="openai/gpt-5.5-pro", base_url=f"{provider.url}/v1", api_key="k")
     assert (await two_steps(opened(source, settings))).usage.cost_usd > 0
     assert provider.other_requests[0].wire == "/v1/responses"
+
+
+async def test_openrouters_fee_and_the_bill_on_ones_own_key_are_both_counted(source, provider):
+    chunk = {"id": "c", "created": 1, "model": "some/model"}
+    usage = {"prompt_tokens": 50, "completion_tokens": 7, "total_tokens": 57, "cost": 0.25}
+    usage["cost_details"] = {"upstream_inference_cost": 5}
+    settings = Settings(model="openrouter/some/model", base_url=f"{provider.url}/api/v1", api_key="k")
+    for own_key, cost in ((True, 5.25), (False, 0.25)):
+        provider.canned = [
+            events(
+                chunk | {"choices": [{"index": 0, "delta": {"content": "Hi."}, "finish_reason": "stop"}]},
+                chunk | {"choices": [], "usage": usage | {"is_byok": own_key}},
+            )
+        ]
+        assert (await opened(source, settings).reply(asking(), Heard())).usage.cost_usd == cost

@@ -200,6 +200,7 @@ async def test_cancelling_closes_the_request(ask, provider, wire, held):
         while provider.open_requests:
             await anyio.sleep(0.005)
     assert provider.requests[0].closed
+    assert [usage.output_tokens for usage in heard.losses] == ([2] if "text" in held else [])
 
 
 @pytest.mark.parametrize(
@@ -210,6 +211,7 @@ async def test_a_passing_fault_is_retried_and_leaves_no_trace(ask, provider, wir
     reply = await ask(wire, heard=(heard := Heard()), stall_seconds=1.5 if fault == "stall" else 60)
     assert reply.parts == (Text(text="Whole."),) and heard.said == "Whole." and heard.activities
     assert [request.fault for request in provider.requests][:2] == [fault, None]
+    assert len(heard.losses) == (not fault.isdigit())
     if fault.isdigit():
         assert provider.requests[1].at - provider.requests[0].at >= 0.3
 
@@ -249,8 +251,8 @@ async def test_a_long_retry_after_is_a_spent_quota_with_its_time(ask, provider, 
 
 async def test_a_reply_that_stays_empty_is_returned_empty_and_counted(ask, provider, wire):
     provider.script({"root": [{"fault": "empty", "usage": {"input": 10, "output": 0}}]})
-    reply = await ask(wire)
-    assert (reply.parts, reply.usage.input_tokens, len(provider.requests)) == ((), 30, 3)
+    reply = await ask(wire, heard=(heard := Heard()))
+    assert (reply.parts, reply.usage.input_tokens, heard.losses) == ((), 10, [reply.usage] * 2)
 
 
 async def test_an_unreachable_server_gives_one_clear_line(ask, wire, closed_url):
@@ -296,3 +298,21 @@ async def test_a_proxy_in_the_daemons_environment_is_used(ask, provider, wire, c
     monkeypatch.setenv("http_proxy", provider.url)
     reply = await ask(wire, base_url=f"{closed_url}/v1")
     assert reply.parts == (Text(text="Done."),)
+
+
+async def test_a_cut_request_is_priced_like_the_last_whole_one(source, provider):
+    usage = {"input": 90, "output": 10, "cost": 1.0}
+    model, heard = opened(source, settings_for(provider, model="openrouter/some/model")), Heard()
+    for faults in ([], [{"fault": "cut"}]):
+        provider.script({"root": [*faults, {"text": "Whole.", "usage": usage}]})
+        await model.reply(asking(), heard)
+    (lost,) = heard.losses
+    assert lost.tokens and lost.cost_usd == pytest.approx(lost.tokens / 100)
+
+
+@pytest.mark.parametrize("mode", ["auto", "native"])
+async def test_tools_that_litellm_would_drop_still_reach_the_model(ask, provider, mode):
+    provider.script({"root": [{"text": '{"type": "answer", "text": "Hi."}'}]})
+    await ask("openai", model="perplexity/unlisted", tool_calling=mode)
+    (request,) = provider.requests
+    assert request.tools == ["read"] if mode == "native" else "Read a file." in request.system
