@@ -14,7 +14,7 @@ from ...protocol.content import ToolResult
 from ...protocol.errors import InvalidRequest
 from ...protocol.settings import Risk
 from ..models.port import ToolSpec
-from .port import Action
+from .port import Action, NewFile, Yielded
 
 Json = dict[str, JsonValue]
 _LONGEST_NAME = 64
@@ -27,6 +27,7 @@ class Outcome:
     error: bool = False
     data: JsonValue = None
     """For a program: whole."""
+    images: tuple[NewFile, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class OutsideTool:
         async def run() -> ToolResult:
             outcome = await prepared.send()
             self.keep(outcome.data)
-            return ToolResult(text=outcome.text, error=outcome.error)
+            return Yielded(text=outcome.text, error=outcome.error, files=outcome.images)
 
         return Action(self.risk, run, prepared.detail, outside=True)
 

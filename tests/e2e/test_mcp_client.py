@@ -1,3 +1,4 @@
+import base64
 import json
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 
 from axl.sdk import Options
 from support.daemon import alive, call, eventually, spawn
+from support.images import png
 from support.turns import NOBODY, YES, configure, direct, notices, results, settled, start, trust, turn
 
 STUB = str(Path(__file__).parents[1] / "support" / "mcp_stub.py")
@@ -261,3 +263,23 @@ async def test_a_server_at_a_url_gets_its_headers(axl, kind, path):
     finally:
         web.should_exit = True
         thread.join(30)
+
+
+async def test_a_servers_images_reach_the_model_by_what_they_are(axl, provider):
+    await declare(axl, stub=stub(axl))
+    first, second = (base64.b64encode(png(shade)).decode() for shade in (1, 2))
+    blocks = [
+        {"type": "image", "mimeType": "image/jpeg", "data": f"{first[:8]}\n{first[8:]}"},
+        {"type": "resource", "resource": {"uri": "file:///shot", "blob": second}},
+        {"type": "image", "mimeType": "image/svg+xml", "data": base64.b64encode(b"<svg/>").decode()},
+        {"type": "image", "mimeType": "image/png", "data": "not base64!"},
+    ]
+    provider.script(
+        {"root": [{"calls": [call("mcp__stub__echo", text="Look.", blocks=blocks)]}, {"text": "Ok."}]}
+    )
+    axl.env |= provider.env()
+    (result,) = results(axl, (await turn(axl)).id)
+    assert [each["name"] for each in result["artifacts"]] == ["image-1.png", "image-2.png"]
+    assert result["text"].count("not shown") == 2
+    sent = json.dumps(provider.last_request("root").body)
+    assert all(f"data:image/png;base64,{each}" in sent for each in (first, second))

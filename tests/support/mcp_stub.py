@@ -42,7 +42,8 @@ def called(identity, name, arguments):
         case "grow.more":
             TOOLS.append({"name": "grown", "annotations": READ})
             say(method="notifications/tools/list_changed")
-    say(id=identity, result={"content": [{"type": "text", "text": text}], "isError": name == "fail"})
+    content = [{"type": "text", "text": text}, *arguments.get("blocks", ())]
+    say(id=identity, result={"content": content, "isError": name == "fail"})
 
 
 def main(journal, mode=""):

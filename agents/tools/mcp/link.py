@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -21,15 +21,18 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from pydantic import JsonValue, ValidationError
 
 from ....protocol.errors import AxlError, Disconnected
+from ....protocol.media import IMAGE_BYTES, IMAGE_TYPES, from_base64, media_type_of, size_in_words
 from ....protocol.settings import Risk
 from ....protocol.tasks import background
 from ...models.port import ToolSpec
 from ..catalogs.schemas import listed, table
 from ..outside import Json, Outcome
+from ..port import NewFile
 from ..routes import certificates, proxy_for
 from .entries import Entry
 
 _PAGES = 200
+_IMAGES = 20
 _UNIONS = ("anyOf", "oneOf", "allOf")
 _VERSION = version("axl-agents")
 
@@ -80,14 +83,14 @@ class Link:
             return Outcome(f"The server refused the call: {error.message}", error=True)
         except ValidationError:
             return Outcome("The server's answer is not a valid result of a tool.", error=True)
-        text = "\n".join(map(_text, result.content))
+        text, images = await anyio.to_thread.run_sync(_content, result.content)
         data = cast(JsonValue, result.structured_content)
         if data is None:
             with suppress(ValueError, RecursionError):
                 data = json.loads(text) if text.lstrip().startswith(("{", "[")) else None
         elif not text:
             text = json.dumps(data, ensure_ascii=False)
-        return Outcome(text or "(no output)", bool(result.is_error), data)
+        return Outcome(text or "(no output)", bool(result.is_error), data, images)
 
 
 @asynccontextmanager
@@ -212,6 +215,36 @@ def _risk(tool: types.Tool) -> Risk:
     if hints and hints.read_only_hint:
         return "read"
     return "destructive" if hints and hints.destructive_hint else "write"
+
+
+def _content(blocks: Sequence[types.ContentBlock]) -> tuple[str, tuple[NewFile, ...]]:
+    lines: list[str] = []
+    images: list[NewFile] = []
+    for block in blocks:
+        data = _binary(block) if len(images) < _IMAGES else b""
+        if (kind := media_type_of(data)) not in IMAGE_TYPES:
+            lines.append(_text(block))
+        elif len(data) > IMAGE_BYTES:
+            lines.append(f"[{kind}: not shown, since it is over {size_in_words(IMAGE_BYTES)}]")
+        else:
+            name = f"image-{len(images) + 1}.{kind.removeprefix('image/')}"
+            images.append(NewFile(name=name, media_type=kind, data=data))
+            lines.append(f"[{name}: {kind}, {len(data):,} bytes]")
+    return "\n".join(lines), tuple(images)
+
+
+def _binary(block: types.ContentBlock) -> bytes:
+    match block:
+        case (
+            types.ImageContent(data=encoded)
+            | types.EmbeddedResource(resource=types.BlobResourceContents(blob=encoded))
+        ):
+            with suppress(ValueError):
+                # Some servers wrap its lines.
+                return from_base64("".join(encoded.split()))
+            return b""
+        case _:
+            return b""
 
 
 def _text(block: types.ContentBlock) -> str:

@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import TYPE_CHECKING
@@ -182,7 +182,7 @@ class Server:
         raise AxlError(self._told(lost + unsure, life))
 
     def _cleaned(self, outcome: Outcome) -> Outcome:
-        return Outcome(self._redact(outcome.text), outcome.error, mapped(outcome.data, self._redact))
+        return replace(outcome, text=self._redact(outcome.text), data=mapped(outcome.data, self._redact))
 
     def _told(self, message: str, life: _Life) -> str:
         last = self._redact(life.said.decode(errors="replace")).strip().splitlines()[-3:]
