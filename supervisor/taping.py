@@ -16,6 +16,16 @@ if TYPE_CHECKING:
 _AGAIN = "Start it again with `axl run --replay`, or start a new session."
 
 
+class _Unrecorded(Course):
+    """The rest of a run whose recording broke off. Whoever waits for that recording must not see success."""
+
+    async def conclude(self, ending: Ending) -> Ending:
+        self._tree.course = Course(self._tree)
+        if ending.status != "completed":
+            return ending
+        return Ending("failed", "replay", "The run ended, but a pause cut its recording. Record it again.")
+
+
 async def tape_for(options: Options, cwd: str) -> "Tape | None":
     if not options.taped:
         return None
@@ -72,6 +82,6 @@ def _is_replay(tree: Tree) -> bool:
 
 async def _notice_break(tree: Tree) -> None:
     pause = tree.root.state.pause
-    if tree.prompt.mode.record and pause and pause.reason != "quota":
-        tree.course = Course(tree)
+    if tree.prompt.mode.record and tree.root.state.run == 1 and pause and pause.reason != "quota":
+        tree.course = _Unrecorded(tree)
         await tree.warn(f"{pause.detail} The run goes on, but is not recorded. Record it again.")

@@ -255,3 +255,20 @@ def test_a_tool_that_axl_has_gained_since_is_no_difference():
 
     assert text("read") == text("read", "plan")
     assert text("read") not in (text("read", "grep"), text("read", "mcp__docs__search"))
+
+
+async def test_a_recording_that_a_stop_cut_short_gives_its_answer_and_fails(own_axl):
+    axl, recording = own_axl, own_axl.folder / "recording"
+    axl.script({"root": [{"text": "At last.", "until_file": "go"}]})
+    axl.start()
+    root = await begin(axl, record=recording)
+    axl.stop()
+    axl.start()
+    (axl.folder / "go").touch()
+    async with axl.connect() as client:
+        await client.resume(root)
+        outcome = await client.wait(root)
+        assert (outcome.answer, outcome.exit_status, recording.exists()) == ("At last.", 1, False)
+        assert "cut its recording" in outcome.error
+        await client.send(root, "Again.")
+        assert (await client.wait(root)).status == "completed"
