@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from functools import cache
+from operator import not_
 from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
@@ -47,6 +48,8 @@ class PromptOpened(Envelope):
     type: Literal["prompt_opened"] = "prompt_opened"
     mode: Mode
     limits: Limits
+    amends: bool = Field(default=False, exclude_if=not_)
+    """It only changes the terms of a paused prompt, whose budgets and undo count on."""
 
 
 class MessageQueued(Envelope):

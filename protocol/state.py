@@ -112,6 +112,8 @@ class SessionState:
             case ev.SessionDisposed():
                 self.disposed, self.live, self.pause = True, False, None
                 self.messages.clear()
+            case ev.PromptOpened(amends=True) if self.prompt:
+                self.prompt = self.prompt.model_copy(update={"mode": event.mode, "limits": event.limits})
             case ev.PromptOpened():
                 self.prompt = event
             case ev.MessageQueued(message=message):

@@ -21,7 +21,7 @@ from .line import ModelLine
 from .services import Services
 from .session import Session, Task
 from .spawning import admit_child, check_text, plan_child, start_child
-from .terms import Terms, read_terms
+from .terms import Terms, amended, read_terms
 from .tree import Tree
 
 _FROM_SETTINGS = ("reasoning_effort", "max_output_tokens", "context_tokens")
@@ -244,6 +244,8 @@ class Steering:
         if new_prompt:
             last = root.state.prompt and prompt.mode
             prompt = ev.PromptOpened(mode=terms.mode(options, last), limits=terms.limits(options))
+        elif root.state.pause:
+            prompt = amended(prompt, options)
         authority = terms.authority(options.access or root.spec.authority.access, cwd)
         if not new_prompt:
             authority = root.spec.authority.model_copy(update={"access": authority.access})

@@ -5,11 +5,13 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from ..agents import library
 from ..policies.trust import fingerprint, needs_trust
 from ..protocol.durable import replace_file
 from ..protocol.errors import BadConfiguration, StorageFailed
+from ..protocol.events import PromptOpened
 from ..protocol.home import Home
 from ..protocol.reports import Trusted
 from ..protocol.requests import Options
@@ -18,6 +20,7 @@ from ..protocol.spec import Access, Authority, Budget, Limits, Mode, ModelChoice
 from .sources import Source, Sources, catalog_credentials, catalog_files, server_files
 
 _TRUST_FORMAT = 1
+_Model = TypeVar("_Model", Mode, Limits, Budget)
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,30 @@ class Terms:
             plan=options.plan,
             record=options.record is not None,
         )
+
+
+def amended(prompt: PromptOpened, options: Options) -> PromptOpened:
+    """A paused prompt, with the flags of the command that continues it. The same object if none differs."""
+
+    def given(model: _Model, **values: object) -> _Model:
+        return model.model_copy(update={key: value for key, value in values.items() if value is not None})
+
+    mode = given(
+        prompt.mode,
+        approval=options.approval,
+        attended=options.attended,
+        delegate=options.delegate,
+        allow=options.allow or None,
+    )
+    budget = given(
+        prompt.limits.budget,
+        usd=options.budget_usd,
+        tokens=options.budget_tokens,
+        minutes=options.budget_minutes,
+    )
+    limits = given(prompt.limits, steps=options.max_steps, spawns=options.max_spawns, budget=budget)
+    same = (mode, limits) == (prompt.mode, prompt.limits)
+    return prompt if same else prompt.model_copy(update={"mode": mode, "limits": limits, "amends": True})
 
 
 def read_terms(home: Home, cwd: Path, env: Mapping[str, str]) -> Terms:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 
 import anyio.to_thread
 
@@ -91,8 +92,9 @@ def _as_root(kept: Snapshot, top: Session, roots: Sequence[ev.AnyEvent]) -> Snap
     own = kept[top.id]
     wanted = next((e.prompt for e in reversed(own) if isinstance(e, ev.RunStarted)), None)
     prompts = [event for event in roots if isinstance(event, ev.PromptOpened)]
-    found = [event for event in prompts if event.id == wanted] or prompts[-1:]
-    mode, limits = (found[0].mode, found[0].limits) if found else (Mode(), Limits())
+    start = next((n for n, event in enumerate(prompts) if event.id == wanted), len(prompts) - 1)
+    found = [*prompts[start : start + 1], *takewhile(lambda event: event.amends, prompts[start + 1 :])]
+    mode, limits = (found[-1].mode, found[-1].limits) if found else (Mode(), Limits())
     last, budget = own[-1], latest_spec(own).budget or limits.budget
     prompt = ev.PromptOpened(
         id=f"{last.seq + 1}-prompt",

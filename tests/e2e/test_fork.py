@@ -123,3 +123,21 @@ async def test_the_picker_opens_a_fork_with_the_message_ready_to_change(axl):
         await terminal.sees("Forked from", "First answer.")
         await terminal.until(lambda: terminal.draft == "plan b")
         assert terminal.cockpit.root != original and "Second answer." not in terminal.text
+
+
+async def test_the_flags_of_a_message_apply_to_a_paused_fork_whose_budget_counts_on(axl):
+    axl.script({"root": [{"calls": [call("find", glob="*")]}, bash("touch made"), {"text": "Done."}]})
+    async with axl.connect() as client:
+        root = (await client.create()).id
+        await client.send(root, "Go.", options=Options(attended=False))
+        await client.wait(root)
+        at, spent = (
+            events(axl, root, "tool_finished")[0]["id"],
+            events(axl, root, "model_replied")[0]["usage"],
+        )
+        tight = Options(approval="yes", budget_tokens=spent["input_tokens"])
+        for options, status in ((tight, "failed"), (YES, "completed")):
+            fork = (await client.fork(root, at)).session
+            await client.send(fork, "Go on.", options=options)
+            assert (await client.wait(fork)).status == status
+            assert (axl.project / "made").exists() == (status == "completed")

@@ -38,8 +38,8 @@ def send(
     attach: Attach = None,
     as_json: Json = False,
 ) -> None:
-    """A busy session reads it at its next step. A tree at rest goes back to work, on the terms of its
-    last prompt unless options change them. It prints the message's id."""
+    """A busy session reads it at its next step. A paused or resting tree goes back to work, on the terms of
+    its last prompt unless options change them. It prints the message's id."""
     message, options = text_argument(text, "message"), host.options(flags)
     files = to_attach(attach or (), host.cwd)
 
