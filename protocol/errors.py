@@ -53,6 +53,10 @@ class StorageFailed(AxlError):
     code = "storage_failed"
 
 
+class Halted(StorageFailed):
+    """A log could not be written, so its tree stands still. No other `StorageFailed` halts one."""
+
+
 class Damaged(AxlError):
     """Stored bytes do not match their hash."""
 

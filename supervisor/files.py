@@ -53,11 +53,7 @@ class Files:
             finally:
                 with anyio.CancelScope(shield=True):
                     after = before and await self._checkpoint(tree, workspace, paths)
-                    if (
-                        before
-                        and after
-                        and (changed := await self.workspaces.changed(workspace, before, after))
-                    ):
+                    if before and after and (changed := await self._changed(tree, workspace, before, after)):
                         await session.commit(
                             ev.FilesChanged(
                                 workspace=str(workspace), paths=changed, before=before, after=after
@@ -218,8 +214,15 @@ class Files:
         except AxlError as error:
             found, why = None, str(error)
         if found is None:
-            await tree.warn(f"Changes in {workspace} are not all recorded, so undo will miss some. {why}")
+            await _warn_of_gap(tree, workspace, why)
         return found
+
+    async def _changed(self, tree: Tree, workspace: Path, before: str, after: str) -> tuple[str, ...]:
+        try:
+            return await self.workspaces.changed(workspace, before, after)
+        except AxlError:
+            await _warn_of_gap(tree, workspace, "A checkpoint is missing or damaged.")
+            return ()
 
     def _checkout(self, session: Session) -> _Checkout:
         return self._checkouts.setdefault(session, _Checkout())
@@ -229,6 +232,10 @@ def in_step(session: Session) -> AbstractAsyncContextManager[None]:
     """For using the folder that the session works in. If that is on a node, the daemon has only a copy."""
     tenancy = lineage.tenancy(session)
     return tenancy.site.in_step() if tenancy else nullcontext()
+
+
+async def _warn_of_gap(tree: Tree, workspace: Path, why: str) -> None:
+    await tree.warn(f"Changes in {workspace} are not all recorded, so undo will miss some. {why}")
 
 
 def _isolated(session: Session) -> bool:

@@ -14,7 +14,7 @@ from ..agents.loop import RunEnded
 from ..agents.models.port import ContextOverflow, ModelFailed, ModelMisconfigured
 from ..protocol import events as ev
 from ..protocol.content import Message, ToolCall, ToolResult
-from ..protocol.errors import AxlError, BadConfiguration, NotAllowed, StorageFailed
+from ..protocol.errors import AxlError, BadConfiguration, Halted, NotAllowed
 from ..protocol.state import SessionState
 from ..protocol.tasks import background
 from . import lineage
@@ -228,7 +228,7 @@ def ending_for(error: BaseException) -> Ending:
     match error:
         case ExceptionGroup():
             return ending_for(error.exceptions[0])  # pyright: ignore[reportUnknownMemberType, reportUnknownArgumentType]
-        case StorageFailed():
+        case Halted():
             raise error
         case RunEnded():
             return Ending("failed", error.reason, str(error))

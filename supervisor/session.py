@@ -10,7 +10,7 @@ import anyio
 
 from ..agents.tools.kit import Toolkit
 from ..protocol.base import encode
-from ..protocol.errors import StorageFailed
+from ..protocol.errors import Halted, StorageFailed
 from ..protocol.events import AnyEvent, ModelReplied, parse_event
 from ..protocol.spec import SessionSpec
 from ..protocol.state import SessionState
@@ -36,7 +36,7 @@ class Journal:
 class _Commit:
     events: tuple[AnyEvent, ...]
     done: bool = False
-    error: StorageFailed | None = None
+    error: Halted | None = None
 
 
 class Task:
@@ -109,11 +109,11 @@ class Session:
             prior = identity
         # State is folded from the very bytes that are stored, so that a replay cannot differ from it.
         events = [parse_event(line) for line in lines]
-        error: StorageFailed | None = None
+        error: Halted | None = None
         try:
             await self._journal.logs.append(self.spec, lines)
         except StorageFailed as failure:
-            error = failure
+            error = Halted(str(failure))
             self._journal.failed(failure)
         else:
             for event, line in zip(events, lines, strict=True):

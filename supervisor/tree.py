@@ -16,7 +16,7 @@ from anyio.abc import TaskGroup
 
 from ..protocol import events as ev
 from ..protocol.content import Message, Result, ResultKey
-from ..protocol.errors import Conflict, LimitReached, StorageFailed
+from ..protocol.errors import Conflict, Halted, LimitReached, StorageFailed
 from ..protocol.settings import Settings
 from ..protocol.spec import Limits, Mode, SessionSpec
 from . import lineage
@@ -149,7 +149,7 @@ class Tree:
         """For a runner at or under `top`, outside a transaction. It is stopped with the rest."""
 
         async def end(run: int) -> None:
-            with suppress(StorageFailed):
+            with suppress(Halted):
                 async with self.course.turn(top, "limit", ending):
                     if top.state.run == run and top.state.live and not self.closing:
                         await self.end(top, ending, own=False)
@@ -254,12 +254,13 @@ class Tree:
         try:
             with task.scope:
                 await self._run(self, session)
-        except* StorageFailed:
+        except* Halted:
             pass  # `_halt` has told everyone.
         except* Exception:
             # A step can fail just as it is stopped. Whoever stopped it writes the outcome.
             if not task.scope.cancel_called:
                 logging.getLogger("axl").exception("A run could not be ended")
+                self._halt(StorageFailed("A run could not be ended. See daemon.log, then use `axl resume`."))
         finally:
             if session.runner is task:
                 session.runner = None

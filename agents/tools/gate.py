@@ -15,7 +15,8 @@ from ...policies.approval import Allow, Ask, Refuse, Verdict
 from ...policies.repository import real
 from ...protocol.base import scrub
 from ...protocol.content import ToolCall, ToolResult
-from ...protocol.errors import AxlError, InvalidRequest, NotAllowed, NotFound, StorageFailed
+from ...protocol.errors import AxlError, Halted, InvalidRequest, NotAllowed, NotFound
+from ...protocol.media import is_text
 from .artifacts import with_kept
 from .finder import Relay, relayed
 from .hooks import Hooks
@@ -97,13 +98,13 @@ class Gate:
         try:
             result = await attempt()
         except Exception as error:
-            if isinstance(cause := cause_of(error), StorageFailed):
+            if isinstance(cause := cause_of(error), Halted):
                 raise cause from cause.__cause__
             result = ToolResult(text=explained(tool, cause), error=True)
 
         def reduced() -> tuple[ToolResult, tuple[NewFile, ...]]:
             files, text = result.files if isinstance(result, Yielded) else (), self._clean(result.text)
-            if len(text) > RESULT_CHARACTERS and not result.artifacts:
+            if len(text) > RESULT_CHARACTERS and not any(is_text(a.media_type) for a in result.artifacts):
                 files += (NewFile(name="output.txt", media_type="text/plain", data=text.encode()),)
             diff = result.diff and self._fit(result.diff, DIFF_CHARACTERS)
             text = _ends(text, RESULT_CHARACTERS)
@@ -176,7 +177,7 @@ def cause_of(error: Exception) -> Exception:
     if not isinstance(error, ExceptionGroup):
         return error
     group = cast(ExceptionGroup[Exception], error)
-    return cause_of((group.subgroup(StorageFailed) or group).exceptions[0])
+    return cause_of((group.subgroup(Halted) or group).exceptions[0])
 
 
 def explained(tool: str, error: Exception) -> str:

@@ -54,7 +54,7 @@ class Toolkit:
         return self._workspace.busy
 
     async def call(self, call: ToolCall, offered: Mapping[str, Tool]) -> ToolResult:
-        """Raises nothing but cancellation and `StorageFailed`."""
+        """Raises nothing but cancellation and `Halted`."""
         return await self._gate.call(call, offered)
 
     async def command(self, command: str, *, by_person: bool) -> ToolResult:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from ...protocol.errors import AxlError, BadConfiguration, Conflict, StorageFailed
+from ...protocol.errors import BadConfiguration, Conflict
 from ..changes import disk
 from ..changes.disk import OPAQUE, Change, Changes, ancestors
 from ..changes.git import isolated
@@ -142,11 +142,7 @@ class Mirror:
             self._agreed.pop(path, None)
 
     async def _use(self, action: Callable[[Worktrees, Store], T]) -> T:
-        try:
-            return await self._workspaces.on_checkout(self._child, action)
-        except StorageFailed as error:
-            # That kind tells the runner that the log cannot be written, which is not so.
-            raise AxlError(str(error)) from error
+        return await self._workspaces.on_checkout(self._child, action)
 
 
 def _present(worktrees: Worktrees, child: str) -> Record:

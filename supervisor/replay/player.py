@@ -11,7 +11,7 @@ import anyio.lowlevel
 from ...agents.delegation import NAMES
 from ...agents.speaker import Speaker
 from ...protocol.content import ToolCall, ToolResult
-from ...protocol.errors import AxlError, NotAllowed, StorageFailed
+from ...protocol.errors import AxlError, Halted, NotAllowed
 from ...protocol.spec import REPLAY, ModelChoice, Role
 from ...protocol.tasks import Signal, background
 from ..course import CHECK_CALL, Change, Choosing, Course
@@ -101,7 +101,7 @@ class Player(Course):
             transaction, self._open = Transaction(self._tree, session, change), due
             try:
                 yield
-            except StorageFailed:
+            except Halted:
                 raise
             except AxlError as error:
                 refusal = transaction.refusal = error
@@ -247,7 +247,7 @@ class Player(Course):
         """A replay spends nothing and takes no time, so a limit ends it where it ended the recording."""
         tree, limit = self._tree, self.recording.blob(due.data, Failure)
         top = self._session_of(due)
-        with suppress(StorageFailed):
+        with suppress(Halted):
             async with tree.transaction():
                 if top and tree.course is self and not tree.closing:
                     transaction, self._open = Transaction(tree, top, "limit"), due
@@ -264,7 +264,7 @@ class Player(Course):
 
     def _give_up(self, why: str) -> None:
         async def end(failure: Ending) -> None:
-            with suppress(StorageFailed):
+            with suppress(Halted):
                 async with self._tree.transaction():
                     if self._tree.course is self and not self._tree.closing:
                         await self._tree.end(self._tree.root, failure, own=False)

@@ -13,7 +13,7 @@ from ...agents.speaker import Line, Speaker
 from ...protocol import events as ev
 from ...protocol.base import Frozen
 from ...protocol.content import Text, ToolCall, ToolResult
-from ...protocol.errors import AxlError, StorageFailed
+from ...protocol.errors import AxlError, Halted
 from ...protocol.spec import ModelChoice, Role
 from ...protocol.tasks import Signal
 from ..course import CHECK_CALL, Change, Choosing, Course
@@ -214,7 +214,7 @@ class _Heard(Speaker):
             if said := "".join(self._session.draft.texts):
                 self._note("partial", Answer(model="", parts=(Text(text=self._stored(said)),)))
             raise
-        except StorageFailed:
+        except Halted:
             raise
         except Exception as error:
             ending = ending_for(error)

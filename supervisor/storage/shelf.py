@@ -54,6 +54,5 @@ class TreeShelf:
             raise await self._reported(error) from error
 
     async def _reported(self, error: AxlError) -> Damaged:
-        """Not `StorageFailed`, which would be taken for a log that cannot be written."""
         await self._tree.warn(str(error))
         return Damaged(str(error))

@@ -1,5 +1,8 @@
-from support.daemon import call, spawn
+import shutil
+
+from support.daemon import call, eventually, spawn
 from support.repository import LINES, picture, put, repository
+from support.turns import notices, results
 
 DONE = {"text": "Done."}
 
@@ -75,3 +78,23 @@ def test_a_sessions_temporary_files_are_not_among_its_changes(axl):
     session = run(axl)
     assert axl.json("undo", session, "--list")["files"] == ["a"]
     assert f"+++ b{scratch}" in axl.cli("log", session).stdout
+
+
+def test_checkpoints_that_are_lost_or_cannot_be_written_never_stall_a_run(own_axl):
+    axl, changes = own_axl, own_axl.home.path / "changes"
+    repository(axl.project, {"a.txt": "a\n"})
+    work = call("bash", command="touch began; until [ -e go ]; do sleep 0.02; done")
+    child = {"calls": [spawn("apart", isolation="worktree")], "until_file": "blocked"}
+    axl.script({"root": [{"calls": [work]}, child, DONE]})
+    root = axl.begin("Go.", yes=True)
+    eventually((axl.project / "began").exists)
+    for folder in changes.glob("*/store.git/objects/??"):
+        shutil.rmtree(folder)
+    (axl.project / "go").touch()
+    eventually(lambda: results(axl, root))
+    shutil.rmtree(changes)
+    changes.touch()
+    (axl.folder / "blocked").touch()
+    assert axl.wait(root).answer == "Done."
+    assert "undo will miss some" in notices(axl, root)
+    assert [result["error"] for result in results(axl, root)] == [False, True]

@@ -8,7 +8,7 @@ from axl.agents.tools.port import Action, NewFile, Yielded
 from axl.agents.tools.typed import TypedTool, schema_of
 from axl.protocol.base import Frozen
 from axl.protocol.content import Artifact, ToolCall, ToolResult
-from axl.protocol.errors import NotAllowed, StorageFailed
+from axl.protocol.errors import Halted, NotAllowed
 from axl.protocol.settings import Settings
 from axl.protocol.spec import ChildRequest
 
@@ -92,10 +92,10 @@ async def test_a_tools_bug_is_a_result_but_a_full_disk_is_not(agent):
         raise KeyError("oops")
 
     async def full():
-        raise ExceptionGroup("tasks", [KeyError(), StorageFailed("full")])
+        raise ExceptionGroup("tasks", [KeyError(), Halted("full")])
 
     assert "oops" in (await call_custom(agent, buggy)).text
-    with pytest.raises(StorageFailed):
+    with pytest.raises(Halted):
         await call_custom(agent, full)
 
 
