@@ -153,8 +153,8 @@ async def _fetch(url: str, ref: str | None, into: Path, env: Mapping[str, str]) 
 
     await git("init", "--quiet", "--template=")
     if ref and re.fullmatch(r"[0-9a-f]{7,40}", ref):
-        # Not every server gives a commit by its id, and none by a short one.
-        await git("fetch", "--quiet", "--tags", "--", url, "+refs/heads/*:refs/remotes/origin/*")
+        # Not every server gives a commit by its id, and none by a short one. It may also be a branch's name.
+        await git("fetch", "--quiet", "--tags", "--", url, "+refs/heads/*:refs/remotes/*")
         tip = await git("rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
     else:
         await git("fetch", "--quiet", "--depth=1", "--", url, ref or "HEAD")

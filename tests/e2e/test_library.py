@@ -224,6 +224,8 @@ async def test_a_repository_that_cannot_be_used_changes_nothing_and_the_record_i
         git(remote, "commit", "-qm", "Skill")
         commit = git(remote, "rev-parse", "HEAD").strip()
         git(remote, "commit", "-qm", "Later", "--allow-empty")
+        git(remote, "branch", "20260101", commit)
+        assert (await client.add_skills(remote.as_uri(), "20260101")).sources[0].commit == commit
         await client.add_skills(remote.as_uri(), commit[:8])
         (source,) = (await client.update_skills("r")).sources
         assert (source.commit, source.skills) == (commit, ("r",))
