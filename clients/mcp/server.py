@@ -49,7 +49,7 @@ async def serve(connect: Connect, options: Options) -> None:
     trees = Trees(connect, options)
     server = MCPServer("axl", instructions=_INSTRUCTIONS, version=version("axl-agents"), log_level="WARNING")
     for tool in (trees.start, trees.message, trees.stop):
-        server.add_tool(tool, annotations=ToolAnnotations(read_only_hint=False, destructive_hint=False))
+        server.add_tool(tool, annotations=ToolAnnotations(read_only_hint=False))
     server.add_tool(trees.watch, annotations=ToolAnnotations(read_only_hint=True))
     server.add_tool(trees.listed, name="list", annotations=ToolAnnotations(read_only_hint=True))
     await server.run_stdio_async()
