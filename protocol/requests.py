@@ -37,6 +37,8 @@ class Options(Strict):
     budget_minutes: float | None = Field(default=None, gt=0)
     max_steps: int | None = Field(default=None, gt=0)
     max_spawns: int | None = Field(default=None, ge=0)
+    mcp_servers: dict[str, JsonValue] = Field(default_factory=dict[str, JsonValue], repr=False)
+    """More servers for this prompt, as `.mcp.json` has them, but with no `${VAR}` filled in. Never stored."""
     record: OsString | None = None
     """A folder to keep the run in. As `replay`, it is for a new session's first message, and is relative to
     the session's folder, on the daemon's machine."""

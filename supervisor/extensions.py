@@ -115,7 +115,8 @@ def declared_in(terms: Terms) -> Declared:
     )
     if terms.sources.catalogs:
         _read_catalogs(terms, declared)
-    if any(not isinstance(each, Layer) or "mcp_servers" in each.values for each in terms.sources.servers):
+    sources = terms.sources.servers
+    if terms.servers or any(not isinstance(each, Layer) or "mcp_servers" in each.values for each in sources):
         _read_entries(terms, declared)
     return declared
 
@@ -156,4 +157,6 @@ def _read_entries(terms: Terms, declared: Declared) -> None:
             declared.warnings.append(f"Skipped a file of MCP servers. {source.problem}.")
         else:
             found |= from_file(source.path, source.data, terms.env, declared.warnings)
-    declared.entries = {name: entry for name, entry in found.items() if entry}
+    # The user's files win: they can turn a server off, and say what its tools may do.
+    given = from_table(terms.servers, "The client", terms.sources.project, None, declared.warnings)
+    declared.entries = {name: entry for name, entry in (given | found).items() if entry}

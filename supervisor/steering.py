@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..agents.models.port import ModelFailed
@@ -213,7 +213,7 @@ class Steering:
             if session.state.disposed or tree.closing:
                 raise Conflict(f"{session.spec.name} has ended. Start a new session.")
             if not tree.root.runner:
-                tree.terms = terms_for(self._services, tree.root.spec.cwd, self._env)
+                tree.terms = self._terms(tree.root.spec.cwd, tree.terms.servers)
                 await self._diagnose()
             session.errands.add(task)
         try:
@@ -239,7 +239,8 @@ class Steering:
             raise Conflict(
                 "The tree is at work. Wait for it, or interrupt it, to move it or to begin a plan."
             )
-        terms = tree.terms if at_work else terms_for(self._services, cwd, self._env)
+        servers = options.mcp_servers or ({} if new_prompt else tree.terms.servers)
+        terms = tree.terms if at_work else self._terms(cwd, servers)
         prompt = tree.prompt
         if new_prompt:
             last = root.state.prompt and prompt.mode
@@ -262,6 +263,9 @@ class Steering:
             await check_model(self._services, model, terms, prompt.limits.budget.usd)
             specs[session] = spec.model_copy(update={"model": model})
         return Opening(terms, prompt, specs)
+
+    def _terms(self, cwd: str, servers: Mapping[str, object]) -> Terms:
+        return replace(terms_for(self._services, cwd, self._env), servers=servers)
 
     def _model(self, spec: SessionSpec, name: str | None, terms: Terms, new_prompt: bool) -> ModelChoice:
         if name or spec.model is None or spec.model.imported:

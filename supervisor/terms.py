@@ -32,6 +32,8 @@ class Terms:
     """The user trusts the project's settings and agent files, as they are now."""
     sources: Sources = field(default_factory=Sources)
     broken_guards: tuple[str, ...] = ()
+    servers: Mapping[str, object] = field(default_factory=dict[str, object], repr=False)
+    """The MCP servers that came with the prompt."""
 
     def for_root(self, model: ModelChoice | None) -> Settings:
         """`api_key` and `base_url` belong to the root's provider, and must not follow a child to another."""

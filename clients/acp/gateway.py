@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 import acp
 from acp import schema
 from anyio.abc import TaskGroup
+from pydantic import JsonValue
 
 from ...protocol.content import LIMIT_REASONS, Result
 from ...protocol.errors import AxlError, InvalidRequest, NeedsLogin, NotFound
@@ -19,6 +20,7 @@ from .. import display
 from .editor import Editor
 from .files import file_of
 from .narrator import remark
+from .servers import entries_of
 from .thread import Thread
 
 _MODES = (
@@ -72,6 +74,7 @@ class Gateway:
             auth_methods=[login],
             agent_capabilities=schema.AgentCapabilities(
                 load_session=True,
+                mcp_capabilities=schema.McpCapabilities(http=True, sse=True),
                 prompt_capabilities=schema.PromptCapabilities(embedded_context=True, image=True),
                 session_capabilities=schema.SessionCapabilities(list=schema.SessionListCapabilities()),
             ),
@@ -86,8 +89,9 @@ class Gateway:
     ) -> schema.NewSessionResponse:
         with _as_acp_errors():
             options = self._options.model_copy(update={"cwd": _folder(cwd)})
+            servers = entries_of(mcp_servers, cwd)
             root = await self._client.create(options, ready=True)
-            thread = await self._open(root.id, root.model, mcp_servers)
+            thread = await self._open(root.id, root.model, servers)
         return schema.NewSessionResponse(session_id=root.id, modes=_modes(thread))
 
     async def load_session(
@@ -97,7 +101,11 @@ class Gateway:
             root = await self._client.tree(session_id)
             if root.depth or root.id != session_id:
                 raise NotFound(f"{session_id} is not the id of a root session. `axl ls --json` lists them.")
-            thread = await self._open(root.id, root.model, mcp_servers)
+            folder = _folder(cwd)
+            thread = await self._open(root.id, root.model, entries_of(mcp_servers, cwd))
+            if os.path.realpath(thread.cwd) != folder:
+                thread.move_to = folder
+                thread.remarks.append(f"This session moves from {thread.cwd} to the editor's folder.")
             self._unapplied.add(root.id)
         return schema.LoadSessionResponse(modes=_modes(thread))
 
@@ -169,11 +177,12 @@ class Gateway:
         plan, fresh = thread.mode == "plan", thread.editor.session in self._unapplied
         approval = "sandboxed" if plan else thread.mode
         model = self._options.model if fresh else None
+        mode = {"approval": approval, "plan": plan, "attended": True}
         return self._options.model_copy(
-            update={"approval": approval, "plan": plan, "attended": True, "cwd": None, "model": model}
+            update={**mode, "cwd": thread.move_to, "model": model, "mcp_servers": thread.servers}
         )
 
-    async def _open(self, session: str, model: str | None, servers: Sequence[object] | None) -> Thread:
+    async def _open(self, session: str, model: str | None, servers: dict[str, JsonValue]) -> Thread:
         if earlier := self._threads.pop(session, None):
             earlier.scope.cancel()
         mode = "plan" if self._options.plan else self._options.approval or "sandboxed"
@@ -182,8 +191,7 @@ class Gateway:
         self._threads[session] = thread
         if model and model.startswith("script:"):
             thread.remarks.append(f"This is a {display.model_label(model)}.")
-        if servers:
-            thread.remarks.append("Axl does not start the editor's MCP servers. List them in .mcp.json.")
+        thread.servers = servers
         self._tasks.start_soon(self._offer_commands, thread.editor)
         return thread
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 import acp
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
+from pydantic import JsonValue
 
 from ...protocol.content import Approval, Artifact, Result
 from ...protocol.errors import AxlError, Conflict, NotFound
@@ -23,6 +24,10 @@ class Thread:
         self.scope = anyio.CancelScope()
         self.remarks: list[str] = []
         """To show as the next turn begins."""
+        self.servers: dict[str, JsonValue] = {}
+        """The editor's MCP servers."""
+        self.move_to: str | None = None
+        """The editor's folder, until a prompt has moved the session there."""
         self._client = client
         self._narrator = Narrator()
         self._telling = anyio.Lock()
@@ -63,10 +68,15 @@ class Thread:
                     return run
                 self._typed.pop(0)
             sent = await self._client.send(session, text, options=options, attachments=attached)
+            self.move_to = None
             self._narrator.own_messages.add(sent.message)
             return sent.run
 
         return await self._turn(send)
+
+    @property
+    def cwd(self) -> str:
+        return self._watch.projection.top.state.spec.cwd
 
     async def resume(self) -> Result | None:
         async def send() -> int:

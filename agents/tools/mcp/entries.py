@@ -79,12 +79,14 @@ def from_table(
     servers: Mapping[str, object],
     source: str,
     folder: Path,
-    env: Mapping[str, str],
+    env: Mapping[str, str] | None,
     warnings: list[str],
     place: Callable[..., str] | None = None,
 ) -> Entries:
+    """With no `env`, every text is meant as it stands."""
     found: Entries = {}
-    env = {"workspaceFolder": str(folder), "CLAUDE_PROJECT_DIR": str(folder)} | dict(env)
+    if env is not None:
+        env = {"workspaceFolder": str(folder), "CLAUDE_PROJECT_DIR": str(folder)} | dict(env)
     for name, raw in servers.items():
         try:
             if isinstance(raw, dict):
@@ -97,17 +99,23 @@ def from_table(
     return found
 
 
-def _entry(name: str, source: str, written: _Written, folder: Path, env: Mapping[str, str]) -> Entry | None:
+def _entry(
+    name: str, source: str, written: _Written, folder: Path, variables: Mapping[str, str] | None
+) -> Entry | None:
+    def filled(text: str) -> str:
+        return text if variables is None else expand(text, variables)
+
+    env = variables or {}
     if written.disabled or not written.enabled:
         return None
     kind = written.type or ("stdio" if written.command or not written.url else "http")
-    target = expand((written.command if kind == "stdio" else written.url) or "", env).strip()
+    target = filled((written.command if kind == "stdio" else written.url) or "").strip()
     if kind == "stdio" and not target:
         raise BadConfiguration("it needs a `command`, or a `url`")
     if kind != "stdio" and not target.startswith(("http://", "https://")):
         raise BadConfiguration("it needs a `url` that begins with http:// or https://")
     given = {key: text if isinstance(text, str) else str(text).lower() for key, text in written.env.items()}
-    headers = {key: expand(text, env).strip() for key, text in written.headers.items()}
+    headers = {key: filled(text).strip() for key, text in written.headers.items()}
     if odd := [key for key, text in headers.items() if not (text.isascii() and text.isprintable())]:
         raise BadConfiguration(f"the header {odd[0]} must be one line of ASCII")
     texts = [*given.items(), *written.headers.items(), *(("", text) for text in (*written.args, written.url))]
@@ -116,14 +124,14 @@ def _entry(name: str, source: str, written: _Written, folder: Path, env: Mapping
         source=source,
         transport=kind if kind == "stdio" or kind == "sse" else "http",
         target=env.get("HOME", "~") + target[1:] if target.startswith("~/") else target,
-        args=tuple(expand(text, env) for text in written.args),
-        env={key: expand(text, env) for key, text in given.items()},
+        args=tuple(map(filled, written.args)),
+        env={key: filled(text) for key, text in given.items()},
         headers=headers,
         secrets=(
             *(env.get(each, "") for key, text in texts for each in secret_variables(key, text or "")),
             *(text.rpartition(" ")[2] for key, text in headers.items() if key.lower() == "authorization"),
         ),
-        cwd=folder / expand(written.cwd, env),
+        cwd=folder / filled(written.cwd),
         startup_timeout=written.startup_timeout,
         timeout=written.timeout / 1000 if written.timeout >= _MILLISECONDS_FROM else written.timeout,
         risks=written.risks,

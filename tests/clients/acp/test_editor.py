@@ -4,7 +4,9 @@ import asyncio
 import base64
 import json
 import subprocess
+import sys
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import acp
 import anyio
@@ -217,3 +219,27 @@ def test_stdout_carries_only_the_protocol_and_a_missing_login_is_named(axl):
 def test_a_diff_reaches_the_editor_as_the_text_before_and_after(old, new):
     [hunk] = hunks(unified_diff(old, new, "f"), "/f")
     assert (hunk.old_text, hunk.new_text) == (old, new)
+
+
+async def test_the_editors_mcp_servers_and_its_folder_are_used(axl):
+    token, journal = "editor-token-0123456789", axl.folder / "journal"
+    server = schema.McpServerStdio(
+        name="My stub",
+        command=sys.executable,
+        args=["-S", str(Path(__file__).parents[2] / "support" / "mcp_stub.py"), str(journal)],
+        env=[{"name": "PATTERN", "value": "${AS_IT_IS}"}, {"name": "STUB_TOKEN", "value": token}],
+    )
+    turn = [{"calls": [call("mcp__My_stub__environment"), call("find", glob="*")]}, {"text": "Done."}]
+    axl.script({"root": turn * 2})
+    (elsewhere := axl.folder / "elsewhere").mkdir()
+    (elsewhere / "there.txt").touch()
+    async with editing(axl, new=False) as editor:
+        opened = await editor.agent.new_session(cwd=str(axl.project), mcp_servers=[server])
+        editor.session = opened.session_id
+        assert await editor.say("Look.") == "end_turn"
+        await editor.agent.load_session(cwd=str(elsewhere), session_id=editor.session, mcp_servers=[])
+        assert await editor.say("Again.") == "end_turn"
+    log = axl.log(editor.session)
+    results = [each["result"] for each in log if each["type"] == "tool_finished"]
+    assert "${AS_IT_IS}" in str(results[:2]) and token not in str(log)
+    assert "there.txt" in str(results[2:]) and sum(each["error"] for each in results[2:]) == 1
