@@ -12,7 +12,7 @@ import yaml
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from axl.agents.tools.catalogs.loading import read_catalog, tools_of
-from axl.agents.tools.finder import arranged
+from axl.agents.tools.tool_search import arranged
 from support.api import openapi
 
 OPERATIONS = 500

@@ -30,13 +30,13 @@ from ..protocol.home import Home
 from ..protocol.host import HOST_VERSION, HostRequest, HostStatus, Work
 from ..protocol.lines import Lines, unix_lines
 from ..protocol.settings import Settings, read_layers
-from .attachment import Attachment
-from .calls import Calls, failure, stopping
+from .changes.service import Files
 from .changes.workspaces import Workspaces
-from .dispatch import Dispatch
-from .files import Files
-from .forest import Forest
+from .server.calls import Calls, failure, stopping
+from .server.connection import Attachment
+from .server.dispatch import Dispatch
 from .services import Services
+from .trees.forest import Forest
 
 _GREETING_SECONDS = 30
 _SHUTDOWN_SECONDS = 20

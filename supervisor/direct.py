@@ -28,12 +28,12 @@ from ..protocol.requests import CallTool, Options
 from ..protocol.spec import Authority, Mode
 from ..protocol.tasks import Signal, background
 from ..protocol.wire import Hello
-from .desk import place_of
-from .extensions import Extensions
-from .feed import Draft
+from .config.extensions import Extensions
+from .config.terms import Terms
+from .runs.tools import place_of
 from .services import Services
-from .steering import terms_for
-from .terms import Terms
+from .trees.feed import Draft
+from .trees.steering import terms_for
 
 RECORD_FORMAT = 1
 _NEED_A_SESSION = ("ask_user", "plan", "job")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ..agents.models.port import Models
 from ..agents.tools.kit import Toolkits
 from ..protocol.home import Home
-from .files import Files
+from .changes.service import Files
 
 if TYPE_CHECKING:
     from .diagnostics.stream import Diagnostics

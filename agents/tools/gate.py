@@ -18,11 +18,11 @@ from ...protocol.content import ToolCall, ToolResult
 from ...protocol.errors import AxlError, Halted, InvalidRequest, NotAllowed, NotFound
 from ...protocol.media import is_text
 from .artifacts import with_kept
-from .finder import Relay, relayed
+from .commands.shell import CommandAction
 from .hooks import Hooks
 from .port import Action, NewFile, Tool, Yielded
-from .shell import CommandAction
 from .surroundings import Surroundings
+from .tool_search import Relay, relayed
 
 RESULT_CHARACTERS = 60_000
 DIFF_CHARACTERS = 200_000

@@ -16,10 +16,10 @@ from ...policies.redaction import Redactor
 from ...protocol.content import ToolResult
 from ...protocol.errors import NotAllowed
 from ...protocol.settings import Hook
-from .capture import Capture
-from .command import Command, Launch
+from .commands.capture import Capture
+from .commands.command import Command, Launch
+from .commands.processes import MARK, Marks
 from .port import Place
-from .processes import MARK, Marks
 
 FORMAT = 1
 AFTERWORD = "\n\n[The call has run, and a hook after it failed] "

@@ -15,11 +15,12 @@ from ...protocol.errors import NotAllowed
 from ...protocol.home import Home
 from ...protocol.reports import Check
 from ...protocol.settings import Settings
-from . import person, processes
+from . import person
 from .artifacts import Addressing
+from .commands import processes
+from .commands.placeholders import Placeholders
+from .files.ledger import Ledger
 from .gate import Gate
-from .ledger import Ledger
-from .placeholders import Placeholders
 from .port import Desk, Tool
 from .programs import Programs
 from .surroundings import Surroundings

@@ -12,8 +12,8 @@ from ...policies.redaction import Redactor
 from ...policies.repository import real
 from ...protocol.errors import InvalidRequest
 from ...protocol.home import Home
-from .ledger import Ledger
-from .placeholders import Placeholders
+from .commands.placeholders import Placeholders
+from .files.ledger import Ledger
 from .port import Desk
 from .programs import Programs
 

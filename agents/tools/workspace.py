@@ -12,9 +12,9 @@ import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup
 
-from . import editing, reading, search
+from .commands.shell import BashArguments, JobArguments, Shell
+from .files import editing, reading, search
 from .port import Tool
-from .shell import BashArguments, JobArguments, Shell
 from .surroundings import Surroundings
 from .typed import TypedTool, described
 

@@ -16,7 +16,7 @@ from ...protocol.content import LIMIT_REASONS, Result
 from ...protocol.errors import AxlError, InvalidRequest, NeedsLogin, NotFound
 from ...protocol.tasks import background
 from ...sdk import Client, Options
-from .. import display
+from ..wording import display
 from .editor import Editor
 from .files import file_of
 from .narrator import remark

@@ -11,8 +11,8 @@ from ...protocol import events as ev
 from ...protocol.content import Approval, Reasoning, ToolCall
 from ...protocol.state import text_of
 from ...sdk import Projection, SessionView
-from .. import display
 from ..attachments import describe
+from ..wording import display
 from .calls import arguments_of, kind_of, path_of, shown, verbatim
 
 Update: TypeAlias = (

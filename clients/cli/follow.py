@@ -14,7 +14,7 @@ from ...protocol.reports import Outcome
 from ...protocol.tasks import background
 from ...sdk import Client, Projection, Subscription
 from ...sdk.text import one_line, plain
-from .. import display
+from ..wording import display
 from .live import LiveTree
 from .output import emit, exact, note
 

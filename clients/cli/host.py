@@ -14,9 +14,9 @@ import anyio
 from ...protocol.errors import BadConfiguration, Disconnected, InvalidRequest
 from ...protocol.settings import Settings, read_layers
 from ...sdk import Caller, Client, Home, HostControl, Options, connect
+from ..launcher import on_demand
 from ..tui.launch import Launch
 from .flags import Flags
-from .launcher import on_demand
 
 T = TypeVar("T")
 _STOPPING_SECONDS = 15

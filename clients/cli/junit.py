@@ -12,8 +12,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from ...protocol.errors import AxlError, InvalidRequest
 from ...sdk import Projection, SessionView, Subscription
 from ...sdk.text import one_line, plain
-from .. import display
-from .transcript import entry_lines
+from ..wording import display
+from ..wording.transcript import entry_lines
 
 _TEXT_CHARACTERS = 65_536
 # The only characters that `plain` lets through and XML forbids.

@@ -9,8 +9,8 @@ import anyio
 
 from ...sdk import Subscription
 from ...sdk.text import plain
+from ..wording.tables import tree_lines
 from .output import Line, capable, cells, note, painted, size
-from .tables import tree_lines
 
 _FRAME_SECONDS = 0.1
 

@@ -6,8 +6,8 @@ from typing import Literal
 from pydantic import JsonValue
 
 from ...sdk.text import one_line
+from ..wording.tables import heading, table
 from .output import Line, exact, note, show
-from .tables import heading, table
 
 Form = Literal["table", "json", "yaml"]
 _CELL_CHARACTERS = 100

@@ -12,7 +12,7 @@ from ...protocol.content import Artifact, Message, Reasoning, Text, ToolCall, To
 from ...protocol.state import Status
 from ...sdk import CallEntry, Entry, Projection, SessionView
 from ...sdk.text import one_line, plain
-from .. import display
+from ..wording import display
 
 _SENDERS = {"person": "User", "parent": "Parent", "axl": "Axl"}
 # What a call's one line cannot show.

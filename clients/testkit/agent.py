@@ -12,7 +12,7 @@ from ...protocol.content import Result, Usage
 from ...protocol.state import Status
 from ...sdk import CallEntry, Projection, SessionView
 from ...sdk.text import one_line
-from .. import display
+from ..wording import display
 from .story import path_of, story
 
 # pytest then shows the line of the test, and not those of this file.

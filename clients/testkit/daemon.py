@@ -15,7 +15,7 @@ from ...protocol.errors import AxlError
 from ...protocol.host import HostStatus
 from ...sdk import Home, HostControl
 from ..cli.host import own_command
-from ..cli.launcher import on_demand
+from ..launcher import on_demand
 from .blocking import block_on
 
 _PATIENCE_SECONDS = 30

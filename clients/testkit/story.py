@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from ...sdk import Projection, SessionView
 from ...sdk.text import plain
 from ..cli.output import Line
-from ..cli.tables import tree_lines
-from ..cli.transcript import entry_lines
+from ..wording.tables import tree_lines
+from ..wording.transcript import entry_lines
 
 _LINES = 40
 

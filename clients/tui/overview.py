@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from ...sdk.text import one_line
-from ..display import TIMELINE_LEGEND, TreeRow, count, model_label, money, tokens, tree_rows
+from ..wording.display import TIMELINE_LEGEND, TreeRow, count, model_label, money, tokens, tree_rows
 from .commands import changes, subagents
 from .dialogs import Dialog, Press, hint
 from .drawing.look import Look

@@ -16,9 +16,9 @@ from .alerts import keep_alerting
 from .app import AxlApp
 from .cockpit import Cockpit, Panes
 from .commands import messages, models, sessions, storage
+from .driver import own_terminal
 from .launch import Launch, Parting
 from .seat import Seat
-from .terminal import own_terminal
 
 
 async def run(launch: Launch) -> Parting:

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from urllib.parse import urlsplit
 
 from ...protocol.errors import BadConfiguration
-from ..terms import Terms
+from ..config.terms import Terms
 
 
 @dataclass(frozen=True)

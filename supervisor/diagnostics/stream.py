@@ -9,8 +9,8 @@ from ...policies.redaction import Redactor
 from ...protocol.errors import BadConfiguration
 from ...protocol.home import Home
 from ...protocol.reports import Check
-from ..terms import Terms
-from ..tree import Tree
+from ..config.terms import Terms
+from ..trees.tree import Tree
 from .collector import Collector
 from .outlets import Outlet, Write, to_file, to_stderr
 from .trace import Trace

@@ -7,9 +7,9 @@ from dataclasses import replace
 from ...agents.models.port import Reply
 from ...protocol import events as ev
 from ...protocol.content import ToolCall, Usage
-from .. import lineage
-from ..session import Session
-from ..tree import Tree
+from ..trees import lineage
+from ..trees.session import Session
+from ..trees.tree import Tree
 from .outlets import Outlet
 from .spans import Facts, Kind, Span
 

@@ -13,9 +13,9 @@ from ...protocol.errors import StorageFailed
 from ...protocol.finding import Hits, Spending
 from ...protocol.home import Home
 from ...protocol.requests import GetUsage, Search
-from ..cache import Cache
-from ..index import Entry, Index, Mark, mark_of
-from ..tree import Tree
+from ..logs.cache import Cache
+from ..logs.index import Entry, Index, Mark, mark_of
+from ..trees.tree import Tree
 from . import hits, intake, spend
 from .words import Query
 

@@ -11,7 +11,7 @@ from sqlite3 import Connection
 from pydantic import ValidationError
 
 from ...protocol import events as ev
-from ..index import Mark
+from ..logs.index import Mark
 from . import words
 from .passages import passages
 

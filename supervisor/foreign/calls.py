@@ -7,7 +7,7 @@ from typing import cast
 
 from acp import schema
 
-from ...agents.tools.splice import unified_diff
+from ...agents.tools.files.splice import unified_diff
 
 Announcement = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
 

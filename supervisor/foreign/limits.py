@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ...policies.authority import covers
 from ...protocol.errors import NotAllowed
 from ...protocol.spec import Authority, Budget, Role
-from ..terms import Terms
+from ..config.terms import Terms
 
 
 def check_foreign(

@@ -14,9 +14,9 @@ import psutil
 from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from ...agents.tools import processes
-from ...agents.tools.command import Launch
-from ...agents.tools.launcher import Launcher
+from ...agents.tools.commands import processes
+from ...agents.tools.commands.command import Launch
+from ...agents.tools.commands.launcher import Launcher
 
 _LINE_BYTES = 32 * 1024 * 1024
 _STDERR_BYTES = 8192

@@ -13,9 +13,9 @@ from ...protocol import events as ev
 from ...protocol.errors import NotAllowed
 from ...protocol.spec import Authority, Role
 from ...protocol.tasks import background
-from .. import lineage
-from ..endings import Ending
-from ..runner import Runner
+from ..runs.runner import Runner
+from ..trees import lineage
+from ..trees.endings import Ending
 from . import confinement
 from .briefing import briefing
 from .limits import check_foreign

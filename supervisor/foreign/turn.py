@@ -19,7 +19,7 @@ from ...protocol.base import scrub
 from ...protocol.content import Message, Part, PlanStep, Reasoning, Text, ToolCall, ToolResult, Usage
 from ...protocol.requests import MESSAGE_CHARACTERS
 from ...protocol.tasks import background
-from ..session import Session
+from ..trees.session import Session
 from .calls import Announcement, Call
 from .link import Link, Permission
 from .permissions import fit, why_not

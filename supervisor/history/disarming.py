@@ -14,7 +14,7 @@ from ...protocol import events as ev
 from ...protocol.content import Artifact
 from ...protocol.requests import Options
 from ...protocol.spec import Authority, ModelChoice, Role, SessionSpec
-from ..terms import Terms
+from ..config.terms import Terms
 from .renaming import unshared
 
 

@@ -8,11 +8,11 @@ import anyio.to_thread
 from ...protocol.errors import AxlError, NotFound
 from ...protocol.events import artifacts_of
 from ...protocol.reports import Exported
-from .. import lineage
 from ..services import Services
-from ..session import Session
 from ..storage.access import OwnTree
-from ..tree import Tree
+from ..trees import lineage
+from ..trees.session import Session
+from ..trees.tree import Tree
 from .archive import Manifest, Member, Unmerged, check_sizes, pack
 from .settling import log_bytes
 from .snapshot import events_of, take

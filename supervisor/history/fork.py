@@ -11,10 +11,10 @@ from ...protocol import events as ev
 from ...protocol.content import ToolCall, ToolResult
 from ...protocol.errors import AxlError
 from ...protocol.spec import Limits, Mode, SessionSpec
-from .. import lineage
 from ..changes.workspaces import Workspaces
-from ..session import Session
-from ..tree import Tree
+from ..trees import lineage
+from ..trees.session import Session
+from ..trees.tree import Tree
 from .cut import cut_at, find_event
 from .renaming import Renaming, rewritten, unshared
 from .settling import settle

@@ -14,10 +14,10 @@ from ...protocol.errors import BadConfiguration, StorageFailed
 from ...protocol.media import size_in_words
 from ...protocol.requests import ImportArchive
 from ...protocol.wire import Hello
-from ..endings import loose_ends
 from ..services import Services
-from ..session import Session
-from ..steering import terms_for
+from ..trees.endings import loose_ends
+from ..trees.session import Session
+from ..trees.steering import terms_for
 from .archive import Manifest, Reader, total
 from .disarming import Disarming
 from .renaming import Renaming, rewritten

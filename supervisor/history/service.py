@@ -9,8 +9,8 @@ from ...protocol import reports, requests
 from ...protocol.base import Frozen
 from ...protocol.events import artifacts_of
 from ...protocol.wire import Hello
-from ..forest import Forest, node
 from ..services import Services
+from ..trees.forest import Forest, node
 from . import arrival
 from .fork import branch
 from .snapshot import Snapshot, top_of

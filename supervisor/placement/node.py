@@ -19,10 +19,10 @@ import anyio
 import anyio.to_thread
 from anyio.abc import SocketStream, TaskGroup
 
+from ...agents.tools.commands.shell import CommandAction
 from ...agents.tools.gate import cause_of, explained
 from ...agents.tools.kit import Toolkits
 from ...agents.tools.port import Action, Place, Yielded
-from ...agents.tools.shell import CommandAction
 from ...agents.tools.surroundings import Surroundings
 from ...agents.tools.workspace import LocalWorkspace, remove_folder
 from ...policies.paths import PathRules

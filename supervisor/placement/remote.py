@@ -11,8 +11,8 @@ import anyio.to_thread
 from anyio.abc import TaskGroup
 
 from ...agents.models.port import ToolSpec
+from ...agents.tools.commands.shell import CommandAction
 from ...agents.tools.port import Action, Bounds, Tool, Yielded
-from ...agents.tools.shell import CommandAction
 from ...agents.tools.surroundings import Surroundings
 from ...agents.tools.workspace import LocalWorkspace
 from ...policies.paths import PathRules, Right

@@ -11,11 +11,11 @@ from ...agents.tools.surroundings import Surroundings
 from ...policies.environment import provider_keys
 from ...protocol import events as ev
 from ...protocol.content import Message
-from .. import lineage
-from ..desk import SessionDesk
+from ..runs.tools import SessionDesk
 from ..services import Services
-from ..session import Session
-from ..tree import Tree
+from ..trees import lineage
+from ..trees.session import Session
+from ..trees.tree import Tree
 from . import frames as f
 from .cluster import Cluster, checked_address, driver_environment
 from .link import Link

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from ...protocol.base import Frozen, encode
 from ...protocol.content import Part, Reason, ToolResult, Usage
-from ..course import Change
+from ..trees.timing import Change
 
 FORMAT = "axl-recording"
 VERSION = 1

@@ -18,11 +18,11 @@ from ...agents.tools.outside import OutsideTool
 from ...protocol import events as ev
 from ...protocol.content import Artifact, ToolResult
 from ...protocol.errors import AxlError
-from .. import lineage
-from ..course import Change
-from ..line import ModelLine
-from ..session import Session
-from ..tree import Tree
+from ..runs.model import ModelLine
+from ..trees import lineage
+from ..trees.session import Session
+from ..trees.timing import Change
+from ..trees.tree import Tree
 from .format import Mail, Mark, Point, Request
 from .portable import agent_of
 

@@ -11,7 +11,7 @@ from ...protocol.errors import InvalidRequest
 from ...protocol.requests import Options
 from ...protocol.spec import ModelChoice
 from ..services import Services
-from ..tree import Tree
+from ..trees.tree import Tree
 from . import folder, observed
 from .departures import Departures
 from .format import Recording

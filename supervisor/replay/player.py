@@ -14,12 +14,12 @@ from ...protocol.content import ToolCall, ToolResult
 from ...protocol.errors import AxlError, Halted, NotAllowed
 from ...protocol.spec import REPLAY, ModelChoice, Role
 from ...protocol.tasks import Signal, background
-from ..course import CHECK_CALL, Change, Choosing, Course
-from ..endings import Ending
-from ..line import ModelLine
+from ..runs.model import ModelLine
 from ..services import Services
-from ..session import Session
-from ..tree import Tree
+from ..trees.endings import Ending
+from ..trees.session import Session
+from ..trees.timing import CHECK_CALL, Change, Choosing, Course
+from ..trees.tree import Tree
 from . import observed
 from .comparing import difference, undated, untimed
 from .departures import Departures, doing

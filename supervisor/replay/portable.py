@@ -13,10 +13,10 @@ from ...policies.redaction import Redactor
 from ...policies.repository import real
 from ...protocol.base import scrub
 from ...protocol.content import Part, Reasoning, Text, ToolCall
-from .. import lineage
 from ..services import Services
-from ..session import Session
-from ..tree import Tree
+from ..trees import lineage
+from ..trees.session import Session
+from ..trees.tree import Tree
 from .format import Computation
 
 _OPENING = "{{axl:"

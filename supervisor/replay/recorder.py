@@ -16,13 +16,13 @@ from ...protocol.content import Text, ToolCall, ToolResult
 from ...protocol.errors import AxlError, Halted
 from ...protocol.spec import ModelChoice, Role
 from ...protocol.tasks import Signal
-from ..course import CHECK_CALL, Change, Choosing, Course
-from ..endings import Ending
-from ..line import ModelLine
-from ..runner import ending_for
+from ..runs.model import ModelLine
+from ..runs.runner import ending_for
 from ..services import Services
-from ..session import Session
-from ..tree import Tree
+from ..trees.endings import Ending
+from ..trees.session import Session
+from ..trees.timing import CHECK_CALL, Change, Choosing, Course
+from ..trees.tree import Tree
 from . import folder, observed
 from .format import (
     FORMAT,

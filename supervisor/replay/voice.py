@@ -8,9 +8,9 @@ from ...agents.speaker import Speaker
 from ...protocol import events as ev
 from ...protocol.content import Text, Usage
 from ...protocol.spec import REPLAY
-from ..line import ModelLine
-from ..session import Session
-from ..tree import Tree
+from ..runs.model import ModelLine
+from ..trees.session import Session
+from ..trees.tree import Tree
 from . import observed
 from .comparing import request_text
 from .format import Answer, Failure, Mark, Point, Request, Summary

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from ..tree import Tree
+from ..trees.tree import Tree
 
 
 class Authorizer(Protocol):

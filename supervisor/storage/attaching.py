@@ -15,11 +15,11 @@ from ...protocol.errors import InvalidRequest
 from ...protocol.media import is_text
 from ...protocol.requests import MESSAGE_ATTACHMENTS, Send
 from ...protocol.wire import Hello
-from .. import lineage
 from ..services import Services
-from ..session import Session
-from ..steering import terms_for
-from ..tree import Tree
+from ..trees import lineage
+from ..trees.session import Session
+from ..trees.steering import terms_for
+from ..trees.tree import Tree
 from .access import OwnTree
 from .mentions import Mentions
 

@@ -14,8 +14,8 @@ from ...agents.tools.workspace import remove_folder
 from ...protocol.home import Home
 from ...protocol.storage import Amount, Collected
 from ..changes.pruning import size_of
-from ..forest import Forest
 from ..services import Services
+from ..trees.forest import Forest
 from .artifacts import Artifacts
 from .backends import Stores
 from .content import ARTIFACTS, PIECES

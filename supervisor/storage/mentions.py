@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...agents.authored.mentions import mentioned
-from ...agents.tools import disk
+from ...agents.tools.files import disk
 from ...agents.tools.port import NewFile
 from ...policies.paths import PathRules
 from ...policies.redaction import Redactor

@@ -11,8 +11,8 @@ from ...protocol.errors import Damaged, NotFound
 from ...protocol.settings import Backends
 from ...protocol.storage import Amount, StorageStatus
 from ...protocol.wire import Hello
-from ..forest import Forest
 from ..services import Services
+from ..trees.forest import Forest
 from .access import OwnTree
 from .collection import collect
 from .content import ARTIFACTS, verify

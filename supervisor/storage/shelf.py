@@ -10,7 +10,7 @@ from ...protocol.base import scrub
 from ...protocol.content import Artifact
 from ...protocol.errors import AxlError, Damaged
 from ..services import Services
-from ..tree import Tree
+from ..trees.tree import Tree
 from .access import OwnTree
 
 

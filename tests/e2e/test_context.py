@@ -6,7 +6,7 @@ from axl import sdk
 from axl.agents.context import still_needed
 from axl.agents.request import conversation
 from axl.protocol.errors import Conflict
-from axl.supervisor.logs import FileLogs
+from axl.supervisor.logs.jsonl import FileLogs
 from support.daemon import call, spawn
 
 WINDOW = 16_000

@@ -10,7 +10,7 @@ import pytest
 
 from axl import sdk
 from axl.protocol.home import Home
-from axl.supervisor.terms import read_terms
+from axl.supervisor.config.terms import read_terms
 from support.daemon import call, eventually, spawn
 from support.repository import put
 

@@ -16,12 +16,12 @@ from axl.protocol.events import PromptOpened
 from axl.protocol.home import Home
 from axl.protocol.settings import Settings
 from axl.protocol.spec import Authority, Budget, ChildRequest, Limits, Mode, ModelChoice, SessionSpec
-from axl.supervisor import lineage
-from axl.supervisor.files import Files
+from axl.supervisor.changes.service import Files
+from axl.supervisor.config.terms import Terms
 from axl.supervisor.services import Services
-from axl.supervisor.spawning import plan_child
-from axl.supervisor.terms import Terms
-from axl.supervisor.tree import Tree
+from axl.supervisor.trees import lineage
+from axl.supervisor.trees.spawning import plan_child
+from axl.supervisor.trees.tree import Tree
 from support.schedules.fakes import Models
 from support.schedules.world import World
 

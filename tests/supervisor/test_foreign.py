@@ -13,8 +13,8 @@ from axl.protocol.errors import Conflict, NotAllowed
 from axl.protocol.settings import Settings
 from axl.protocol.spec import Authority, Budget, Role
 from axl.sdk import CallEntry, Options
+from axl.supervisor.config.terms import Terms
 from axl.supervisor.foreign import check_foreign
-from axl.supervisor.terms import Terms
 from support.daemon import alive, call, eventually, spawn
 from support.repository import git
 

@@ -10,7 +10,7 @@ from axl.protocol import events as ev
 from axl.protocol.base import encode
 from axl.protocol.errors import VersionMismatch
 from axl.protocol.spec import SessionSpec
-from axl.supervisor.logs import FileLogs
+from axl.supervisor.logs.jsonl import FileLogs
 
 SPEC = SessionSpec(id="abc", name="root", root="abc", cwd="/project")
 

@@ -9,7 +9,7 @@ import pytest
 from axl.protocol import events as ev
 from axl.protocol.content import Text, ToolCall
 from axl.protocol.requests import Options, Send
-from axl.supervisor.tree import Tree
+from axl.supervisor.trees.tree import Tree
 from support.schedules.world import World, play
 
 

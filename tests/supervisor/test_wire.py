@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from axl.protocol.wire import REQUEST_BYTES
-from axl.supervisor.attachment import SUBSCRIPTIONS
+from axl.supervisor.server.connection import SUBSCRIPTIONS
 from support.daemon import call
 
 

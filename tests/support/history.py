@@ -6,7 +6,7 @@ from axl.protocol import events as ev
 from axl.protocol.base import encode
 from axl.protocol.content import Message, Result, Text, Usage
 from axl.protocol.spec import SessionSpec
-from axl.supervisor.logs import Header
+from axl.supervisor.logs.jsonl import Header
 
 EPOCH = datetime(2025, 3, 1, 12, tzinfo=UTC)
 

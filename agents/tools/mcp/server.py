@@ -18,8 +18,8 @@ from ....protocol.errors import AxlError, Disconnected
 from ....protocol.home import Home
 from ....protocol.settings import Risk
 from ...models.port import ToolSpec
+from ..commands.processes import MARK, Marks
 from ..outside import Json, Outcome, OutsideTool, Prepared, mapped, shown, tool_name
-from ..processes import MARK, Marks
 from .entries import Entry
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import typer
 from ....protocol.errors import Conflict, InvalidRequest
 from ....protocol.reports import Undone
 from ....sdk.text import one_line
-from ... import display
+from ...wording import display
 from ..flags import Json, Session
 from ..host import Host
 from ..output import Style, ask, emit, exact, note, say, show

@@ -9,10 +9,10 @@ from ....protocol.errors import AxlError, Conflict, Disconnected
 from ....protocol.host import HostStatus
 from ....protocol.wire import WIRE_VERSION
 from ....sdk.text import one_line
-from ... import display
+from ...launcher import owned
+from ...wording import display
 from ..flags import Json
 from ..host import Host
-from ..launcher import owned
 from ..output import emit, note, say
 
 Interrupt = Annotated[bool, typer.Option("--interrupt", help="Also while it is busy. The work is paused.")]

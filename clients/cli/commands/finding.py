@@ -13,11 +13,11 @@ from ....protocol.base import scrub
 from ....protocol.errors import InvalidRequest
 from ....protocol.finding import Deleted, Grouping, Hit, Kind
 from ....sdk.text import one_line
-from ... import display, spending
+from ...wording import display, spending
+from ...wording.tables import heading, table
 from ..flags import Json, Session, complete_session
 from ..host import Host
 from ..output import Line, Style, ask, emit, note, painted, show, size
-from ..tables import heading, table
 
 T = TypeVar("T", bound=str)
 

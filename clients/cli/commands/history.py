@@ -11,10 +11,10 @@ from ....protocol.errors import InvalidRequest, StorageFailed
 from ....protocol.reports import Copied
 from ...history.points import branch_points
 from ...history.saving import Format, file_for, format_of, occupied, write_document
+from ...wording.tables import heading, table
 from ..flags import Flags, Json, Session
 from ..host import Host
 from ..output import emit, note, say, show
-from ..tables import heading, table
 
 
 async def fork(

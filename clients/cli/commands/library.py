@@ -8,11 +8,11 @@ import typer
 
 from ....protocol.reports import AgentInfo, LibraryList, SkillSource, SkillSources
 from ....sdk.text import one_line
-from ... import display
+from ...wording import display
+from ...wording.tables import heading, table
 from ..flags import Flags, Json
 from ..host import Host
 from ..output import Line, emit, note, say, show
-from ..tables import heading, table
 
 Folder = Annotated[str | None, typer.Option("--cwd", metavar="DIR", help="The folder to look from.")]
 _SOURCE = "A repository's URL, or the last part of it."

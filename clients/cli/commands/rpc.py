@@ -9,10 +9,10 @@ from ....protocol.errors import InvalidRequest
 from ....protocol.scopes import Scope
 from ....protocol.stdio import Ready
 from ....sdk import Caller
+from ...launcher import on_demand
 from ...remote.stdio import announce, serve
 from ..flags import Flags
 from ..host import Host
-from ..launcher import on_demand
 
 
 async def rpc(

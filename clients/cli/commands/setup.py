@@ -10,11 +10,11 @@ from ....protocol.errors import AxlError, InvalidRequest
 from ....protocol.reports import Check, Health, ModelOffer, ProviderOffer
 from ....protocol.settings import decode_text
 from ....sdk.text import one_line
-from ... import display
+from ...wording import display
+from ...wording.tables import heading, table
 from ..flags import Json, Model
 from ..host import Host
 from ..output import Line, Style, ask, emit, note, say, show
-from ..tables import heading, table
 
 _KEY_BYTES = 16_384
 _OWN_SERVER = "compatible"

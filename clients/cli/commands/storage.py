@@ -14,11 +14,11 @@ from ....protocol.storage import StorageStatus
 from ....sdk import Client
 from ....sdk.text import one_line
 from ... import attachments
-from ...storage import collected_lines, status_lines
+from ...wording.storage import collected_lines, status_lines
+from ...wording.tables import heading, table
 from ..flags import Json, Session
 from ..host import Host
 from ..output import Line, emit, note, say, show
-from ..tables import heading, table
 
 
 async def listing(host: Host, session: Session, as_json: Json = False) -> None:

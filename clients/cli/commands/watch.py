@@ -13,13 +13,13 @@ from ....protocol.requests import ListSessions
 from ....protocol.tasks import background
 from ....sdk import CallEntry, Subscription
 from ....sdk.text import one_line
-from ... import display
+from ...wording import display
+from ...wording.tables import heading, status_cell, table, timeline_lines, tree_lines
+from ...wording.transcript import entry_lines
 from ..flags import Json, Session
 from ..host import Host
 from ..live import LiveTree
 from ..output import Line, emit, note, painted, show, size
-from ..tables import heading, status_cell, table, timeline_lines, tree_lines
-from ..transcript import entry_lines
 
 _PAGE = 50
 

@@ -13,9 +13,9 @@ from ....protocol.errors import Conflict, InvalidRequest, NotFound
 from ....protocol.scopes import Scope
 from ....protocol.tasks import background
 from ....sdk import AxlError, Client, connect, unix_socket
+from ...launcher import on_demand
 from ..flags import Flags, Json
 from ..host import Host, delegation
-from ..launcher import on_demand
 from ..output import emit, note, say
 
 PORT = 7420

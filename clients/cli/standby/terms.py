@@ -26,7 +26,7 @@ def suits(command: str, host: Host, flags: Flags, *, remote: bool) -> bool:
 
 
 def start(host: Host) -> None:
-    from ..launcher import start_apart
+    from ...launcher import start_apart
 
     with suppress(OSError):
         start_apart("axl.clients.cli.standby", host.home, host.env)

@@ -9,8 +9,8 @@ from rich.text import Text
 
 from ....protocol.finding import Grouping, Hit, Spending
 from ....sdk.text import one_line
-from ... import spending
-from ...display import count
+from ...wording import spending
+from ...wording.display import count
 from ..dialogs import Choice, Field, Menu, Pager, Picker, words
 from ..drawing.look import Look
 from ..drawing.rows import cut, prose, row

@@ -10,9 +10,9 @@ import anyio.to_thread
 
 from ....protocol.errors import InvalidRequest
 from ....protocol.reports import Copied
-from ...display import count, duration
 from ...history.points import branch_points
 from ...history.saving import file_for, format_of, occupied, write_document
+from ...wording.display import count, duration
 from ..dialogs import Choice, Menu, Pager, Picker, words
 from ..seat import Seat
 from . import sessions

@@ -2,7 +2,7 @@
 
 from ....protocol.reports import ModelOffer, ProviderOffer
 from ....sdk import AxlError
-from ...display import model_label, tokens
+from ...wording.display import model_label, tokens
 from ..dialogs import Choice, Field, Menu, Picker, words
 from ..launch import Parting
 from ..seat import Seat

@@ -9,7 +9,7 @@ from ....protocol.host import HostStatus
 from ....protocol.reports import Listing
 from ....sdk import AxlError, HostControl
 from ....sdk.text import one_line
-from ...display import STATUS_MARKS, count, duration
+from ...wording.display import STATUS_MARKS, count, duration
 from ..cockpit import Cockpit
 from ..dialogs import Choice, Menu, Picker, words
 from ..launch import Parting

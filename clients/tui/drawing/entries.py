@@ -11,7 +11,7 @@ from ....protocol import events as ev
 from ....sdk import CallEntry, Entry
 from ....sdk.text import one_line
 from ...attachments import describe
-from ...display import STATUS_MARKS, count, describe_call, describe_pause
+from ...wording.display import STATUS_MARKS, count, describe_call, describe_pause
 from .code import diff_counts, diff_rows
 from .look import Look
 from .markdown import markdown_rows

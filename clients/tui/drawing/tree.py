@@ -9,8 +9,8 @@ from rich.text import Text
 from ....protocol.state import Status
 from ....sdk import Projection
 from ....sdk.text import one_line
-from ... import display
-from ...display import STATUS_MARKS, TreeRow, count, duration, money, tokens
+from ...wording import display
+from ...wording.display import STATUS_MARKS, TreeRow, count, duration, money, tokens
 from .look import Look
 from .rows import cut, joined, padded, row
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ....protocol.errors import Conflict
-from ...display import count
+from ...wording.display import count
 from ..drawing.code import diff_block
 from ..drawing.controls import button, form
 from ..elements import Element, h

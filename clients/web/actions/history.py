@@ -8,9 +8,9 @@ from typing import get_args
 from ....protocol.finding import Grouping, Hit
 from ....protocol.reports import Copied
 from ....sdk.text import one_line
-from ... import spending
-from ...display import count
 from ...history.points import branch_points
+from ...wording import spending
+from ...wording.display import count
 from ..drawing.chrome import session_link
 from ..drawing.controls import choice, form, table
 from ..elements import Content, Element, h

@@ -2,8 +2,8 @@
 
 from ....protocol.errors import InvalidRequest
 from ....sdk import ChildRequest, Options
-from ...display import count, model_label
 from ...slash import check_command
+from ...wording.display import count, model_label
 from ..drawing.controls import choice, field, form
 from ..elements import h
 from ..frames import address

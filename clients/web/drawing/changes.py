@@ -1,7 +1,7 @@
 """What a tree did to files: work that waits in worktrees, and each edit."""
 
 from ....sdk import CallEntry, Projection, SessionView
-from ...display import count, describe_call
+from ...wording.display import count, describe_call
 from ..elements import Content, Element, h
 from ..frames import Look, address
 from .code import diff_block, tally

@@ -9,8 +9,8 @@ from pygments.lexers import get_lexer_by_name  # pyright: ignore[reportUnknownVa
 from pygments.util import ClassNotFound
 
 from ....sdk.text import plain
-from ...display import count
 from ...tui.drawing.code import diff_counts, diff_lines
+from ...wording.display import count
 from ..elements import Element, Node, h
 
 _HIGHLIGHTED_CHARACTERS = 20_000

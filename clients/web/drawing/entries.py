@@ -8,7 +8,7 @@ from ....protocol import content
 from ....protocol import events as ev
 from ....sdk import CallEntry, Entry
 from ....sdk.text import one_line
-from ...display import count, describe_call, describe_pause
+from ...wording.display import count, describe_call, describe_pause
 from ..elements import Content, Element, h
 from ..frames import address
 from .code import diff_block, tally

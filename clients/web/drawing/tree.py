@@ -5,7 +5,7 @@ from itertools import groupby
 
 from ....protocol.content import Usage
 from ....sdk import Projection, SessionView
-from ... import display
+from ...wording import display
 from ..elements import Content, Element, h
 from ..frames import address
 from .controls import badge, button, mark, table

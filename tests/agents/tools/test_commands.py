@@ -7,9 +7,9 @@ import anyio
 import psutil
 import pytest
 
-from axl.agents.tools.capture import KEPT_BYTES
+from axl.agents.tools.commands.capture import KEPT_BYTES
+from axl.agents.tools.commands.processes import MARK, Marks
 from axl.agents.tools.kit import Toolkits
-from axl.agents.tools.processes import MARK, Marks
 
 
 @pytest.fixture(params=["auto", "off"], ids=["sandboxed", "bare"])

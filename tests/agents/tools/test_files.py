@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from axl.agents.tools.splice import splice, unified_diff
+from axl.agents.tools.files.splice import splice, unified_diff
 
 RUSSIAN = "# Здесь хранятся настройки программы и список пользователей\nold = 1\n"
 JAPANESE = "# これは設定ファイルです。必要に応じて変更してください。\nold = 1\n"

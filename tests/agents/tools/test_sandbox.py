@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from axl.agents.tools.commands.placeholders import Placeholders
 from axl.agents.tools.kit import Toolkits
-from axl.agents.tools.placeholders import Placeholders
 from axl.protocol.home import Home
 
 GIT = "git -c user.name=T -c user.email=t@example.com"
@@ -198,7 +198,7 @@ async def test_a_refused_write_of_gits_configuration_is_told_even_when_git_succe
 async def test_a_socket_that_closes_as_the_sandbox_starts_costs_the_command_nothing(
     agents, project, user, monkeypatch
 ):
-    from axl.agents.tools import launcher
+    from axl.agents.tools.commands import launcher
 
     def profile_then_close(*arguments, **more):
         profile = build(*arguments, **more)

@@ -13,7 +13,7 @@ import anyio
 import pytest
 from acp import schema
 
-from axl.agents.tools.splice import unified_diff
+from axl.agents.tools.files.splice import unified_diff
 from axl.clients.acp.calls import hunks
 from support.daemon import COMMAND, call, spawn
 from support.images import png

@@ -3,9 +3,9 @@ from typing import get_args
 
 import pytest
 
-from axl.clients import display
 from axl.clients.cli.output import cells, clip
-from axl.clients.cli.tables import tree_lines
+from axl.clients.wording import display
+from axl.clients.wording.tables import tree_lines
 from axl.protocol import events as ev
 from axl.protocol.content import Result, ToolCall, Usage
 from axl.protocol.spec import SessionSpec

@@ -12,10 +12,10 @@ import pytest
 from axl import sdk
 from axl.protocol.errors import BadConfiguration
 from axl.protocol.settings import Settings
+from axl.supervisor.config.terms import Terms
 from axl.supervisor.diagnostics import collector as collectors
 from axl.supervisor.diagnostics.outlets import to_file
 from axl.supervisor.diagnostics.spans import Span
-from axl.supervisor.terms import Terms
 from support.collector import Collector
 from support.daemon import call, eventually, spawn
 

@@ -17,7 +17,7 @@ from axl.protocol.content import Reasoning, Text, ToolCall, ToolResult, Usage
 from axl.protocol.errors import StorageFailed
 from axl.protocol.events import parse_event
 from axl.protocol.spec import ModelChoice
-from axl.supervisor.logs import Stored
+from axl.supervisor.logs.jsonl import Stored
 from support.strict import signature_of
 
 MODELS = ("anthropic/claude-haiku-4-5", "openai/loopback")

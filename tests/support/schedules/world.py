@@ -17,12 +17,12 @@ from axl.protocol.errors import AxlError, StorageFailed
 from axl.protocol.home import Home
 from axl.protocol.requests import Options, Send, Spawn
 from axl.protocol.spec import ChildRequest
-from axl.supervisor import lineage, recovery
-from axl.supervisor.files import Files
-from axl.supervisor.runner import supervise
+from axl.supervisor.changes.service import Files
+from axl.supervisor.runs.runner import supervise
 from axl.supervisor.services import Services
-from axl.supervisor.steering import Steering, new_root
-from axl.supervisor.tree import Tree
+from axl.supervisor.trees import lineage, recovery
+from axl.supervisor.trees.steering import Steering, new_root
+from axl.supervisor.trees.tree import Tree
 
 from . import fakes, laws
 

@@ -1,0 +1,231 @@
+"""The `bash` and `job` tools."""
+
+import re
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import anyio
+import anyio.to_thread
+from anyio.abc import TaskGroup
+from pydantic import ConfigDict, Field
+
+from ....policies.sandbox import stopped_by_sandbox
+from ....protocol.base import Frozen
+from ....protocol.content import ToolResult
+from ....protocol.errors import InvalidRequest, LimitReached, NotAllowed, NotFound
+from ..port import Action, Yielded
+from ..programs import Sandbox
+from ..surroundings import Surroundings
+from .capture import Capture
+from .command import Command
+from .launcher import Launcher
+
+DEFAULT_SECONDS = 300
+MAX_JOBS = 16
+# Linux takes no longer argument.
+_COMMAND_BYTES = 120_000
+# A job that fails at once should say so at once, and a quick server be up for the next call.
+_JOB_START_SECONDS = 0.5
+# The second is git's, which goes on to report success when it cannot record a branch's upstream.
+_SURE_SIGNS = (": Read-only file system", "config: Device or resource busy")
+_NO_MOUNT_POINT = re.compile(r"(?:Started job .*\n)?bwrap: Can't [a-z ]+? (/.+): [A-Z][\w -]+$", re.MULTILINE)
+
+
+class BashArguments(Frozen):
+    command: str = Field(min_length=1)
+    timeout: float | None = Field(
+        default=None, gt=0, allow_inf_nan=False, description=f"In seconds. Default {DEFAULT_SECONDS}."
+    )
+    background: bool = Field(default=False, description="Return at once with a job id, and keep it running.")
+    escalate: str | None = Field(
+        default=None, description="Only if the sandbox stopped it: why it must run outside. Asks the user."
+    )
+
+
+class JobArguments(Frozen):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    id: str
+    action: Literal["read", "stop"]
+
+
+@dataclass(frozen=True)
+class CommandAction(Action):
+    no_sandbox: str | None = None
+    """Why none could start. The gate judges by this, so a command judged as sandboxed never runs bare."""
+
+
+class Shell:
+    def __init__(self, around: Surroundings, tasks: TaskGroup) -> None:
+        self._around = around
+        self._tasks = tasks
+        self._launcher = Launcher(around)
+        self._live: set[Command] = set()
+        self._jobs: dict[str, Command] = {}
+        self._started_jobs = 0
+        self._starting = anyio.Lock()
+
+    @property
+    def busy(self) -> bool:
+        return any(not job.finished.is_set() for job in self._jobs.values())
+
+    async def bash(self, arguments: BashArguments) -> Action:
+        if "\0" in arguments.command:
+            raise InvalidRequest("A command cannot hold a NUL character.")
+        if len(arguments.command.encode()) > _COMMAND_BYTES:
+            raise InvalidRequest("The command is too long. Write it to a file, and run that.")
+        escalate = (arguments.escalate or "").strip()
+        if escalate.lower() in ("false", "no", "none", "null"):
+            escalate = ""
+        sandbox, problem = None, "this session asked for none"
+        if self._around.terms.wants_sandbox and not escalate:
+            found = await self._around.programs.sandbox(self._around.desk.place.workspace)
+            sandbox, problem = None if found.problem else found, found.problem
+        run = self._background if arguments.background else self._foreground
+        return CommandAction(
+            "command",
+            partial(
+                self._past_closed_sockets,
+                partial(run, arguments, self._around.desk.place.cwd, sandbox),
+            ),
+            detail=arguments.command,
+            escalate=escalate or None,
+            no_sandbox=problem,
+        )
+
+    async def job(self, arguments: JobArguments) -> Action:
+        if not (job := self._jobs.get(arguments.id)):
+            raise NotFound(f"There is no job {arguments.id!r}. Jobs: {', '.join(self._jobs) or 'none'}.")
+
+        async def run() -> ToolResult:
+            if arguments.action == "stop":
+                await job.end()
+            output = await job.capture.take() or "(no new output)"
+            return Yielded(
+                text=f"Job {arguments.id} {_state(job)}.\n{output}", files=await job.capture.files(output)
+            )
+
+        return Action("read", run)
+
+    async def stop(self) -> None:
+        with anyio.CancelScope(shield=True):
+            async with self._starting:
+                async with anyio.create_task_group() as ending:
+                    for command in tuple(self._live):
+                        ending.start_soon(command.end)
+                if self._launcher.marks.used:
+                    await anyio.to_thread.run_sync(self._launcher.marks.end_all)
+                self._launcher.close_network()
+
+    async def _past_closed_sockets(self, run: Callable[[], Awaitable[ToolResult]]) -> ToolResult:
+        """A socket can close between being listed and being covered. bubblewrap then starts nothing."""
+        while True:
+            result = await run()
+            found = _NO_MOUNT_POINT.match(result.text) if result.error else None
+            if not (found and self._launcher.forget_closed(Path(found[1]))):
+                return result
+
+    async def _foreground(self, arguments: BashArguments, cwd: Path, sandbox: Sandbox | None) -> ToolResult:
+        span = self._around.ledger.command_started(self._around.desk.place)
+        seconds = arguments.timeout or DEFAULT_SECONDS
+        try:
+            command = await self._start(arguments.command, cwd, sandbox)
+            try:
+                with anyio.move_on_after(seconds) as timer:
+                    await self._show(command)
+            finally:
+                if not command.finished.is_set():
+                    await command.end()
+        finally:
+            span.end = time.time()
+        if timer.cancelled_caught and command.stopped:
+            ending = f"[The command timed out after {seconds:g} s. Raise timeout, or use background.]"
+            text = f"{await command.capture.take()}\n{ending}".lstrip("\n")
+            return Yielded(text=text, error=True, files=await command.capture.files(text))
+        return await self._outcome(command, sandbox)
+
+    async def _background(self, arguments: BashArguments, cwd: Path, sandbox: Sandbox | None) -> ToolResult:
+        over = [name for name, job in self._jobs.items() if job.finished.is_set()]
+        if len(self._jobs) - len(over) >= MAX_JOBS:
+            raise LimitReached(f"{MAX_JOBS} jobs are running already. Stop one first.")
+        for name in over[:-MAX_JOBS]:
+            del self._jobs[name]
+        job = await self._start(arguments.command, cwd, sandbox)
+        self._started_jobs += 1
+        self._jobs[name := str(self._started_jobs)] = job
+        try:
+            with anyio.move_on_after(_JOB_START_SECONDS):
+                await job.finished.wait()
+        except BaseException:
+            await job.end()
+            raise
+        if not job.finished.is_set():
+            return ToolResult(text=f"Started job {name}. Read its output, or stop it, with the job tool.")
+        outcome = await self._outcome(job, sandbox)
+        return outcome.model_copy(
+            update={"text": f"Started job {name}, which ended at once.\n{outcome.text}"}
+        )
+
+    async def _start(self, text: str, cwd: Path, sandbox: Sandbox | None) -> Command:
+        async with self._starting:
+            # From the first placeholder to the task that clears it away, nothing may come between.
+            with anyio.CancelScope(shield=True):
+                launch = await anyio.to_thread.run_sync(self._launcher.prepare, text, cwd, sandbox)
+                command = await Command.start(launch, Capture(self._around.redact, self._around.output))
+                self._live.add(command)
+                with suppress(RuntimeError):
+                    self._tasks.start_soon(self._watch, command)
+                    return command
+                with anyio.move_on_after(0):
+                    await self._watch(command)
+        raise NotAllowed("This session has ended, so it runs no more commands.")
+
+    async def _watch(self, command: Command) -> None:
+        try:
+            await command.watch()
+        finally:
+            self._live.discard(command)
+
+    async def _show(self, command: Command) -> None:
+        shown = ""
+        while not command.finished.is_set():
+            if (tail := command.capture.last_lines()) != shown:
+                self._around.desk.listener.output(shown := tail)
+            with anyio.move_on_after(0.2):
+                await command.finished.wait()
+
+    async def _outcome(self, command: Command, sandbox: Sandbox | None) -> ToolResult:
+        output = await command.capture.take()
+        failed = command.status != 0
+        lines = [output] if output else [] if failed else ["(no output)"]
+        if failed:
+            lines.append(f"[The command {_state(command)}.]")
+        # A pipeline or a later command often hides the failure from the exit status.
+        if sandbox and (failed or any(sign in output[-2000:] for sign in _SURE_SIGNS)):
+            authority = self._around.desk.authority
+            rules = await anyio.to_thread.run_sync(self._around.rules)
+            if what := stopped_by_sandbox(output, rules, network=authority.network):
+                advice = (
+                    "This session has read access, and can write only in $TMPDIR."
+                    if authority.access == "read"
+                    else "If it is needed, run the command again with `escalate` set to the reason."
+                )
+                lines.append(f"[The sandbox probably stopped {what}. {advice}]")
+        return Yielded(text="\n".join(lines), error=failed, files=await command.capture.files(output))
+
+
+def _state(command: Command) -> str:
+    if not command.finished.is_set():
+        return "is running"
+    if command.status is None:
+        return "was stopped"
+    return (
+        f"was ended by signal {-command.status}"
+        if command.status < 0
+        else f"ended with exit code {command.status}"
+    )

@@ -1,0 +1,123 @@
+"""Opens and replaces files by their real paths.
+
+No link is followed on the way: a command could plant one between the check of a path and its use.
+"""
+
+import errno
+import hashlib
+import os
+import stat
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from ....protocol.errors import InvalidRequest
+
+EDITABLE_BYTES = 32 * 1024 * 1024
+
+_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+def digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()
+
+
+def open_file(path: Path) -> BinaryIO:
+    with _folder_of(path) as folder:
+        mode = os.stat(path.name or ".", dir_fd=folder, follow_symlinks=False).st_mode
+        if not stat.S_ISREG(mode):
+            kind = "a folder" if stat.S_ISDIR(mode) else "a pipe, socket, device or broken link"
+            raise InvalidRequest(f"{path} is {kind}, not a regular file.")
+        return os.fdopen(os.open(path.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb")
+
+
+def content(path: Path) -> bytes | None:
+    """None if there is no such file."""
+    try:
+        with open_file(path) as file:
+            data = file.read(EDITABLE_BYTES + 1)
+    except FileNotFoundError:
+        return None
+    if len(data) > EDITABLE_BYTES:
+        raise InvalidRequest(f"{path} is over {EDITABLE_BYTES >> 20} MiB. Change it with a command.")
+    return data
+
+
+def replace(path: Path, data: bytes) -> None:
+    """Keeps the file's mode, owner, attributes and hard links."""
+    with _folder_of(path, create=True) as folder:
+        try:
+            present = os.open(path.name, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+        except FileNotFoundError:
+            _swap_in(folder, path.name, data, None)
+            return
+        with os.fdopen(present, "r+b", buffering=0) as file:
+            if os.fstat(present).st_nlink == 1 and os.access(path.parent, os.W_OK):
+                _swap_in(folder, path.name, data, present)
+                return
+            # A rename would part the file from its other names.
+            before = file.read()
+            try:
+                _overwrite(present, data)
+            except OSError:
+                _overwrite(present, before)
+                raise
+
+
+def _overwrite(descriptor: int, data: bytes) -> None:
+    done = 0
+    while done < len(data):
+        done += os.pwrite(descriptor, data[done:], done)
+    os.ftruncate(descriptor, len(data))
+    os.fsync(descriptor)
+
+
+def _swap_in(folder: int, name: str, data: bytes, like: int | None) -> None:
+    draft = f".axl-{os.urandom(6).hex()}.tmp"
+    descriptor = os.open(
+        draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if like is None else 0o600, dir_fd=folder
+    )
+    try:
+        _overwrite(descriptor, data)
+        if like is not None:
+            _copy_attributes(like, descriptor)
+        os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+    except BaseException:
+        os.unlink(draft, dir_fd=folder)
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def _copy_attributes(source: int, target: int) -> None:
+    found = os.fstat(source)
+    with suppress(OSError):
+        os.fchown(target, found.st_uid, found.st_gid)
+    os.fchmod(target, stat.S_IMODE(found.st_mode))
+    if hasattr(os, "listxattr"):
+        with suppress(OSError):
+            for name in os.listxattr(source):
+                os.setxattr(target, name, os.getxattr(source, name))
+
+
+@contextmanager
+def _folder_of(path: Path, *, create: bool = False) -> Generator[int]:
+    current = os.open("/", _FOLDER)
+    try:
+        for name in path.parent.parts[1:]:
+            try:
+                inner = os.open(name, _FOLDER, dir_fd=current)
+            except FileNotFoundError:
+                if not create:
+                    raise
+                with suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=current)
+                inner = os.open(name, _FOLDER, dir_fd=current)
+            os.close(current)
+            current = inner
+        yield current
+    except OSError as error:
+        raise OSError(error.errno or errno.EIO, error.strerror, str(path)) from error
+    finally:
+        os.close(current)

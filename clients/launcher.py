@@ -1,0 +1,107 @@
+"""Starting a daemon on demand, once however many commands want one."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import anyio
+
+from ..protocol.errors import AxlError, Disconnected
+from ..sdk import Home, Transport, TransportFactory, unix_socket
+
+_PATIENCE_SECONDS = 60
+_POLL_SECONDS = 0.01
+_ATTEMPTS = 5
+_LOG_BYTES = 4 * 2**20
+# A daemon outlives the shell that starts it, and serves others. Each command brings its own credentials.
+_INHERITED = re.compile(
+    r"PATH|HOME|USER|LOGNAME|TZ|LANG|LANGUAGE|LC_(ALL|CTYPE|MESSAGES)|LOCALE_ARCHIVE|LD_LIBRARY_PATH"
+    r"|(?i:(HTTPS?|ALL|NO)_PROXY)|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE"
+)
+
+
+def on_demand(home: Home, env: Mapping[str, str]) -> TransportFactory:
+    dial = unix_socket(home)
+
+    async def open_link() -> Transport:
+        with suppress(Disconnected):
+            return await dial()
+        with anyio.move_on_after(_PATIENCE_SECONDS):
+            return await _launch(home, env, dial)
+        raise AxlError(f"The daemon did not start within {_PATIENCE_SECONDS} s. See {home.daemon_log}.")
+
+    return open_link
+
+
+def owned(home: Home) -> bool:
+    """Whether a daemon holds the home, listening or not."""
+    with ExitStack() as held:
+        return not _take(home.lock, held)
+
+
+async def _launch(home: Home, env: Mapping[str, str], dial: TransportFactory) -> Transport:
+    process: subprocess.Popen[bytes] | None = None
+    elected, attempts, logged = False, 0, 0
+    with ExitStack() as held:
+        while True:
+            elected = elected or _take(home.path / "launch.lock", held)
+            with suppress(Disconnected):
+                return await dial()
+            if process and process.returncode is not None:
+                # 0: it lost the home to another daemon. Below 0: somebody killed it.
+                if process.returncode > 0 or attempts == _ATTEMPTS:
+                    raise _died(home, process.returncode, logged)
+                process = None
+            if elected and process is None and not owned(home):
+                (process, logged), attempts = start_apart("axl.supervisor", home, env), attempts + 1
+            await anyio.sleep(_POLL_SECONDS if elected else 3 * _POLL_SECONDS)
+
+
+def _take(path: Path, held: ExitStack) -> bool:
+    from filelock import FileLock, Timeout
+
+    try:
+        held.enter_context(FileLock(path, mode=0o600).acquire(blocking=False))
+    except Timeout:
+        return False
+    return True
+
+
+def start_apart(module: str, home: Home, env: Mapping[str, str]) -> tuple["subprocess.Popen[bytes]", int]:
+    """The process, and where in the log its output begins."""
+    with suppress(FileNotFoundError):
+        if home.daemon_log.stat().st_size > _LOG_BYTES:
+            home.daemon_log.replace(home.daemon_log.with_suffix(".log.old"))
+    with open(home.daemon_log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
+        logged = log.tell()
+        process = subprocess.Popen(
+            [sys.executable, "-I", "-m", module, str(home.path)],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd="/",
+            env={key: value for key, value in env.items() if _INHERITED.fullmatch(key)},
+            start_new_session=True,
+            preexec_fn=_heed_signals,
+        )
+    # A command may outlive its daemon, which must not linger as a zombie.
+    threading.Thread(target=process.wait, daemon=True).start()
+    return process, logged
+
+
+def _heed_signals() -> None:
+    # `nohup` and a script's `&` ignore these, which every command of every later session would inherit.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTTIN, signal.SIGTTOU):
+        signal.signal(number, signal.SIG_DFL)
+
+
+def _died(home: Home, status: int, logged: int) -> AxlError:
+    lines = home.daemon_log.read_bytes()[logged:].decode(errors="replace").strip().splitlines()
+    cause = lines[-1].rstrip(".") if lines else f"exit status {status}"
+    return AxlError(f"The daemon could not start: {cause}. See {home.daemon_log}.")

@@ -1,0 +1,246 @@
+"""How sessions read as plain text, for every client. All that it returns is safe on a terminal."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import PurePath
+from types import MappingProxyType
+from typing import cast
+
+from ...protocol.content import ToolCall, Usage
+from ...protocol.events import RunPaused
+from ...protocol.state import Status
+from ...sdk.projection import Projection, SessionView, Span
+from ...sdk.text import one_line
+
+STATUS_MARKS: Mapping[Status, str] = MappingProxyType(
+    {
+        "idle": "○",
+        "running": "●",
+        "waiting": "◐",
+        "blocked": "!",
+        "paused": "‖",
+        "completed": "✓",
+        "failed": "✗",
+        "aborted": "■",
+        "disposed": "⊘",
+    }
+)
+
+# Where a cell of a timeline covers several statuses, the earliest here shows.
+TIMELINE_MARKS: Mapping[Status, str] = MappingProxyType(
+    {"blocked": "!", "running": "█", "waiting": "░", "paused": "‖"}
+)
+TIMELINE_LEGEND = "█ running  ░ waiting on children  ! blocked on a person  ‖ paused"
+
+_SUBJECTS: Mapping[str, tuple[str, ...]] = MappingProxyType(
+    {
+        "read": ("path",),
+        "write": ("path",),
+        "edit": ("path",),
+        "bash": ("command",),
+        "job": ("action", "id"),
+        "grep": ("pattern", "path", "glob"),
+        "find": ("glob",),
+        "ask_user": ("question",),
+        "plan": (),
+        "skill": ("name",),
+        "subagent": ("name",),
+        "subagent_message": ("child", "message"),
+        "subagent_stop": ("child",),
+        "subagent_read": ("child",),
+    }
+)
+
+
+def money(usd: float | None) -> str:
+    if usd is None:
+        return "$?"
+    if 0 < usd < 0.001:
+        return "<$0.001"
+    return f"${usd:.3f}" if 0 < usd < 0.1 else f"${usd:,.2f}"
+
+
+def tokens(count: int) -> str:
+    if count < 1000:
+        return str(count)
+    if count < 999_500:
+        return f"{count / 1000:.1f}k" if count < 99_950 else f"{count / 1000:.0f}k"
+    return f"{count / 1_000_000:.1f}M"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 9.95:
+        return f"{max(seconds, 0):.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours >= 24:
+        return f"{hours // 24}d{hours % 24:02}h"
+    if hours:
+        return f"{hours}h{minutes:02}m"
+    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" + ("" if number == 1 else "s")
+
+
+def model_label(name: str | None) -> str:
+    if not name:
+        return "no model"
+    if name.startswith("replay:"):
+        return f"replay of {model_label(name.removeprefix('replay:'))}"
+    if name.startswith("script:"):
+        return f"scripted model ({one_line(PurePath(name.removeprefix('script:')).name, 40)})"
+    return one_line(name, 80)
+
+
+def describe_call(call: ToolCall) -> str:
+    """One line: the tool, then what it acts on."""
+    try:
+        arguments: object = json.loads(call.arguments)
+    except (ValueError, RecursionError):
+        arguments = None
+    if not isinstance(arguments, dict):
+        return one_line(f"{call.name} {call.arguments[:200]}", 200)
+    values = cast(dict[str, object], arguments)
+    words = (str(values[key]) for key in _SUBJECTS.get(call.name, values) if values.get(key) is not None)
+    return one_line(" ".join((call.name, *words)), 200)
+
+
+def describe_pause(pause: RunPaused) -> str:
+    why = {
+        "crash": "the daemon crashed",
+        "shutdown": "the daemon was stopped",
+        "quota": "the provider's quota is spent",
+        "storage": "the logs cannot be written",
+        "fork": "it was forked",
+        "import": "it was imported",
+    }[pause.reason]
+    until = f" until {pause.until.astimezone():%a %H:%M:%S}" if pause.until else ""
+    return f"paused{until}: {one_line(pause.detail, 300) or why}"
+
+
+def activity(projection: Projection, view: SessionView) -> str:
+    """What a session is doing, or why it ended badly. Empty when its status says it all."""
+    state = view.state
+    match projection.status(view):
+        case "paused":
+            return describe_pause(state.pause) if state.pause else one_line(projection.halted or "", 300)
+        case "blocked":
+            asked = next(iter(state.approvals.values()))
+            about = "asks:" if asked.is_question else f"needs approval: {asked.tool}"
+            return one_line(f"{about} {asked.arguments.get('path') or asked.detail}", 200)
+        case "waiting":
+            names = [child.name for child in projection.children(view) if child.state.live]
+            return one_line(f"on {', '.join(names)}", 200) if names else ""
+        case "running":
+            if calls := [entry for entry in view.calls.values() if entry.phase == "running"]:
+                return describe_call(calls[0].call) + (f" (+{len(calls) - 1})" if calls[1:] else "")
+            return one_line(view.activity, 200) or ("writing" if view.text else "thinking")
+        case "failed" | "aborted":
+            return one_line(state.result.error or "", 200) if state.result else ""
+        case "completed":
+            return "check passed" if state.result and state.result.check == "passed" else ""
+        case "idle" | "disposed":
+            return ""
+
+
+@dataclass(frozen=True)
+class TreeRow:
+    view: SessionView
+    prefix: str
+    """The branches that lead to it, such as `│  └─ `."""
+    status: Status
+    activity: str
+    elapsed: float
+    usage: Usage
+    subtree_usage: Usage
+    files: int
+    subtree_files: int
+
+
+def tree_rows(projection: Projection, now: datetime) -> list[TreeRow]:
+    rows: list[TreeRow] = []
+    for view, prefix in _branches(projection, projection.top):
+        below = [each.state for each in projection.walk(view)]
+        rows.append(
+            TreeRow(
+                view=view,
+                prefix=prefix,
+                status=projection.status(view),
+                activity=activity(projection, view),
+                elapsed=view.state.seconds(now),
+                usage=view.state.usage,
+                subtree_usage=sum((state.usage for state in below), Usage()),
+                files=len(view.state.files),
+                subtree_files=len({path for state in below for path in state.files}),
+            )
+        )
+    return rows
+
+
+@dataclass(frozen=True)
+class TimelineRow:
+    view: SessionView
+    prefix: str
+    bar: str
+    """`width` cells of `TIMELINE_MARKS` and spaces."""
+    running: float
+    waiting: float
+    blocked: float
+    paused: float
+    usage: Usage
+
+
+def timeline_rows(projection: Projection, width: int, now: datetime) -> list[TimelineRow]:
+    """Bars of `width` cells on one axis. Time in which the whole tree rested or was paused is cut out."""
+    stretches, width = _working_stretches(projection, now), max(width, 1)
+    total = sum(end - start for start, end in stretches) or 1.0
+
+    def cell(at: datetime) -> float:
+        return width * sum(max(0.0, min(at.timestamp(), end) - start) for start, end in stretches) / total
+
+    rows: list[TimelineRow] = []
+    for view, prefix in _branches(projection, projection.top):
+        bar, spent = [" "] * width, dict.fromkeys(TIMELINE_MARKS, 0.0)
+        for status, mark in reversed(tuple(TIMELINE_MARKS.items())):
+            for span in (span for span in view.spans if span.status == status):
+                spent[status] += (_end(span, now) - span.start).total_seconds()
+                first = min(round(cell(span.start)), width - 1)
+                last = max(round(cell(_end(span, now))), first + 1)
+                bar[first:last] = mark * (last - first)
+        times = (spent["running"], spent["waiting"], spent["blocked"], spent["paused"])
+        rows.append(TimelineRow(view, prefix, "".join(bar), *times, view.state.usage))
+    return rows
+
+
+def timeline_seconds(projection: Projection, now: datetime) -> float:
+    """The length of the axis of `timeline_rows`."""
+    return sum(end - start for start, end in _working_stretches(projection, now))
+
+
+def _working_stretches(projection: Projection, now: datetime) -> list[tuple[float, float]]:
+    spans = (span for view in projection.walk() for span in view.spans if span.status != "paused")
+    merged: list[tuple[float, float]] = []
+    for start, end in sorted((span.start.timestamp(), _end(span, now).timestamp()) for span in spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        else:
+            merged.append((start, end))
+    return merged
+
+
+def _end(span: Span, now: datetime) -> datetime:
+    return span.end or max(now, span.start)
+
+
+def _branches(
+    projection: Projection, view: SessionView, prefix: str = "", stem: str = ""
+) -> Iterator[tuple[SessionView, str]]:
+    yield view, prefix
+    children = projection.children(view)
+    for child in children:
+        branch, below = ("└─ ", "   ") if child is children[-1] else ("├─ ", "│  ")
+        yield from _branches(projection, child, stem + branch, stem + below)

@@ -1,0 +1,109 @@
+"""Trees, timelines and lists as aligned lines."""
+
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
+
+from ...protocol.content import Usage
+from ...protocol.state import Status
+from ...sdk import Projection
+from ...sdk.text import one_line
+from ..cli.output import Line, Style, cells
+from . import display
+
+
+def status_style(status: Status) -> Style:
+    styles: dict[Status, Style] = {
+        "running": "36",
+        "blocked": "1;33",
+        "paused": "33",
+        "completed": "32",
+        "failed": "31",
+        "aborted": "33",
+    }
+    return styles.get(status, "2")
+
+
+def status_cell(status: Status) -> tuple[str, Style]:
+    return f"{display.STATUS_MARKS[status]} {status}", status_style(status)
+
+
+def heading(*titles: str) -> Line:
+    return [(title, "2") for title in titles]
+
+
+def table(rows: Sequence[Line], right: Collection[int] = ()) -> list[Line]:
+    widths = [max(cells(text) for text, _ in column) for column in zip(*rows, strict=True)]
+    lines: list[Line] = []
+    for row in rows:
+        line: list[tuple[str, Style]] = []
+        for index, (text, style) in enumerate(row):
+            gap = " " * (widths[index] - cells(text))
+            if index == len(row) - 1 and index not in right:
+                line.append((text, style))
+            elif widths[index]:
+                line.append(((gap + text if index in right else text + gap) + "  ", style))
+        lines.append(line)
+    return lines
+
+
+def spent(usage: Usage) -> str:
+    return f"{display.tokens(usage.tokens)} tokens · {display.money(usage.cost_usd)}"
+
+
+def tree_lines(projection: Projection, *, ids: bool = False, height: int | None = None) -> list[Line]:
+    """With `height`, finished sessions give way to live ones."""
+    rows = display.tree_rows(projection, datetime.now(UTC))
+    shown, top = rows, rows[0]
+    if height is not None and len(rows) >= height:
+        kept = sorted(
+            range(len(rows)), key=lambda index: (not rows[index].view.state.live, index > 0, -index)
+        )
+        shown = [rows[index] for index in sorted(kept[: max(height - 1, 1)])]
+    body: list[Line] = [
+        [
+            (row.prefix + one_line(row.view.name, 40), "1" if row.view.state.live else ""),
+            (row.view.id if ids else "", "2"),
+            status_cell(row.status),
+            (display.duration(row.elapsed), "2"),
+            (display.tokens(row.usage.tokens), "2"),
+            (display.money(row.usage.cost_usd), "2"),
+            (display.count(row.files, "file") if row.files else "", "2"),
+            (row.activity, "1;33" if row.status == "blocked" else ""),
+        ]
+        for row in shown
+    ]
+    model = top.view.state.spec.model_name
+    totals = [
+        display.count(len(rows), "agent") + (f" ({len(shown)} shown)" if len(shown) < len(rows) else ""),
+        spent(top.subtree_usage),
+        *([f"{display.count(top.subtree_files, 'file')} changed"] if top.subtree_files else []),
+        display.model_label(model),
+    ]
+    return [*table(body, right=(3, 4, 5)), [(" · ".join(totals), "2")]]
+
+
+def timeline_lines(projection: Projection, columns: int) -> list[Line]:
+    now = datetime.now(UTC)
+
+    def lines(width: int) -> list[Line]:
+        axis = "0" + display.duration(display.timeline_seconds(projection, now)).rjust(width - 1)
+        body: list[Line] = [
+            [
+                (row.prefix + one_line(row.view.name, 24), ""),
+                (row.bar, "36"),
+                *(
+                    (display.duration(time) if time else "-", "")
+                    for time in (row.running, row.waiting, row.blocked)
+                ),
+                (display.tokens(row.usage.tokens), ""),
+                (display.money(row.usage.cost_usd), ""),
+            ]
+            for row in display.timeline_rows(projection, width, now)
+        ]
+        titles = heading("AGENT", axis, "RAN", "WAITED", "BLOCKED", "TOKENS", "COST")
+        return table([titles, *body], right=range(2, 7))
+
+    beside = sum(cells(text) for text, _ in lines(10)[0]) - 10
+    model = projection.top.state.spec.model_name
+    total = f"{spent(projection.node().total())} · {display.model_label(model)}"
+    return [*lines(max(columns - beside, 10)), [(display.TIMELINE_LEGEND, "2")], [(total, "2")]]

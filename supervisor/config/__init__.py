@@ -1,0 +1,1 @@
+"""What users and projects configure: trusted settings, MCP servers, catalogs, roles, skills and commands."""

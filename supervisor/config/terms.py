@@ -1,0 +1,190 @@
+"""The terms that a command brings to a tree: its environment, and the settings that the user trusts."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeVar
+
+from ...agents import library
+from ...policies.trust import fingerprint, needs_trust
+from ...protocol.durable import replace_file
+from ...protocol.errors import BadConfiguration, StorageFailed
+from ...protocol.events import PromptOpened
+from ...protocol.home import Home
+from ...protocol.reports import Trusted
+from ...protocol.requests import Options
+from ...protocol.settings import Layer, Layers, Settings, project_root, read_layers
+from ...protocol.spec import Access, Authority, Budget, Limits, Mode, ModelChoice
+from .sources import Source, Sources, catalog_credentials, catalog_files, server_files
+
+_TRUST_FORMAT = 1
+_Model = TypeVar("_Model", Mode, Limits, Budget)
+
+
+@dataclass(frozen=True)
+class Terms:
+    env: Mapping[str, str] = field(repr=False)
+    settings: Settings
+    warnings: tuple[str, ...] = ()
+    trusted: bool = False
+    """The user trusts the project's settings and agent files, as they are now."""
+    sources: Sources = field(default_factory=Sources)
+    broken_guards: tuple[str, ...] = ()
+    servers: Mapping[str, object] = field(default_factory=dict[str, object], repr=False)
+    """The MCP servers that came with the prompt."""
+
+    def for_root(self, model: ModelChoice | None) -> Settings:
+        """`api_key` and `base_url` belong to the root's provider, and must not follow a child to another."""
+        named = self.settings.model or (model and model.name)
+        return self.settings.model_copy(update={"model": named})
+
+    def authority(self, access: Access, cwd: str) -> Authority:
+        """Every prompt and direct call begins here. None is granted while a guard is broken."""
+        if self.broken_guards:
+            raise BadConfiguration(self.broken_guards[0])
+        settings, user = self.settings, self.env.get("HOME", "~")
+        paths = (
+            Path(cwd, user + path[1:] if path.startswith("~") else path) for path in settings.writable_paths
+        )
+        return Authority(
+            access=access,
+            tools=settings.tools,
+            paths=tuple(str(path.resolve()) for path in paths),
+            network=settings.network,
+            models=settings.child_models,
+        )
+
+    def limits(self, options: Options) -> Limits:
+        settings = self.settings
+        return Limits(
+            depth=settings.max_depth,
+            children=settings.max_children,
+            descendants=settings.max_descendants,
+            steps=options.max_steps or settings.max_steps,
+            spawns=settings.max_spawns if options.max_spawns is None else options.max_spawns,
+            budget=Budget(
+                usd=options.budget_usd or settings.budget_usd,
+                tokens=options.budget_tokens or settings.budget_tokens,
+                minutes=options.budget_minutes or settings.budget_minutes,
+            ),
+        )
+
+    def mode(self, options: Options, last: Mode | None) -> Mode:
+        """`allow` and `plan` hold for one prompt. The rest is as the last prompt had it, unless given."""
+        last = last or Mode(delegate=self.settings.subagent_panes != "off")
+        return Mode(
+            approval=options.approval or last.approval,
+            attended=last.attended if options.attended is None else options.attended,
+            delegate=last.delegate if options.delegate is None else options.delegate,
+            allow=options.allow,
+            plan=options.plan,
+            record=options.record is not None,
+        )
+
+
+def amended(prompt: PromptOpened, options: Options) -> PromptOpened:
+    """A paused prompt, with the flags of the command that continues it. The same object if none differs."""
+
+    def given(model: _Model, **values: object) -> _Model:
+        return model.model_copy(update={key: value for key, value in values.items() if value is not None})
+
+    mode = given(
+        prompt.mode,
+        approval=options.approval,
+        attended=options.attended,
+        delegate=options.delegate,
+        allow=options.allow or None,
+    )
+    budget = given(
+        prompt.limits.budget,
+        usd=options.budget_usd,
+        tokens=options.budget_tokens,
+        minutes=options.budget_minutes,
+    )
+    limits = given(prompt.limits, steps=options.max_steps, spawns=options.max_spawns, budget=budget)
+    same = (mode, limits) == (prompt.mode, prompt.limits)
+    return prompt if same else prompt.model_copy(update={"mode": mode, "limits": limits, "amends": True})
+
+
+def read_terms(home: Home, cwd: Path, env: Mapping[str, str]) -> Terms:
+    layers = read_layers(home, cwd, env)
+    report, warnings = _trust(home, cwd, layers), layers.warnings
+    project = Path(report.project)
+    servers, catalogs, agents = _files(cwd, project, layers, env)
+    if report.keys and not report.trusted:
+        if "catalogs" in report.keys:
+            # Their files may still be trusted, but not without the limits that the settings put on them.
+            catalogs = [file for file in catalogs if file.name is None]
+        safe = {key: value for key, value in layers.project.values.items() if key not in report.keys}
+        ignored = ", ".join(report.keys)
+        warnings += (f"Ignored {ignored} in {layers.project.source}. Read that file, then run `axl trust`.",)
+        layers = replace(layers, project=replace(layers.project, values=safe))
+    marks = _trusted(home).get(report.project, "").split()
+    own = catalog_files(home.path / "catalogs", home.path, layers.home, env)
+    # Each file is trusted on its own, so an agent that edits `.mcp.json` does not turn the hooks off.
+    warnings += tuple(
+        f"Ignored {file.path}. Read that file, then run `axl trust`."
+        for file in (*servers, *catalogs)
+        if file.mark not in marks and file not in own and not file.problem
+    )
+    sources = Sources(
+        project,
+        (layers.home, *(file for file in servers if file.mark in marks or file.problem), layers.project),
+        (*own, *(file for file in catalogs if file.mark in marks or file.problem)),
+        (*catalog_credentials(layers.home), *catalog_credentials(layers.project)),
+    )
+    trusted = report.trusted and all(file.mark in marks for file in agents)
+    guards = layers.home.broken_guards + layers.project.broken_guards
+    return Terms(env, layers.merged(), warnings, trusted, sources, guards)
+
+
+def set_trust(home: Home, cwd: Path, env: Mapping[str, str], trusted: bool | None) -> Trusted:
+    """Trust covers the project's settings as they are now: a change to them needs it again."""
+    layers, project = read_layers(home, cwd, env), str(project_root(cwd, home))
+    files = [file for kind in _files(cwd, Path(project), layers, env) for file in kind if not file.problem]
+    if trusted is not None:
+        projects = {key: mark for key, mark in _trusted(home).items() if key != project}
+        if trusted:
+            projects[project] = " ".join((_mark(layers), *(file.mark for file in files)))
+        try:
+            replace_file(
+                home.path / "trust.json", json.dumps({"format": _TRUST_FORMAT, "projects": projects}).encode()
+            )
+        except OSError as error:
+            raise StorageFailed(f"Cannot write {home.path / 'trust.json'}: {error.strerror}.") from error
+    report, marks = _trust(home, cwd, layers), _trusted(home).get(project, "").split()
+    return Trusted(
+        project=project,
+        keys=(*report.keys, *(os.path.relpath(file.path, project) for file in files)),
+        trusted=report.trusted and all(file.mark in marks for file in files),
+    )
+
+
+def _files(cwd: Path, project: Path, layers: Layers, env: Mapping[str, str]) -> tuple[list[Source], ...]:
+    """The project's files that need trust: of MCP servers, of catalogs, and of agents."""
+    return (
+        server_files(cwd, project),
+        catalog_files(project / ".axl" / "catalogs", project, layers.project, env),
+        [Source(project / name, data) for name, data in library.needs_trust(project).items()],
+    )
+
+
+def _trust(home: Home, cwd: Path, layers: Layers) -> Trusted:
+    project = str(project_root(cwd, home))
+    own = replace(layers, project=Layer("", {})).merged()
+    keys = tuple(key for key in needs_trust(layers.project, own) if key not in layers.env.values)
+    return Trusted(project=project, keys=keys, trusted=_mark(layers) in _trusted(home).get(project, ""))
+
+
+def _mark(layers: Layers) -> str:
+    return fingerprint(layers.project.values)
+
+
+def _trusted(home: Home) -> dict[str, str]:
+    try:
+        stored = json.loads((home.path / "trust.json").read_bytes())
+        return dict(stored["projects"]) if stored["format"] == _TRUST_FORMAT else {}
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}

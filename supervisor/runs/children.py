@@ -1,0 +1,88 @@
+"""What an agent's delegation tools do to its own children."""
+
+from contextlib import suppress
+
+import anyio
+
+from ...policies.limits import SpawnsSpent
+from ...protocol.content import Message
+from ...protocol.errors import AxlError, Conflict, NotFound
+from ...protocol.events import ModelReplied
+from ...protocol.spec import ChildRequest
+from ...protocol.state import text_of
+from ..services import Services
+from ..trees.endings import INTERRUPTED, Ending
+from ..trees.session import Session
+from ..trees.spawning import admit_child, check_text, derived_id, notes_on, plan_child, start_child
+from ..trees.tree import Tree
+
+
+class OwnChildren:
+    def __init__(self, services: Services, tree: Tree, session: Session) -> None:
+        self._services, self._tree, self._session = services, tree, session
+
+    async def spawn(self, request: ChildRequest) -> str:
+        tree, parent, identity = self._tree, self._session, self._call_id()
+        if made := tree.sessions.get(identity):
+            return made.spec.name
+        try:
+            async with tree.course.turn(parent, "admit"):
+                admit_child(tree, parent, tree.prompt)
+            spec = await plan_child(
+                self._services,
+                parent,
+                identity,
+                request,
+                tree.prompt,
+                tree.terms,
+                tree.extensions,
+                tree.course,
+            )
+            async with tree.course.turn(parent, "spawn"):
+                return (await start_child(tree, parent, spec, request.task, "model")).spec.name
+        except SpawnsSpent as spent:
+            await tree.end_above(tree.root, Ending("failed", "max_spawns", str(spent)))
+        finally:
+            if request.isolation == "worktree" and identity not in tree.sessions:
+                with anyio.CancelScope(shield=True), suppress(AxlError):
+                    await self._services.files.workspaces.release(identity)
+
+    def notes(self, child: str) -> list[str]:
+        return notes_on(self._find(child).spec)
+
+    async def message(self, child: str, text: str, interrupt: bool) -> None:
+        check_text(text, "message")
+        target, message = self._find(child), Message(id=self._call_id(), sender="parent", text=text)
+        async with self._tree.course.turn(self._session, "message"):
+            if message.id not in target.state.seen_messages:
+                self._tree.admit(target, self._tree.prompt.limits)
+                await self._tree.send(target, message, interrupt=interrupt)
+                self._tree.launch()
+
+    async def stop(self, child: str) -> bool:
+        async with self._tree.course.turn(self._session, "stop"):
+            return bool(await self._tree.end(self._find(child), INTERRUPTED, own=False))
+
+    async def answer(self, child: str) -> str:
+        target = self._find(child)
+        await self._tree.course.look(self._session)
+        result = target.state.result
+        if result is None:
+            raise Conflict(f"{child} has not answered yet. Its result will reach you by itself.")
+        if not result.truncated:
+            return result.text
+        events = reversed((await self._tree.logs.read(target.id)).events)
+        answers = (text_of(event) for event in events if isinstance(event, ModelReplied))
+        return next((text for text in answers if text.startswith(result.text)), result.text)
+
+    def _find(self, child: str) -> Session:
+        for own in self._session.children:
+            if child in (own.spec.name, own.id):
+                return own
+        names = ", ".join(own.spec.name for own in self._session.children[-20:]) or "none"
+        raise NotFound(f"You have no child named {child!r}. Yours: {names}.")
+
+    def _call_id(self) -> str:
+        # These tools run in order, so the first open call is the one that is running.
+        state = self._session.state
+        return derived_id(state.spec.id, state.replied_at, next(iter(state.open_calls)))

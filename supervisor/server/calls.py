@@ -1,0 +1,89 @@
+"""Accepted calls. Each runs to its end whatever becomes of its connection, and runs only once."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+import anyio
+from anyio.abc import TaskGroup
+
+from ...protocol import requests, wire
+from ...protocol.base import Frozen, encode
+from ...protocol.errors import AxlError, DaemonStopping
+
+_REMEMBERED = 2048
+# Asking these again is harmless, and their answers can be large.
+_READS = frozenset({"sessions", "tree", "approvals", "files", "diff", "models", "doctor", "tools", "library"})
+_READS |= {"search", "usage", "download", "storage"}
+_WAIT_ON_OTHERS = (requests.Login, requests.CallTool, requests.AddSkills, requests.UpdateSkills)
+# A crash at any point does these no harm, so a shutdown need not wait for them.
+_UPKEEP = (requests.Migrate, requests.Collect)
+
+
+@dataclass
+class Outcome:
+    done: anyio.Event = field(default_factory=anyio.Event)
+    frame: bytes = b""
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+
+
+def failure(call: str | None, error: AxlError) -> bytes:
+    return encode(wire.Failure(id=call, code=error.code, message=str(error)))
+
+
+def answer(call: str, result: Frozen) -> bytes:
+    return encode(wire.Answer(id=call, result={})).replace(b'"result":{}', b'"result":' + encode(result), 1)
+
+
+def stopping() -> DaemonStopping:
+    return DaemonStopping(
+        "The daemon is stopping. See `axl daemon status`, and try again when it has stopped."
+    )
+
+
+class Calls:
+    def __init__(
+        self, handle: Callable[[requests.AnyRequest, str, wire.Hello], Awaitable[Frozen]], tasks: TaskGroup
+    ) -> None:
+        self._handle, self._tasks = handle, tasks
+        self._running: dict[str, tuple[requests.AnyRequest, Outcome]] = {}
+        self._finished: dict[str, Outcome] = {}
+
+    def accept(self, call: wire.Call, hello: wire.Hello) -> Outcome:
+        if call.id in self._finished:
+            return self._finished[call.id]
+        if call.id not in self._running:
+            self._running[call.id] = call.request, Outcome()
+            self._tasks.start_soon(self._run, call, hello, self._running[call.id][1])
+        return self._running[call.id][1]
+
+    async def drain(self) -> None:
+        """Wait for those that change something. The rest, and those waiting on a server, are dropped."""
+        running = list(self._running.values())
+        for request, outcome in running:
+            if request.method in _READS or isinstance(request, (*_WAIT_ON_OTHERS, *_UPKEEP)):
+                outcome.scope.cancel()
+        for _, outcome in running:
+            await outcome.done.wait()
+
+    async def _run(self, call: wire.Call, hello: wire.Hello, outcome: Outcome) -> None:
+        try:
+            with outcome.scope:
+                outcome.frame = answer(call.id, await self._handle(call.request, call.id, hello))
+        except AxlError as error:
+            outcome.frame = failure(call.id, error)
+        except Exception as error:
+            logging.getLogger("axl").exception("`%s` failed", call.request.method)
+            fault = AxlError(f"A fault in Axl ({type(error).__name__}). See daemon.log in AXL_HOME.")
+            outcome.frame = failure(call.id, fault)
+        outcome.frame = outcome.frame or failure(call.id, stopping())
+        if len(outcome.frame) >= wire.FRAME_BYTES:
+            outcome.frame = failure(
+                call.id, AxlError(f"The answer is over {wire.FRAME_BYTES >> 20} MiB. Ask for less.")
+            )
+        del self._running[call.id]
+        if call.request.method not in _READS:
+            self._finished[call.id] = outcome
+            if len(self._finished) > _REMEMBERED:
+                del self._finished[next(iter(self._finished))]
+        outcome.done.set()

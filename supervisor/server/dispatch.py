@@ -1,0 +1,242 @@
+"""Each request, sent to the part of the daemon that answers it."""
+
+import time
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio.to_thread
+from anyio.abc import TaskGroup
+
+from ...agents.models.source import ModelSource
+from ...agents.tools.files.search import complete_path
+from ...protocol import reports, requests
+from ...protocol.base import Frozen
+from ...protocol.errors import AxlError, NotFound
+from ...protocol.events import ApprovalResolved
+from ...protocol.spec import REPLAY
+from ...protocol.wire import Hello
+from ..config.library import list_library, with_command
+from ..config.skill_sources import SkillSources
+from ..config.terms import Terms, set_trust
+from ..services import Services
+from ..trees.forest import Forest, node
+from ..trees.session import Session
+from ..trees.spawning import check_text, derived_id
+from ..trees.steering import Steering, new_root, terms_for
+
+if TYPE_CHECKING:
+    from ..history.service import History
+    from ..storage.service import StorageService
+
+SessionRequest = (
+    requests.GetTree
+    | requests.Send
+    | requests.Withdraw
+    | requests.Spawn
+    | requests.Interrupt
+    | requests.Dispose
+    | requests.Resume
+    | requests.SetModel
+    | requests.Compact
+    | requests.Shell
+    | requests.FindFiles
+    | requests.GetDiff
+    | requests.Merge
+    | requests.Undo
+)
+
+
+class Dispatch:
+    def __init__(self, services: Services, source: ModelSource, forest: Forest, tasks: TaskGroup) -> None:
+        self._services, self._source, self._forest, self._tasks = services, source, forest, tasks
+        self._started = time.time()
+        self._skills = SkillSources(services.home)
+
+    async def answer(self, request: requests.AnyRequest, call: str, hello: Hello) -> Frozen:
+        home, cwd, env = self._services.home, hello.caller.cwd, hello.caller.env
+        match request:
+            case requests.Create():
+                return await self._create(request, derived_id(call), hello)
+            case requests.ListSessions():
+                return await self._forest.listing(request)
+            case requests.ListApprovals():
+                waiting = (a for session in self._sessions() for a in session.state.approvals.values())
+                return reports.Approvals(approvals=tuple(waiting))
+            case requests.Approve():
+                outcome = "allowed_for_tree" if request.for_tree else "allowed"
+                return await self._decide(ApprovalResolved(approval=request.approval, outcome=outcome), hello)
+            case requests.Deny(approval=approval, reason=text):
+                return await self._decide(
+                    ApprovalResolved(approval=approval, outcome="denied", text=text), hello
+                )
+            case requests.AnswerQuestion(approval=approval, text=text):
+                check_text(text, "answer")
+                return await self._decide(
+                    ApprovalResolved(approval=approval, outcome="answered", text=text), hello
+                )
+            case (
+                requests.Upload()
+                | requests.Download()
+                | requests.GetStorage()
+                | requests.Migrate()
+                | requests.Collect()
+            ):
+                return await self._storage.answer(request, hello)
+            case requests.Search():
+                return await (await self._forest.finder()).search(request, self._forest.identify)
+            case requests.GetUsage():
+                return await (await self._forest.finder()).usage(request, env)
+            case requests.Delete():
+                from ..trees.deleting import delete
+
+                return await delete(self._services, self._forest, request)
+            case requests.ListModels():
+                return await self._source.offers(self._terms(hello).settings, env)
+            case requests.Login():
+                return await self._source.login(request, self._terms(hello).settings, env)
+            case requests.Doctor():
+                return await self._doctor(hello)
+            case requests.Trust():
+                return set_trust(home, Path(cwd), env, request.trusted)
+            case requests.ListTools():
+                from .. import direct
+
+                return await direct.list_tools(self._services, hello, request.only_catalogs)
+            case requests.CallTool():
+                from .. import direct
+
+                return await direct.call_tool(self._services, hello, request, derived_id(call))
+            case requests.Fork() | requests.Export() | requests.ImportArchive():
+                return await self._history.answer(request, derived_id(call), hello)
+            case requests.ListLibrary():
+                return await self._library(request, hello)
+            case requests.AddSkills():
+                return await self._skills.add(request.url, request.ref, hello.caller)
+            case requests.UpdateSkills():
+                return await self._skills.update(request.source, hello.caller)
+            case requests.RemoveSkills():
+                return await self._skills.remove(request.source, hello.caller)
+            case requests.Subscribe() | requests.Unsubscribe():
+                raise AssertionError("A subscription belongs to its connection.")
+            case _:
+                return await self._steer(request, derived_id(call), hello)
+
+    async def _steer(self, request: SessionRequest, identity: str, hello: Hello) -> Frozen:
+        wanted = request.parent if isinstance(request, requests.Spawn) else request.session
+        async with self._forest.hold(wanted) as (tree, session):
+            steering, files = Steering(self._services, tree, session, hello.caller.env), self._services.files
+            match request:
+                case requests.GetTree():
+                    return node(tree, session)
+                case requests.Send():
+                    cwd, home = Path(request.options.cwd or session.spec.cwd), self._services.home
+                    message = await with_command(request, cwd, home, hello.caller.env, tree)
+                    if not (message.attachments or "@" in request.text):
+                        return await steering.send(message, identity)
+                    from ..storage.attaching import attached
+
+                    async with attached(
+                        self._services, tree, session, request, hello, expanded=message.text != request.text
+                    ) as attachments:
+                        message = message.model_copy(update={"attachments": attachments})
+                        return await steering.send(message, identity)
+                case requests.Spawn():
+                    return node(tree, await steering.spawn(request, identity))
+                case requests.Interrupt():
+                    return _affected(await steering.interrupt())
+                case requests.Dispose():
+                    return _affected(await steering.dispose())
+                case requests.Resume():
+                    return _affected(await steering.resume())
+                case requests.SetModel():
+                    await steering.set_model(request.model)
+                    return node(tree, session)
+                case requests.Withdraw():
+                    await steering.withdraw(request.message)
+                case requests.Compact():
+                    await steering.compact()
+                case requests.Shell():
+                    await steering.shell(request.command)
+                case requests.FindFiles():
+                    return reports.Paths(paths=await complete_path(Path(session.spec.cwd), request.query))
+                case requests.GetDiff():
+                    return await files.diff(session, exact=request.exact)
+                case requests.Merge():
+                    return await files.merge(session)
+                case requests.Undo():
+                    async with tree.transaction():
+                        return await files.undo(tree, apply=request.apply, redo=request.redo)
+            return reports.Done()
+
+    async def _create(self, request: requests.Create, identity: str, hello: Hello) -> reports.Node:
+        options, caller = request.options, hello.caller
+        cwd = str(Path(caller.cwd, options.cwd or "").resolve())
+        spec = await new_root(self._services, identity, cwd, caller.env, options, ready=request.ready)
+        await self._forest.create(spec)
+        if spec.model and not spec.model.name.startswith(("script:", REPLAY)):
+            self._tasks.start_soon(self._source.warm)
+        async with self._forest.hold(identity) as (tree, root):
+            return node(tree, root)
+
+    async def _decide(self, decision: ApprovalResolved, hello: Hello) -> reports.Done:
+        wanted = decision.approval
+        found = [(s.id, key) for s in self._sessions() for key in s.state.approvals if key.startswith(wanted)]
+        if len(found) != 1 or not wanted:
+            raise NotFound(
+                f"No one request is waiting as {wanted[:40]!r}: perhaps it was already answered. "
+                "`axl approvals` lists those that are."
+            )
+        async with self._forest.hold(found[0][0]) as (tree, session):
+            decision = decision.model_copy(update={"approval": found[0][1], "by": hello.client})
+            await Steering(self._services, tree, session, hello.caller.env).decide(decision)
+        return reports.Done()
+
+    async def _library(self, request: requests.ListLibrary, hello: Hello) -> reports.LibraryList:
+        cwd, env = Path(hello.caller.cwd, request.cwd or ""), hello.caller.env
+        if request.session:
+            async with self._forest.hold(request.session) as (_, session):
+                cwd = Path(session.spec.cwd)
+        trusted = terms_for(self._services, str(cwd), env).trusted
+        return await anyio.to_thread.run_sync(list_library, cwd, self._services.home, env, trusted)
+
+    async def _doctor(self, hello: Hello) -> reports.Health:
+        warnings = self._forest.warnings
+        checks = [reports.Check(name="logs", status="warning", detail=warning) for warning in warnings]
+        try:
+            terms = self._terms(hello)
+        except AxlError as error:
+            return reports.Health(
+                checks=(reports.Check(name="settings", status="failed", detail=str(error)), *checks)
+            )
+        checks += [reports.Check(name="settings", status="warning", detail=text) for text in terms.warnings]
+        checks += self._source.checks(terms.settings, terms.env)
+        if terms.settings.diagnostics:
+            checks += await self._services.diagnostics.checks(terms)
+        from .. import direct
+
+        checks += await direct.checks(self._services, terms, hello.caller.cwd)
+        return reports.Health(checks=(*checks, *await self._services.toolkits.checks(terms.settings)))
+
+    @cached_property
+    def _history(self) -> "History":
+        from ..history.service import History
+
+        return History(self._services, self._forest)
+
+    @cached_property
+    def _storage(self) -> "StorageService":
+        from ..storage.service import StorageService
+
+        return StorageService(self._services, self._forest, self._started)
+
+    def _terms(self, hello: Hello) -> Terms:
+        return terms_for(self._services, hello.caller.cwd, hello.caller.env)
+
+    def _sessions(self) -> Iterable[Session]:
+        return (session for tree in self._forest.trees.values() for session in tree.sessions.values())
+
+
+def _affected(sessions: Iterable[Session]) -> reports.Affected:
+    return reports.Affected(sessions=tuple(session.id for session in sessions))

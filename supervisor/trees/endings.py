@@ -1,0 +1,79 @@
+"""The events that end a run, or close what a stopped step left open."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ...agents import delegation
+from ...protocol import events as ev
+from ...protocol.content import LIMIT_REASONS, RESULT_CHARACTERS, Reason, Result, Text, ToolResult
+from .session import Session
+
+_UNKNOWN = "{why} while this call ran, so its outcome is unknown. Check what it did before you repeat it."
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: Literal["completed", "failed", "aborted"] = "completed"
+    reason: Reason | None = None
+    error: str | None = None
+    check: Literal["passed", "failed"] | None = None
+    diffstat: str | None = None
+
+    def below(self) -> "Ending":
+        """How the live runs under a session end with it."""
+        if self.status == "aborted" or self.reason in ("budget", "max_spawns"):
+            return Ending("aborted", self.reason, self.error)
+        return Ending("aborted", "parent_failed", "A session above this one failed.")
+
+
+INTERRUPTED = Ending("aborted", "interrupted", "Interrupted.")
+DISPOSED = Ending("aborted", "disposed", "Disposed.")
+
+
+def result_of(session: Session, ending: Ending) -> Result:
+    text = "".join(session.draft.texts) or session.state.last_text
+    if ending.reason in LIMIT_REASONS:
+        text = "\n\n".join(filter(None, [text, *_reports(session)]))
+    truncated = session.parent is not None and len(text) > RESULT_CHARACTERS
+    return Result(
+        run=session.state.run,
+        status=ending.status,
+        reason=ending.reason,
+        text=text[:RESULT_CHARACTERS] if truncated else text,
+        truncated=truncated,
+        error=ending.error,
+        check=ending.check,
+        diffstat=ending.diffstat,
+    )
+
+
+def loose_ends(session: Session, why: str, *, keep_unstarted: bool = False) -> list[ev.AnyEvent]:
+    """`keep_unstarted`: calls that never began stay open, to be run when the session continues."""
+    state = session.state
+    events: list[ev.AnyEvent] = [
+        ev.ApprovalResolved(approval=key, outcome="withdrawn") for key in state.approvals
+    ]
+    for number, (call, part) in enumerate(state.open_calls.items()):
+        if call in state.started_calls or not keep_unstarted:
+            # Delegation records no intent, so a crash may have come between its effect and its result.
+            delegated = number == 0 and state.pause and part.name in delegation.NAMES
+            text = _UNKNOWN if call in state.started_calls or delegated else "{why} before this call began."
+            events.append(
+                ev.ToolFinished(call=call, result=ToolResult(text=text.format(why=why), error=True))
+            )
+    if (said := "".join(session.draft.texts)).strip() and state.spec.model_name and not keep_unstarted:
+        events.append(
+            ev.ModelReplied(model=state.spec.model_name, parts=(Text(text=said),), end="interrupted")
+        )
+    return events
+
+
+def _reports(session: Session) -> list[str]:
+    """The work so far includes what children reported, which the agent had no chance to sum up."""
+    prompt = session.state.started and session.state.started.prompt
+    return [
+        f"From {child.spec.name} ({result.status}):\n{result.text[:4000]}"
+        for child in session.children[-12:]
+        if (result := child.state.result) and result.text and child.state.started
+        if child.state.started.prompt == prompt
+    ]

@@ -1,0 +1,300 @@
+"""What people do to a tree: prompt it, steer it, stop it, continue it and answer it."""
+
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ...agents.models.port import ModelFailed
+from ...agents.speaker import Speaker
+from ...policies.budgets import unpriced
+from ...protocol import events as ev
+from ...protocol.content import LIMIT_REASONS, Message
+from ...protocol.errors import AxlError, BadConfiguration, Conflict, InvalidRequest, NeedsLogin, NotFound
+from ...protocol.reports import Sent
+from ...protocol.requests import Options, Send, Spawn
+from ...protocol.spec import ModelChoice, SessionSpec
+from ..config.terms import Terms, amended, read_terms
+from ..replay import rules as taping
+from ..runs.model import ModelLine
+from ..runs.tools import kit_of
+from ..services import Services
+from . import lineage, recovery
+from .endings import INTERRUPTED
+from .session import Session, Task
+from .spawning import admit_child, check_text, plan_child, start_child
+from .tree import Tree
+
+_FROM_SETTINGS = ("reasoning_effort", "max_output_tokens", "context_tokens")
+
+
+@dataclass(frozen=True)
+class Opening:
+    """What a command would change. Nothing is written until every check has passed."""
+
+    terms: Terms
+    prompt: ev.PromptOpened
+    specs: Mapping[Session, SessionSpec]
+
+
+def terms_for(services: Services, cwd: str, env: Mapping[str, str]) -> Terms:
+    if not Path(cwd).is_absolute() or not Path(cwd).is_dir():
+        raise BadConfiguration(f"There is no folder {cwd}. Name one with --cwd.")
+    return read_terms(services.home, Path(cwd), env)
+
+
+async def check_model(services: Services, model: ModelChoice, terms: Terms, usd: float | None) -> None:
+    opened = services.models.open(model, terms.settings, terms.env)
+    if usd and not (await opened.facts()).priced:
+        raise BadConfiguration(unpriced(model.name))
+
+
+async def new_root(
+    services: Services, identity: str, cwd: str, env: Mapping[str, str], options: Options, *, ready: bool
+) -> SessionSpec:
+    terms, model = terms_for(services, cwd, env), None
+    tape = await taping.tape_for(options, cwd)
+    with suppress(*(() if ready else (NeedsLogin,))):
+        model = (tape and tape.model) or services.models.choose(options.model, terms.settings, env, cwd)
+    if ready and model:
+        await check_model(services, model, terms, terms.limits(options).budget.usd)
+    authority = terms.authority(options.access or terms.settings.access, cwd)
+    return SessionSpec(id=identity, name="root", root=identity, cwd=cwd, model=model, authority=authority)
+
+
+class Steering:
+    """One command's hold on one session."""
+
+    def __init__(self, services: Services, tree: Tree, session: Session, env: Mapping[str, str]) -> None:
+        self._services, self._tree, self._session, self._env = services, tree, session, env
+
+    async def send(self, request: Send, identity: str) -> Sent:
+        if request.text.strip() or not request.attachments:
+            check_text(request.text, "message")
+        tree, session = self._tree, self._session
+        async with self._transaction():
+            if identity not in session.state.seen_messages:
+                tape = await taping.tape_for_message(tree, request.options)
+                opening = await self._opening(
+                    request.options, new_prompt=not tree.root.state.live, replayed=tape and tape.model
+                )
+                tree.admit(session, opening.prompt.limits)
+                await self._open(opening)
+                if tape:
+                    await tape.start(self._services, tree)
+                message = Message(
+                    id=identity, sender="person", text=request.text, attachments=request.attachments
+                )
+                await tree.send(session, message, interrupt=request.interrupt)
+                tree.launch()
+            return Sent(session=session.id, message=identity, run=session.state.run)
+
+    async def spawn(self, request: Spawn, identity: str) -> Session:
+        tree, parent = self._tree, self._session
+        if made := tree.sessions.get(identity):
+            return made
+        async with self._transaction():
+            await taping.check_new_work(tree, request.options)
+            opening = await self._opening(request.options, new_prompt=not tree.root.state.live)
+            admit_child(tree, parent, opening.prompt)
+            await self._configure(opening)
+        # Not in a transaction: a worktree takes a while, and the rest of the tree goes on meanwhile.
+        spec = await plan_child(
+            self._services, parent, identity, request.child, opening.prompt, opening.terms, tree.extensions
+        )
+        async with self._transaction():
+            opening = await self._opening(request.options, new_prompt=not tree.root.state.live)
+            admit_child(tree, parent, opening.prompt)
+            await self._open(opening)
+            return await start_child(tree, parent, spec, request.child.task, "person")
+
+    async def interrupt(self) -> list[Session]:
+        async with self._transaction():
+            taping.check_stopping(self._tree, self._session)
+            return await self._tree.end(self._session, INTERRUPTED, own=False)
+
+    async def dispose(self) -> list[Session]:
+        async with self._transaction():
+            taping.check_stopping(self._tree, self._session)
+            disposed = await self._tree.dispose(self._session)
+        for session in disposed:
+            await self._services.files.release(session)
+        if self._session is self._tree.root:
+            await self._tree.extensions.aclose()
+        return disposed
+
+    async def resume(self) -> list[Session]:
+        tree, session = self._tree, self._session
+        async with self._transaction():
+            if session.state.disposed:
+                tree.admit(session, tree.prompt.limits)
+            if not tree.root.state.live and session.state.status not in ("aborted", "failed"):
+                return []
+            if cut_short := await taping.before_resume(tree, session):
+                return cut_short
+            # A limit that ended the tree would end it again at once, so it counts afresh.
+            ended = [] if tree.root.state.live else [tree.root.state.result, session.state.result]
+            opening = await self._opening(Options(), new_prompt=False)
+            continued = await self._open(opening)
+            if any(result and result.reason in LIMIT_REASONS for result in ended):
+                await tree.root.commit(tree.prompt)
+            try:
+                restarted = await tree.restart(session, after_pause=bool(continued))
+                return list(dict.fromkeys(continued + restarted))
+            finally:
+                tree.launch()
+
+    async def withdraw(self, message: str) -> None:
+        async with self._transaction():
+            taping.check_steering(self._tree)
+            if message not in self._session.state.messages:
+                raise NotFound(
+                    "That message is no longer queued: the agent has read it, or it was withdrawn."
+                )
+            await self._session.commit(ev.MessageWithdrawn(message=message))
+
+    async def decide(self, decision: ev.ApprovalResolved) -> None:
+        async with self._transaction():
+            approval = self._session.state.approvals.get(decision.approval)
+            if approval is None:
+                raise NotFound(f"Request {decision.approval} was already answered or withdrawn.")
+            if approval.is_question and decision.outcome not in ("answered", "denied"):
+                raise InvalidRequest(f"{approval.id} is a question. Use `axl answer {approval.id} TEXT`.")
+            if not approval.is_question and decision.outcome == "answered":
+                raise InvalidRequest(f"{approval.id} asks for approval. Use `axl approve` or `axl deny`.")
+            await self._session.commit(decision)
+
+    async def set_model(self, name: str) -> None:
+        tree, spec = self._tree, self._session.spec
+        if spec.foreign:
+            raise Conflict(f"{spec.name} is another program. Choose its model in that program's settings.")
+        async with self._transaction():
+            await taping.check_new_work(tree)
+            terms = terms_for(self._services, tree.root.spec.cwd, self._env)
+            model = self._services.models.choose(name, terms.settings, self._env, spec.cwd)
+            usd = tree.prompt.limits.budget.usd if tree.root.state.live else None
+            await check_model(self._services, model, tree.terms if tree.root.runner else terms, usd)
+            await self._session.commit(ev.SessionConfigured(spec=spec.model_copy(update={"model": model})))
+
+    async def compact(self) -> None:
+        session = self._session
+        if session.spec.foreign:
+            raise Conflict(f"{session.spec.name} is another program, and keeps its own context.")
+        await taping.check_new_work(self._tree)
+        if session.state.live:
+            session.compact_wanted = True
+            return
+        async with self._errand():
+            await session.load_history()
+            try:
+                if not await Speaker(ModelLine(self._services, self._tree, session)).compact():
+                    raise Conflict("There is nothing to compact yet.")
+            except ModelFailed as error:
+                raise AxlError(str(error)) from error
+
+    async def shell(self, command: str) -> None:
+        check_text(command, "command")
+        taping.check_steering(self._tree)
+        async with self._errand():
+            result = await kit_of(self._services, self._tree, self._session).command(command, by_person=True)
+            await self._session.commit(ev.CommandRan(by="person", command=command, result=result))
+
+    @asynccontextmanager
+    async def _transaction(self) -> AsyncGenerator[None]:
+        async with self._tree.transaction():
+            if self._tree.feed.halted:
+                await recovery.suspend(self._tree, "storage")
+            yield
+
+    @asynccontextmanager
+    async def _errand(self) -> AsyncGenerator[None]:
+        """Work beside the agent's, which an interrupt or a shutdown stops too."""
+        tree, session, task = self._tree, self._session, Task()
+        async with self._transaction():
+            if session.state.disposed or tree.closing:
+                raise Conflict(f"{session.spec.name} has ended. Start a new session.")
+            if not tree.root.runner:
+                tree.terms = self._terms(tree.root.spec.cwd, tree.terms.servers)
+                await self._diagnose()
+            session.errands.add(task)
+        try:
+            with task.scope:
+                await tree.extensions.load(self._services.home, tree.terms, Path(tree.root.spec.cwd))
+                yield
+        finally:
+            session.errands.discard(task)
+            if tenancy := lineage.tenancy(session):
+                await tenancy.after_errand()
+            if not session.state.live:
+                session.draft.clear()
+            task.ended.set()
+        if task.scope.cancelled_caught:
+            raise Conflict("It was interrupted.")
+
+    async def _opening(
+        self, options: Options, *, new_prompt: bool, replayed: ModelChoice | None = None
+    ) -> Opening:
+        tree, root = self._tree, self._tree.root
+        cwd, at_work = options.cwd or root.spec.cwd, root.state.live and not root.state.pause
+        if root.state.live and (cwd != root.spec.cwd or options.plan > tree.prompt.mode.plan):
+            raise Conflict(
+                "The tree is at work. Wait for it, or interrupt it, to move it or to begin a plan."
+            )
+        servers = options.mcp_servers or ({} if new_prompt else tree.terms.servers)
+        terms = tree.terms if at_work else self._terms(cwd, servers)
+        prompt = tree.prompt
+        if new_prompt:
+            last = root.state.prompt and prompt.mode
+            prompt = ev.PromptOpened(mode=terms.mode(options, last), limits=terms.limits(options))
+        elif root.state.pause:
+            prompt = amended(prompt, options)
+        authority = terms.authority(options.access or root.spec.authority.access, cwd)
+        if not new_prompt:
+            authority = root.spec.authority.model_copy(update={"access": authority.access})
+        specs = {root: root.spec.model_copy(update={"cwd": cwd, "authority": authority})}
+        live = [] if at_work else [session for session in lineage.walk(root) if session.state.live]
+        # An imported child needs a model too, since its parent can wake it at any time.
+        unset = [session for session in lineage.walk(root) if _needs_model(session.spec)]
+        for session in dict.fromkeys([*lineage.upwards(self._session), *live, *unset]):
+            spec = specs.get(session, session.spec)
+            name = options.model if session is self._session or session in unset else None
+            if not (name or _needs_model(specs[root])) and session in unset:
+                spec = spec.model_copy(update={"model": specs[root].model})
+            model = replayed or self._model(spec, name, terms, new_prompt)
+            await check_model(self._services, model, terms, prompt.limits.budget.usd)
+            specs[session] = spec.model_copy(update={"model": model})
+        return Opening(terms, prompt, specs)
+
+    def _terms(self, cwd: str, servers: Mapping[str, object]) -> Terms:
+        return replace(terms_for(self._services, cwd, self._env), servers=servers)
+
+    def _model(self, spec: SessionSpec, name: str | None, terms: Terms, new_prompt: bool) -> ModelChoice:
+        if name or spec.model is None or spec.model.imported:
+            return self._services.models.choose(name, terms.settings, terms.env, spec.cwd)
+        given = {key: value for key in _FROM_SETTINGS if (value := getattr(terms.settings, key))}
+        return spec.model.model_copy(update=given) if new_prompt else spec.model
+
+    async def _diagnose(self) -> None:
+        if self._tree.terms.settings.diagnostics or self._tree.trace:
+            await self._services.diagnostics.attach(self._tree, self._services.secrets())
+
+    async def _configure(self, opening: Opening) -> None:
+        for session, spec in opening.specs.items():
+            if spec != session.spec:
+                await session.commit(ev.SessionConfigured(spec=spec))
+
+    async def _open(self, opening: Opening) -> list[Session]:
+        """Put the opening into effect. Returns the sessions that it took out of a pause."""
+        tree = self._tree
+        await self._configure(opening)
+        tree.terms = opening.terms
+        await self._diagnose()
+        for warning in opening.terms.warnings:
+            await tree.warn(warning)
+        if opening.prompt is not tree.prompt:
+            await tree.root.commit(opening.prompt)
+        return await tree.carry_on()
+
+
+def _needs_model(spec: SessionSpec) -> bool:
+    return spec.model is None or spec.model.imported

@@ -1,0 +1,298 @@
+"""The tree: every change to who runs, who waits and whose mail is whose.
+
+Each happens in a `transaction`, one at a time, so that checks such as "a slot is free" or "idle and
+the inbox is empty" still hold when their events are written. Methods that do not open one need one.
+"""
+
+import logging
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
+from datetime import datetime
+from typing import TYPE_CHECKING, NoReturn
+
+import anyio
+import anyio.lowlevel
+from anyio.abc import TaskGroup
+
+from ...protocol import events as ev
+from ...protocol.content import Message, Result, ResultKey
+from ...protocol.errors import Conflict, Halted, LimitReached, StorageFailed
+from ...protocol.settings import Settings
+from ...protocol.spec import Limits, Mode, SessionSpec
+from ..config.extensions import Extensions
+from ..config.terms import Terms
+from ..logs.jsonl import Logs
+from . import lineage
+from .endings import DISPOSED, Ending, loose_ends, result_of
+from .feed import Feed
+from .session import Journal, Session, Task
+from .timing import Course
+
+if TYPE_CHECKING:
+    from ..diagnostics.trace import Trace
+
+_NO_PROMPT = ev.PromptOpened(mode=Mode(), limits=Limits())
+
+
+class Tree:
+    def __init__(
+        self,
+        root: SessionSpec,
+        logs: Logs,
+        now: Callable[[], datetime],
+        tasks: TaskGroup,
+        run: Callable[["Tree", Session], Awaitable[None]],
+        ended: Callable[["Tree", Session, Result], None] = lambda tree, session, result: None,
+    ) -> None:
+        self.feed = Feed()
+        self.now, self.tasks, self.logs = now, tasks, logs
+        self.sessions: dict[str, Session] = {}
+        self.terms = Terms({}, Settings())
+        """From the command that last set the tree to work. Never stored."""
+        self.extensions = Extensions(tasks)
+        self.hooks: set[Task] = set()
+        """Those that follow the end of a run, and are still going."""
+        self.trace: Trace | None = None
+        """None unless diagnostics have been on."""
+        self.closing = False
+        self.course = Course(self)
+        self._warned: set[str] = set()
+        self._run, self._ended = run, ended
+        self._journal = Journal(logs, self.feed, now, self._halt)
+        self._lock = anyio.Lock()
+        self.root = self.adopt(root, None)
+
+    @property
+    def prompt(self) -> ev.PromptOpened:
+        return self.root.state.prompt or _NO_PROMPT
+
+    @property
+    def working(self) -> bool:
+        busy = any(s.runner or s.errands or (s.kit and s.kit.busy) for s in self.sessions.values())
+        return busy or bool(self.hooks)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncGenerator[None]:
+        """It can be cancelled until it begins, and then runs to its end."""
+        async with self._lock:
+            await anyio.lowlevel.checkpoint_if_cancelled()
+            with anyio.CancelScope(shield=True):
+                yield
+
+    def adopt(self, spec: SessionSpec, parent: Session | None) -> Session:
+        session = self.sessions[spec.id] = Session(spec, parent, self._journal)
+        if parent:
+            parent.children.append(session)
+        return session
+
+    def admit(self, session: Session, limits: Limits, *, new_child: bool = False) -> None:
+        """The one gate: slots for `session`, its finished ancestors and perhaps a new child, or a refusal."""
+        if session.state.disposed:
+            raise Conflict(f"{session.spec.name} was disposed, and cannot work again. Start a new session.")
+        lineage.reserve(self.root, _at_rest(session), limits, session if new_child else None)
+
+    async def spawn(self, parent: Session, spawned: ev.ChildSpawned) -> Session:
+        # In this order, a torn write never leaves the parent waiting for nobody.
+        await parent.commit(spawned, *self._opening(parent, waiting=True))
+        child = await self.create(parent, parent.state.children[spawned.spec.id])
+        await self.wake_above(parent)
+        return child
+
+    async def create(self, parent: Session, spawned: ev.ChildSpawned) -> Session:
+        """Write what a child's log still lacks of its beginning."""
+        child = self.sessions.get(spawned.spec.id) or self.adopt(spawned.spec, parent)
+        task = Message(id="task", sender="parent" if spawned.by == "model" else "person", text=spawned.task)
+        events: list[ev.AnyEvent] = []
+        if not child.state.seq:
+            child.history = []
+            events.append(ev.SessionCreated(spec=spawned.spec, prior=spawned.id))
+        if task.id not in child.state.seen_messages:
+            events.append(ev.MessageQueued(message=task))
+        await child.commit(*events, ev.RunStarted(run=1, prompt=spawned.prompt))
+        return child
+
+    async def send(self, session: Session, message: Message, *, interrupt: bool = False) -> None:
+        replaced: list[ev.AnyEvent] = []
+        if interrupt and session.state.live:
+            await self.stop([session], errands=False)
+            replaced = loose_ends(session, "A new message interrupted the step")
+        await session.commit(*replaced, ev.MessageQueued(message=message), *self._opening(session))
+        await self.wake_above(session)
+
+    async def reopen(self, session: Session) -> None:
+        await session.commit(*self._opening(session))
+
+    async def wake_above(self, session: Session) -> None:
+        """Finished ancestors wait again, each in a new run. Bottom up: recovery completes the rest."""
+        for above in _at_rest(session.parent):
+            await above.commit(*self._opening(above, waiting=True))
+
+    async def end(self, top: Session, ending: Ending, *, own: bool = True) -> list[Session]:
+        """End every live run from `top` down, children first. `own`: the caller is `top`'s runner."""
+        subtree = list(lineage.walk(top))
+        await self.stop(subtree[1:] if own else subtree)
+        await self._stop_jobs(subtree if top.parent or ending.status == "aborted" else subtree[1:])
+        if top is self.root and top.state.live:
+            ending = await self.course.conclude(ending)
+        live = [session for session in reversed(subtree) if session.state.live]
+        for session in live:
+            how = ending if session is top else ending.below()
+            result = result_of(session, how)
+            await session.commit(*loose_ends(session, "The run was stopped"), ev.RunFinished(result=result))
+            session.runner = session.history = None
+            session.draft.clear()
+            await self.report(session)
+            self._ended(self, session, result)
+        return live
+
+    async def end_above(self, top: Session, ending: Ending) -> NoReturn:
+        """For a runner at or under `top`, outside a transaction. It is stopped with the rest."""
+
+        async def end(run: int) -> None:
+            with suppress(Halted):
+                async with self.course.turn(top, "limit", ending):
+                    if top.state.run == run and top.state.live and not self.closing:
+                        await self.end(top, ending, own=False)
+
+        if self.course.spends:
+            self.tasks.start_soon(end, top.state.run)
+        while True:
+            await anyio.sleep_forever()
+
+    async def report(self, child: Session) -> None:
+        """Put the child's latest result in its parent's inbox, unless it has been there."""
+        parent, result = child.parent, child.state.result
+        if parent and result and result.run > parent.state.received.get(child.id, 0):
+            await parent.commit(ev.ResultReceived(child=child.id, name=child.spec.name, result=result))
+
+    async def dispose(self, top: Session) -> list[Session]:
+        await self.end(top, DISPOSED, own=False)
+        left = [session for session in lineage.walk(top) if not session.state.disposed][::-1]
+        for session in left:
+            await session.commit(ev.SessionDisposed())
+        return left
+
+    async def restart(self, top: Session, *, after_pause: bool = False) -> list[Session]:
+        """Start `top` again if it was stopped, and below it each aborted run whose result is unread.
+
+        `after_pause`: a child that was stopped while its parent went on stays stopped, as without the pause.
+        """
+        chosen: list[Session] = []
+        for session in lineage.walk(top):
+            stopped = session.state.status in (("aborted", "failed") if session is top else ("aborted",))
+            parent = session.parent
+            called = parent and (parent.state.live or parent in chosen) and lineage.unread(session)
+            if called and after_pause and parent and parent not in chosen:
+                began = parent.state.started
+                called = began and began.resumed and called.seq < began.seq
+            if stopped and (session is top or called):
+                try:
+                    lineage.reserve(self.root, [*_at_rest(top.parent), *chosen, session], self.prompt.limits)
+                    chosen.append(session)
+                except LimitReached:
+                    if session is top:
+                        raise
+        for session in chosen:
+            state, again = session.state, {(child.id, child.state.run) for child in chosen}
+            news = state.messages or any((key.child, key.run) not in again for key in state.results)
+            waiting = state.rested and not news and any(child in chosen for child in session.children)
+            await session.commit(*self._opening(session, waiting=waiting, resumed=True))
+            await self.supersede(session)
+        if chosen:
+            await self.wake_above(top)
+        return chosen
+
+    async def supersede(self, child: Session) -> None:
+        started = child.state.started
+        if child.parent and started and started.resumed:
+            key = ResultKey(child=child.id, run=started.run - 1)
+            if key in child.parent.state.results:
+                await child.parent.commit(ev.ResultSuperseded(key=key))
+
+    async def pause(self, paused: ev.RunPaused) -> None:
+        for session in self.live():
+            await session.commit(paused)
+
+    async def carry_on(self) -> list[Session]:
+        """The root goes last: while it is paused, the tree is."""
+        paused = [session for session in self.live() if session.state.pause][::-1]
+        for session in paused:
+            await session.commit(ev.RunContinued())
+        return paused
+
+    async def warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            await self.root.commit(ev.Notice(text=text))
+
+    def launch(self) -> None:
+        """Give a runner to each live session that has none."""
+        if self.closing or self.feed.halted:
+            return
+        for session in self.live():
+            if session.runner is None:
+                session.runner = Task()
+                self.tasks.start_soon(self._drive, session, session.runner)
+
+    async def stop(self, sessions: Iterable[Session], *, errands: bool = True) -> None:
+        """Cancel their tasks, all at once, and wait for them. It writes nothing."""
+        tasks = [task for s in sessions for task in (s.runner, *(s.errands if errands else ())) if task]
+        for task in tasks:
+            task.scope.cancel()
+        for task in tasks:
+            await task.ended.wait()
+
+    async def close(self) -> None:
+        await self.stop(self.sessions.values())
+        await self._stop_jobs(list(self.sessions.values()), root_too=True)
+        for hook in list(self.hooks):
+            hook.scope.cancel()
+            await hook.ended.wait()
+        await self.extensions.aclose()
+
+    async def _drive(self, session: Session, task: Task) -> None:
+        try:
+            with task.scope:
+                await self._run(self, session)
+        except* Halted:
+            pass  # `_halt` has told everyone.
+        except* Exception:
+            # A step can fail just as it is stopped. Whoever stopped it writes the outcome.
+            if not task.scope.cancel_called:
+                logging.getLogger("axl").exception("A run could not be ended")
+                self._halt(StorageFailed("A run could not be ended. See daemon.log, then use `axl resume`."))
+        finally:
+            if session.runner is task:
+                session.runner = None
+            task.ended.set()
+
+    async def _stop_jobs(self, sessions: Sequence[Session], *, root_too: bool = False) -> None:
+        async with anyio.create_task_group() as tasks:
+            for session in sessions:
+                if kit := session.kit:
+                    # A root's kit remembers what it has read, from one prompt to the next.
+                    keep = session is self.root and not root_too
+                    session.kit = kit if keep else None
+                    tasks.start_soon(kit.stop if keep else kit.aclose)
+
+    def _opening(
+        self, session: Session, *, waiting: bool = False, resumed: bool = False
+    ) -> list[ev.AnyEvent]:
+        if session.state.live:
+            return []
+        prompt = self.prompt.id or None
+        return [ev.RunStarted(run=session.state.run + 1, prompt=prompt, waiting=waiting, resumed=resumed)]
+
+    def live(self) -> list[Session]:
+        return [session for session in lineage.walk(self.root) if session.state.live]
+
+    def _halt(self, error: StorageFailed) -> None:
+        """A write failed. Stand still, as if the daemon had died: recovery takes it from there."""
+        self.feed.halt(str(error))
+        for session in self.sessions.values():
+            if session.runner:
+                session.runner.scope.cancel()
+
+
+def _at_rest(session: Session | None) -> list[Session]:
+    return [above for above in lineage.upwards(session) if not above.state.live]
