@@ -15,6 +15,8 @@ import anyio
 from ..protocol.errors import AxlError, Disconnected
 from ..sdk import Home, Transport, TransportFactory, unix_socket
 
+PYTHON = (sys.executable, "-E", "-P")
+"""Imports nothing from a project. `-I` would also hide what `pip install --user` has installed."""
 _PATIENCE_SECONDS = 60
 _POLL_SECONDS = 0.01
 _ATTEMPTS = 5
@@ -22,7 +24,7 @@ _LOG_BYTES = 4 * 2**20
 # A daemon outlives the shell that starts it, and serves others. Each command brings its own credentials.
 _INHERITED = re.compile(
     r"PATH|HOME|USER|LOGNAME|TZ|LANG|LANGUAGE|LC_(ALL|CTYPE|MESSAGES)|LOCALE_ARCHIVE|LD_LIBRARY_PATH"
-    r"|(?i:(HTTPS?|ALL|NO)_PROXY)|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE"
+    r"|PYTHONUSERBASE|(?i:(HTTPS?|ALL|NO)_PROXY)|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE"
 )
 
 
@@ -81,7 +83,7 @@ def start_apart(module: str, home: Home, env: Mapping[str, str]) -> tuple["subpr
     with open(home.daemon_log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
         logged = log.tell()
         process = subprocess.Popen(
-            [sys.executable, "-I", "-m", module, str(home.path)],
+            [*PYTHON, "-m", module, str(home.path)],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

@@ -1,7 +1,6 @@
 """What every command starts from: its folder, its environment, and the way to its daemon."""
 
 import os
-import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
@@ -14,7 +13,7 @@ import anyio
 from ...protocol.errors import BadConfiguration, Disconnected, InvalidRequest
 from ...protocol.settings import Settings, read_layers
 from ...sdk import Caller, Client, Home, HostControl, Options, connect
-from ..launcher import on_demand
+from ..launcher import PYTHON, on_demand
 from ..tui.launch import Launch
 from .flags import Flags
 
@@ -126,4 +125,4 @@ def delegation(settings: Settings, *, continuing: bool) -> bool | None:
 
 
 def own_command(*arguments: str) -> list[str]:
-    return [sys.executable, "-I", "-m", "axl.clients.cli", *arguments]
+    return [*PYTHON, "-m", "axl.clients.cli", *arguments]

@@ -5,9 +5,12 @@ import json
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
+
+from support.daemon import eventually
 
 CHECKOUT = Path(__file__).parents[2]
 SHIPPED = ("protocol", "policies", "agents", "supervisor", "sdk", "panes", "clients")
@@ -84,3 +87,27 @@ def test_the_demo_runs_from_an_installation(package, source, venv, own_axl, tmp_
     assert any("Ran 3 tests" in result["text"] and "OK" in result["text"] for result in results)
     assert "quantity >= BULK" in next(tmp_path.glob("axl-demo-*/shop/shop/orders.py")).read_text()
     assert not any(own_axl.project.iterdir())
+
+
+def test_a_user_installation_on_a_python_built_for_old_kernels_has_a_daemon_and_a_standby(own_axl, tmp_path):
+    base = tmp_path / "user"
+    packages = Path(sysconfig.get_path("purelib", "posix_user", {"userbase": str(base)}))
+    packages.mkdir(parents=True)
+    (packages / "usercustomize.py").write_text(
+        "import os, signal, site, sys\n"
+        f"sys.path.insert(0, {sysconfig.get_path('purelib')!r})\n"
+        "site.addsitedir(sys.path[0])\n"
+        "vars(os).pop('pidfd_open', None), vars(signal).pop('pidfd_send_signal', None)\n"
+    )
+    env = own_axl.env | {"PYTHONUSERBASE": str(base), "PYTHONPROFILEIMPORTTIME": "1"}
+
+    def handed_over():
+        command = [sys._base_executable, "-m", "axl.clients.cli", "ls"]
+        done = subprocess.run(command, cwd=own_axl.project, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr[-500:]
+        return "typer" not in done.stderr
+
+    assert not handed_over() and not handed_over()
+    eventually((own_axl.home.path / "standby.sock").exists, 60)
+    eventually(handed_over, 60)
+    assert "Traceback" not in own_axl.home.daemon_log.read_text()

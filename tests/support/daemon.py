@@ -81,7 +81,7 @@ class Axl(Kit):
     def json(self, *arguments, **more):
         return json.loads(self.cli(*arguments, "--json", **more).stdout)
 
-    def popen(self, *arguments):
+    def popen(self, *arguments, **options):
         return subprocess.Popen(
             [COMMAND, *map(str, arguments)],
             cwd=self.project,
@@ -90,6 +90,7 @@ class Axl(Kit):
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
+            **options,
         )
 
     def log(self, session):

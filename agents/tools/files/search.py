@@ -3,6 +3,7 @@
 import heapq
 import os
 import re
+import site
 import subprocess
 import sys
 import tempfile
@@ -155,13 +156,13 @@ async def _scan(
     else:
         argv = [
             sys.executable,
-            "-I",
+            "-P",
             str(Path(__file__).with_name("scan.py")),
             str(start),
             *filter(None, [pattern]),
         ]
     record = _MATCH if pattern else _FILE
-    env = {"HOME": os.path.expanduser("~")}
+    env = {"HOME": os.path.expanduser("~"), "PYTHONUSERBASE": site.getuserbase()}
     with tempfile.TemporaryFile() as errors:
         async with await anyio.open_process(
             argv, stdin=subprocess.DEVNULL, stderr=errors, cwd="/", env=env

@@ -1,5 +1,6 @@
 """`python -m axl.clients.cli.standby HOME`: serve that home's commands until its daemon ends."""
 
+import ctypes
 import fcntl
 import gc
 import marshal
@@ -18,6 +19,7 @@ from .handover import DECLINED, SIGNALS, SOCKET, likeness
 
 _IDLE_SECONDS = 15 * 60
 _COMMAND_BYTES = 1024 * 1024
+_PIDFD_OPEN = 434
 
 
 class Declined(BaseException):
@@ -54,9 +56,11 @@ def _daemon(home: Path) -> int:
 
     with socket.socket(socket.AF_UNIX) as link:
         link.connect(str(Home(home).socket))
-        return os.pidfd_open(
-            struct.unpack("3i", link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
-        )
+        pid = struct.unpack("3i", link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+    # Pythons that are built for old kernels, as conda's are, have no `os.pidfd_open`.
+    if (descriptor := ctypes.CDLL(None).syscall(*map(ctypes.c_long, (_PIDFD_OPEN, pid, 0)))) < 0:
+        raise OSError
+    return descriptor
 
 
 def _called(listener: socket.socket, daemon: int) -> bool:

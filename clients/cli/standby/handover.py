@@ -34,13 +34,10 @@ def hand_over() -> int | None:
     lifeline = os.pipe()
     try:
         try:
-            fork = os.pidfd_open(_offer(link))
-        except (OSError, ValueError, AttributeError):
+            fork = _offer(link)
+        except (OSError, ValueError):
             return None
-        try:
-            return _await(link, fork, lifeline[0])
-        finally:
-            os.close(fork)
+        return _await(link, fork, lifeline[0])
     finally:
         link.close()
         for end in lifeline:
@@ -74,19 +71,28 @@ def _await(link: _socket.socket, fork: int, lifeline: int) -> int | None:
 
     def pass_on(number: int, _: object = None) -> None:
         passed.append(number)
-        try:  # noqa: SIM105
-            signal.pidfd_send_signal(fork, number)
-        except ProcessLookupError:
+        try:
+            # While the link is silent and open the fork lives, so that id is still its own.
+            link.recv(1, _socket.MSG_PEEK | _socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            try:  # noqa: SIM105
+                os.kill(fork, number)
+            except ProcessLookupError:
+                pass
+        except OSError:
             pass
 
     def suspend(*_: object) -> None:
         pass_on(signal.SIGSTOP)
-        os.kill(os.getpid(), signal.SIGSTOP)
+        # Not SIGSTOP: the kernel drops this one where no shell could continue the command.
+        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTSTP)
+        signal.signal(signal.SIGTSTP, suspend)
         pass_on(signal.SIGCONT)
 
+    link.settimeout(None)
     before = {number: signal.signal(number, pass_on) for number in SIGNALS}
     before[signal.SIGTSTP] = signal.signal(signal.SIGTSTP, suspend)
-    link.settimeout(None)
     # Not sent with the offer: a frozen standby would hold them open, and the caller's pipes would never end.
     descriptors = b"".join(each.to_bytes(4, sys.byteorder) for each in (0, 1, 2, lifeline))
     try:

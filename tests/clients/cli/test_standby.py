@@ -99,13 +99,23 @@ def test_a_signal_reaches_the_fork_and_no_fork_is_left(axl, number, status, tree
 def test_ctrl_z_stops_the_fork_too(axl):
     standby = with_standby(axl)
     axl.script({"root": [{"text": "Done.", "until_file": str(axl.project / "go")}]})
-    command = axl.popen("run", "Go.", "--events")
+    command = axl.popen("run", "Go.", "--events", process_group=0)
     assert command.stdout.readline()
     [fork] = standby.children()
     command.send_signal(signal.SIGTSTP)
     eventually(lambda: {fork.status(), psutil.Process(command.pid).status()} == {psutil.STATUS_STOPPED})
     (axl.project / "go").touch()
     command.send_signal(signal.SIGCONT)
+    assert "run_finished" in command.communicate(timeout=30)[0] and command.returncode == 0
+
+
+def test_ctrl_z_does_nothing_where_no_shell_could_continue_the_command(axl):
+    with_standby(axl)
+    axl.script({"root": [{"text": "Done.", "until_file": str(axl.project / "go")}]})
+    command = axl.popen("run", "Go.", "--events", start_new_session=True)
+    assert command.stdout.readline()
+    command.send_signal(signal.SIGTSTP)
+    (axl.project / "go").touch()
     assert "run_finished" in command.communicate(timeout=30)[0] and command.returncode == 0
 
 
