@@ -198,8 +198,9 @@ async def test_an_interrupt_cancels_the_call_and_keeps_the_connection(axl):
     assert results(axl, session)[-1]["text"] == "silent done" and len(heard(axl, "initialize")) == 1
 
 
-async def test_a_changed_list_is_read_again_for_the_next_prompt(axl):
-    await declare(axl, stub=stub(axl))
+@pytest.mark.parametrize("mode", ["", "modern"])
+async def test_a_changed_list_is_read_again_for_the_next_prompt(axl, mode):
+    await declare(axl, stub=stub(axl, mode))
     axl.script({"root": calling("grow_more") + calling("grown")})
     root = await turn(axl, session=(await turn(axl)).id)
     assert results(axl, root.id)[-1]["text"] == "grown done"

@@ -21,9 +21,12 @@ TOOLS = [
     {"name": "die"},
     {"name": "grow.more", "annotations": READ},
 ]
+LISTENING = []
 
 
 def say(**message):
+    if "result" in message and "modern" in sys.argv:
+        message["result"] |= {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
 
@@ -41,7 +44,8 @@ def called(identity, name, arguments):
             text = json.dumps(dict(os.environ))
         case "grow.more":
             TOOLS.append({"name": "grown", "annotations": READ})
-            say(method="notifications/tools/list_changed")
+            for subscription in LISTENING:
+                say(method="notifications/tools/list_changed", params=subscription)
     content = [{"type": "text", "text": text}, *arguments.get("blocks", ())]
     say(id=identity, result={"content": content, "isError": name == "fail"})
 
@@ -56,7 +60,17 @@ def main(journal, mode=""):
             file.write(json.dumps(message | {"pid": os.getpid()}) + "\n")
         identity, given = message.get("id"), message.get("params") or {}
         match "" if mode == "mute" else message.get("method"):
+            case "initialize" if mode == "modern":
+                say(id=identity, error={"code": -32601, "message": "There is no handshake."})
+            case "server/discover":
+                able = {"tools": {"listChanged": True}}
+                say(id=identity, result={"supportedVersions": ["2026-07-28"], "capabilities": able})
+            case "subscriptions/listen":
+                LISTENING.append({"_meta": {"io.modelcontextprotocol/subscriptionId": identity}})
+                agreed = LISTENING[-1] | {"notifications": given["notifications"]}
+                say(method="notifications/subscriptions/acknowledged", params=agreed)
             case "initialize":
+                LISTENING.append({})
                 about = {"serverInfo": {"name": "stub", "version": "1"}, "instructions": "Echo sparingly."}
                 say(
                     id=identity,

@@ -17,6 +17,7 @@ from mcp import Client
 from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from pydantic import JsonValue, ValidationError
 
@@ -32,6 +33,7 @@ from ..routes import certificates, proxy_for
 from .entries import Entry
 
 _PAGES = 200
+_LISTEN_AGAIN_SECONDS = 30
 _IMAGES = 20
 _UNIONS = ("anyOf", "oneOf", "allOf")
 _VERSION = version("axl-agents")
@@ -122,7 +124,22 @@ async def connect(entry: Entry, env: Mapping[str, str], watch: Watch) -> AsyncGe
             if not isinstance(cause := first(error), MCPError) or isinstance(cause, ConnectionClosedError):
                 raise
             opened = await stack.enter_async_context(client("auto"))
+        if (tools := opened.server_capabilities.tools) and tools.list_changed:
+            (await stack.enter_async_context(background())).start_soon(_follow_tools, opened, watch)
         yield Link(opened)
+
+
+async def _follow_tools(client: Client, watch: Watch) -> None:
+    """From the protocol of 2026-07-28 on, a server tells of changes only to those who listen."""
+    with suppress(ListenNotSupportedError, MCPError):
+        while True:
+            with suppress(SubscriptionLost):
+                async with client.listen(tools_list_changed=True) as changes:
+                    # What changed while nobody listened is not told later.
+                    watch.changed()
+                    async for _ in changes:
+                        watch.changed()
+            await anyio.sleep(_LISTEN_AGAIN_SECONDS)
 
 
 def first(error: BaseException) -> BaseException:
