@@ -14,7 +14,7 @@ from ..protocol.settings import decode_text
 from .authored import places
 from .authored.header import Entry, parse
 from .authored.mentions import mentioned
-from .authored.places import Broken, Shelf
+from .authored.places import ArtifactStore, Broken
 
 _NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _BYTES = 64 * 1024
@@ -36,7 +36,7 @@ class Instructions:
     def standing(self) -> list[str]:
         """The user's own first, then the project's from its top down to the working folder."""
         shelves = places.user_shelves(self._home, self._env)
-        own = (shelf.folder / name for shelf in shelves for name in _NAMES[:2])
+        own = (store.folder / name for store in shelves for name in _NAMES[:2])
         # People keep one copy for each tool, so only the first counts.
         found = [*self._file(first, None)] if (first := next(filter(os.path.isfile, own), None)) else []
         for folder in reversed(self._folders):
@@ -69,13 +69,13 @@ class Instructions:
         for folder in reversed(self._folders):
             if not os.path.isdir(folder / ".claude/rules"):
                 continue
-            shelf = Shelf(folder / ".claude", "claude", self._inside(folder))
+            store = ArtifactStore(folder / ".claude", "claude", self._inside(folder))
             names = [str(path.relative_to(folder)) for path in touched if path.is_relative_to(folder)]
-            for path in places.files_in(shelf, ("rules",), ".md", self.warnings):
+            for path in places.files_in(store, ("rules",), ".md", self.warnings):
                 try:
-                    patterns = parse(places.read_text(path, shelf.inside)).get("paths")
+                    patterns = parse(places.read_text(path, store.inside)).get("paths")
                     if patterns is None or (names and _matches(patterns, names)):
-                        yield from self._file(path, shelf.inside)
+                        yield from self._file(path, store.inside)
                 except Broken as error:
                     self.warnings.append(error.warning(path))
 

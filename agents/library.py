@@ -13,7 +13,7 @@ from .authored import places
 from .authored.claude_settings import unapplied_rules
 from .authored.commands import Command, load_commands
 from .authored.listing import bounded
-from .authored.places import Broken, Shelf
+from .authored.places import ArtifactStore, Broken
 from .authored.roles import AgentFile, agents_on, load_agents
 from .authored.skill_tool import skill_tool
 from .authored.skills import Skill, by_name, skills_of_checkout, skills_of_repository, skills_on
@@ -74,24 +74,24 @@ def load_library(cwd: Path, home: Home, env: Mapping[str, str], trusted: bool) -
 
 def needs_trust(project: Path) -> Mapping[str, bytes]:
     """The project's agent files that start a program, by their path in it."""
-    shelf = Shelf(project / ".axl", "axl", project.resolve())
+    store = ArtifactStore(project / ".axl", "axl", project.resolve())
     found: dict[str, bytes] = {}
-    for path, _, agent in agents_on(shelf, []):
+    for path, _, agent in agents_on(store, []):
         if agent and agent.command:
             with suppress(Broken):
-                found[str(path.relative_to(project))] = places.read_bytes(path, shelf.inside)
+                found[str(path.relative_to(project))] = places.read_bytes(path, store.inside)
     return found
 
 
 def _skills(
-    shelves: list[Shelf], cwd: Path, home: Home, env: Mapping[str, str], warnings: list[str]
+    shelves: list[ArtifactStore], cwd: Path, home: Home, env: Mapping[str, str], warnings: list[str]
 ) -> Iterator[Skill]:
-    for shelf in (each for each in shelves if each.inside):
-        yield from skills_on(shelf, warnings)
+    for store in (each for each in shelves if each.inside):
+        yield from skills_on(store, warnings)
     top = places.project_folders(cwd, home)[-1]
     yield from skills_of_repository(top, places.boundary(top, top, env), warnings)
-    for shelf in (each for each in shelves if not each.inside):
-        yield from skills_on(shelf, warnings)
+    for store in (each for each in shelves if not each.inside):
+        yield from skills_on(store, warnings)
     try:
         sources = read_sources(home)
     except BadConfiguration as error:

@@ -9,7 +9,7 @@ from ..policies.budgets import STOP_AT_REPEAT, WARN_AT_REPEAT, Repeats
 from ..protocol.content import Reason, ToolCall, ToolResult
 from ..protocol.events import AnyEvent, ToolFinished
 from ..protocol.state import SessionState
-from .speaker import Speaker
+from .requester import Requester
 
 
 class RunEnded(Exception):
@@ -20,7 +20,7 @@ class RunEnded(Exception):
         self.reason: Reason = reason
 
 
-class Seat(Protocol):
+class Agent(Protocol):
     """What the loop needs of the session that it drives."""
 
     @property
@@ -42,52 +42,52 @@ class Seat(Protocol):
     async def record(self, *events: AnyEvent) -> None: ...
 
 
-async def work(seat: Seat, speaker: Speaker) -> None:
+async def work(agent: Agent, requester: Requester) -> None:
     """Return when the model replies with no call. It goes on from whatever state the log is in."""
     repeats = Repeats()
     while True:
-        if calls := list(seat.state.open_calls.values()):
-            repeats.see(await _run_calls(seat, calls))
+        if calls := list(agent.state.open_calls.values()):
+            repeats.see(await _run_calls(agent, calls))
         if repeats.count >= STOP_AT_REPEAT:
             raise RunEnded(
                 "repeated_failure", f"The same call failed the same way {repeats.count} times in a row."
             )
-        if seat.state.steps >= seat.max_steps:
-            raise RunEnded("max_steps", f"The run took {seat.max_steps} steps, which is `max_steps`.")
-        await seat.look()
-        if seat.state.has_mail:
+        if agent.state.steps >= agent.max_steps:
+            raise RunEnded("max_steps", f"The run took {agent.max_steps} steps, which is `max_steps`.")
+        await agent.look()
+        if agent.state.has_mail:
             repeats = Repeats()
         elif repeats.count == WARN_AT_REPEAT:
-            await seat.tell(
+            await agent.tell(
                 f"You have repeated the same failing call {repeats.count} times. Do something else, "
                 "or answer with what blocks you. If you go on repeating it, you will be stopped."
             )
-        await seat.take_mail()
-        await speaker.reply()
-        if not seat.state.open_calls:
+        await agent.take_mail()
+        await requester.reply()
+        if not agent.state.open_calls:
             return
 
 
-async def _run_calls(seat: Seat, calls: Sequence[ToolCall]) -> list[tuple[ToolCall, ToolResult]]:
+async def _run_calls(agent: Agent, calls: Sequence[ToolCall]) -> list[tuple[ToolCall, ToolResult]]:
     results: dict[str, ToolResult] = {}
 
     async def run(call: ToolCall) -> None:
-        results[call.id] = await seat.call(call)
+        results[call.id] = await agent.call(call)
         # A call that has taken effect is recorded, even as an interrupt arrives.
         with anyio.CancelScope(shield=True):
-            await seat.record(ToolFinished(call=call.id, result=results[call.id]))
+            await agent.record(ToolFinished(call=call.id, result=results[call.id]))
 
-    for batch in _batches(seat, calls):
+    for batch in _batches(agent, calls):
         async with anyio.create_task_group() as tasks:
             for call in batch:
                 tasks.start_soon(run, call)
     return [(call, results[call.id]) for call in calls]
 
 
-def _batches(seat: Seat, calls: Sequence[ToolCall], most: int = 16) -> Iterator[list[ToolCall]]:
+def _batches(agent: Agent, calls: Sequence[ToolCall], most: int = 16) -> Iterator[list[ToolCall]]:
     batch: list[ToolCall] = []
     for call in calls:
-        if batch and (seat.ordered(call) or seat.ordered(batch[-1]) or len(batch) == most):
+        if batch and (agent.ordered(call) or agent.ordered(batch[-1]) or len(batch) == most):
             yield batch
             batch = []
         batch.append(call)

@@ -14,7 +14,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from axl.agents.tools.kit import Toolkits
 from axl.protocol.home import Home
-from support.desk import Agent, FakeDesk
+from support.context import Agent, FakeContext
 
 ROUNDS = 50
 
@@ -32,7 +32,7 @@ async def cancel_ms(agent):
     async with anyio.create_task_group() as tasks:
         stubborn = "trap '' TERM; (setsid sleep 60 &); echo ready; sleep 60"
         tasks.start_soon(partial(agent.call, "bash", command=stubborn))
-        while "ready" not in agent.desk.tails:
+        while "ready" not in agent.context.tails:
             await anyio.sleep(0.01)
         start = time.perf_counter()
         tasks.cancel_scope.cancel()
@@ -48,8 +48,8 @@ async def main(folder):
     print(f"bash alone: {plain:.1f} ms (median of {ROUNDS})")
     async with anyio.create_task_group() as tasks:
         for label, sandbox in (("in the sandbox", "required"), ("with no sandbox", "off")):
-            desk = FakeDesk(home, project, folder, sandbox=sandbox)
-            agent = Agent(desk, toolkits.open(desk, tasks))
+            context = FakeContext(home, project, folder, sandbox=sandbox)
+            agent = Agent(context, toolkits.open(context, tasks))
             took = await median_ms(partial(agent.ok, "bash", command="true"))
             print(f"the bash tool {label}: {took:.1f} ms, {took - plain:.1f} ms more than bash alone")
             print(f"  cancelling a command that ignores SIGTERM: {await cancel_ms(agent):.0f} ms")

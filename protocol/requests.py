@@ -48,7 +48,7 @@ class Options(Strict):
     """A replay fails, rather than warns, where a tool's output differs."""
 
     @property
-    def taped(self) -> bool:
+    def uses_recording(self) -> bool:
         return self.record is not None or self.replay is not None or self.strict
 
 

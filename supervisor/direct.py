@@ -41,7 +41,7 @@ _RISKS = {"write": "write", "edit": "write", "bash": "command"}
 
 
 @dataclass
-class _Desk:
+class _Context:
     place: Place
     authority: Authority
     mode: Mode
@@ -80,10 +80,10 @@ async def list_tools(services: Services, hello: Hello, only_catalogs: bool = Fal
     cwd = hello.caller.cwd
     terms = terms_for(services, cwd, hello.caller.env)
     async with _extensions(services, terms, cwd, lambda _: not only_catalogs) as extensions:
-        desk = _desk(services, terms, extensions, cwd, Options(), "direct")
+        context = _context(services, terms, extensions, cwd, Options(), "direct")
         async with background() as tasks:
-            tools = _offered(services.toolkits.open(desk, tasks).tools, extensions)
-        found = (_info(tool) for name, tool in tools.items() if covers(desk.authority.tools, name))
+            tools = _offered(services.toolkits.open(context, tasks).tools, extensions)
+        found = (_info(tool) for name, tool in tools.items() if covers(context.authority.tools, name))
         return ToolList(tools=tuple(found), warnings=(*terms.warnings, *extensions.warnings))
 
 
@@ -97,32 +97,34 @@ async def call_tool(services: Services, hello: Hello, request: CallTool, identit
         return name.startswith(tool_name("mcp", server, "")[:50]) or not server.isascii()
 
     async with _extensions(services, terms, cwd, serves) as extensions, background() as tasks:
-        desk = _desk(services, terms, extensions, cwd, request.options, f"direct-{identity}")
-        kit, kept = services.toolkits.open(desk, tasks), list[JsonValue]()
-        tool = _find(name, _offered(kit.tools, extensions), desk, (*terms.warnings, *extensions.warnings))
+        context = _context(services, terms, extensions, cwd, request.options, f"direct-{identity}")
+        kit, kept = services.toolkits.open(context, tasks), list[JsonValue]()
+        tool = _find(name, _offered(kit.tools, extensions), context, (*terms.warnings, *extensions.warnings))
         if isinstance(tool, OutsideTool):
             tool = replace(tool, keep=kept.append)
         redact = Redactor(terms.env, kit.around.secrets)
-        desk.record = lambda outcome: _record(desk.place, name, mapped(request.arguments, redact), outcome)
+        context.record = lambda outcome: _record(
+            context.place, name, mapped(request.arguments, redact), outcome
+        )
         call = ToolCall(id=identity, name=name, arguments=json.dumps(request.arguments))
         try:
             result = await kit.call(call, {name: tool})
         finally:
             await kit.aclose()
         try:
-            if not desk.question:
-                await anyio.to_thread.run_sync(desk.record, "failed" if result.error else "done")
+            if not context.question:
+                await anyio.to_thread.run_sync(context.record, "failed" if result.error else "done")
         except StorageFailed as error:
-            desk.warnings.append(str(error))
+            context.warnings.append(str(error))
         if kept and kept[0] is not None and not result.error:
             # Whoever prints the data would not see these in the text.
-            desk.warnings += [f"A hook failed. {said}" for said in result.text.split(AFTERWORD)[1:]]
+            context.warnings += [f"A hook failed. {said}" for said in result.text.split(AFTERWORD)[1:]]
         return ToolOutput(
             text=result.text,
             error=result.error,
             data=await anyio.to_thread.run_sync(mapped, kept[0], redact) if kept else None,
-            question=desk.question,
-            warnings=(*terms.warnings, *desk.warnings),
+            question=context.question,
+            warnings=(*terms.warnings, *context.warnings),
         )
 
 
@@ -163,13 +165,13 @@ async def _extensions(
             await extensions.aclose()
 
 
-def _desk(
+def _context(
     services: Services, terms: Terms, extensions: Extensions, cwd: str, options: Options, identity: str
-) -> _Desk:
+) -> _Context:
     place = place_of(services, terms, extensions, identity, "direct", Path(cwd), Path(cwd), ())
     access = "read" if options.plan else options.access or terms.settings.access
     mode = Mode(approval=options.approval or "ask", attended=bool(options.attended), allow=options.allow)
-    return _Desk(place, terms.authority(access, cwd), mode)
+    return _Context(place, terms.authority(access, cwd), mode)
 
 
 def _offered(built_in: Mapping[str, Tool], extensions: Extensions) -> dict[str, Tool]:
@@ -178,12 +180,12 @@ def _offered(built_in: Mapping[str, Tool], extensions: Extensions) -> dict[str, 
     )
 
 
-def _find(name: str, tools: Mapping[str, Tool], desk: _Desk, warnings: Sequence[str]) -> Tool:
+def _find(name: str, tools: Mapping[str, Tool], context: _Context, warnings: Sequence[str]) -> Tool:
     if name not in tools:
         close = [f"Did you mean {each}?" for each in get_close_matches(name[:100], tools, n=1)]
         hints = (*close, *warnings[:3], "`axl tool list` shows them all.")
         raise NotFound(f"There is no tool {name[:100]!r}. {' '.join(hints)}")
-    if not covers(desk.authority.tools, name):
+    if not covers(context.authority.tools, name):
         raise NotAllowed(f"The setting `tools` leaves out {name}.")
     return tools[name]
 

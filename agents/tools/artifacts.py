@@ -22,8 +22,8 @@ _ADDRESS = re.compile(r"\s*artifact:([0-9a-f]{4,64})\s*")
 
 async def with_kept(around: Surroundings, result: ToolResult, files: tuple[NewFile, ...]) -> ToolResult:
     """A file that cannot be stored costs only itself."""
-    shelf, text, kept = around.desk.place.shelf, result.text, list(result.artifacts)
-    if shelf is None:
+    store, text, kept = around.context.place.store, result.text, list(result.artifacts)
+    if store is None:
         return result
     for file in files:
         data, local = file.data, not file.path or Path(file.path).parent == around.output
@@ -32,7 +32,7 @@ async def with_kept(around: Surroundings, result: ToolResult, files: tuple[NewFi
             raw: str = file.data.decode(errors="replace")
             data = (await anyio.to_thread.run_sync(around.redact, raw)).encode()
         try:
-            artifact = await shelf.keep(data, file.name, file.media_type)
+            artifact = await store.keep(data, file.name, file.media_type)
         except AxlError as error:
             text += f"\n[{file.name} could not be stored. {error}]"
             continue
@@ -61,10 +61,10 @@ class Addressing:
         return self._tool.spec
 
     async def prepare(self, arguments: Mapping[str, object]) -> Action:
-        found, shelf = _ADDRESS.fullmatch(str(arguments.get("path"))), self._around.desk.place.shelf
+        found, store = _ADDRESS.fullmatch(str(arguments.get("path"))), self._around.context.place.store
         if not found:
             return await self._tool.prepare(arguments)
-        if not (shelf and (artifact := shelf.find(found[1]))):
+        if not (store and (artifact := store.find(found[1]))):
             raise NotFound(f"This tree has no artifact:{found[1]}. Copy the address as it was given.")
         name = re.sub(r"[^A-Za-z0-9_.-]+", "_", artifact.name.rpartition("/")[2])[-80:]
         copy = await anyio.to_thread.run_sync(real, self._around.output / f"{artifact.sha256[:12]}-{name}")
@@ -74,7 +74,7 @@ class Addressing:
             return f"\n[Commands can read a copy at {lent}]" if lent else ""
 
         async def run() -> ToolResult:
-            await shelf.copy(artifact, copy)
+            await store.copy(artifact, copy)
             if self.spec.name == "read" and not (
                 is_text(artifact.media_type) or artifact.media_type in IMAGE_TYPES
             ):

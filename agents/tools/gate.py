@@ -56,12 +56,12 @@ class Gate:
         self, call: str | None, tool: str, arguments: Mapping[str, object], action: Action
     ) -> ToolResult:
         """Hooks come before the approval, so that nobody is asked about a call that one refuses."""
-        desk = self._around.desk
-        hooks = Hooks(desk.place)
+        context = self._around.context
+        hooks = Hooks(context.place)
         await hooks.before(tool, arguments, action.risk)
         await self.admit(tool, arguments, action)
         if not hooks.on("after_tool", tool):
-            return await desk.perform(call, action)
+            return await context.perform(call, action)
 
         async def hooked() -> ToolResult:
             result = await self.result_of(tool, action.run)
@@ -69,24 +69,24 @@ class Gate:
             return result.model_copy(update={"text": result.text + said})
 
         # Within the checkpoints, so that undo also reverts what a formatter made of an edit.
-        return await desk.perform(call, replace(action, run=hooked))
+        return await context.perform(call, replace(action, run=hooked))
 
     async def admit(
         self, tool: str, arguments: Mapping[str, object], action: Action, *, by_person: bool = False
     ) -> None:
         """Returns once the action may run."""
-        desk = self._around.desk
+        context = self._around.context
         match await self._judge(tool, action, by_person):
             case Refuse(why):
                 raise NotAllowed(f"Refused. {why}")
             case Allow(warning):
                 if warning:
-                    await desk.warn(warning)
+                    await context.warn(warning)
             case Ask(why):
                 detail = (
                     action.detail if action.risk == "command" else self._fit(action.detail, DIFF_CHARACTERS)
                 )
-                answer = await desk.ask(tool, arguments, detail, why)
+                answer = await context.ask(tool, arguments, detail, why)
                 if answer.outcome == "withdrawn":
                     raise NotAllowed("The request for approval was withdrawn, so nothing was done.")
                 if answer.outcome not in ("allowed", "allowed_for_tree"):
@@ -119,7 +119,7 @@ class Gate:
 
     async def _judge(self, tool: str, action: Action, by_person: bool) -> Verdict:
         around = self._around
-        terms, workspace = around.terms, around.desk.place.workspace
+        terms, workspace = around.terms, around.context.place.workspace
         match action.risk:
             case "read" if action.bounds:
                 return approval.judge_read(action.paths, action.bounds.rules)

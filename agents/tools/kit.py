@@ -21,7 +21,7 @@ from .commands import processes
 from .commands.placeholders import Placeholders
 from .files.ledger import Ledger
 from .gate import Gate
-from .port import Desk, Tool
+from .port import Tool, ToolContext
 from .programs import Programs
 from .surroundings import Surroundings
 from .typed import TypedTool, described
@@ -37,7 +37,7 @@ class Toolkit:
     def __init__(self, around: Surroundings, workspace: Workspace) -> None:
         self._around, self._workspace = around, workspace
         self._gate = Gate(around, BUILT_IN)
-        ask, plan = partial(person.ask_user, around.desk), partial(person.plan, around.desk)
+        ask, plan = partial(person.ask_user, around.context), partial(person.plan, around.context)
         self.tools: Mapping[str, Tool] = {
             **workspace.tools,
             **{name: Addressing(around, workspace, here, name) for name, here in readers(around).items()},
@@ -66,7 +66,7 @@ class Toolkit:
             action = await self.tools["bash"].prepare({"command": command, "timeout": CHECK_SECONDS})
             if by_person:
                 await self._gate.admit("bash", {"command": command}, action, by_person=True)
-                return await self._around.desk.perform(None, action)
+                return await self._around.context.perform(None, action)
             try:
                 return await self._gate.run(None, "bash", {"command": command}, action)
             except NotAllowed as refusal:
@@ -87,7 +87,7 @@ class Toolkit:
 
     def notes(self) -> str:
         """For the system prompt. The same from step to step, so that provider caches hit."""
-        terms, authority = self._around.terms, self._around.desk.authority
+        terms, authority = self._around.terms, self._around.context.authority
         if not terms.wants_sandbox:
             limit = " You have read access: change no file." if terms.access == "read" else ""
             return f"Commands run with no sandbox, with all of the user's rights.{limit}"
@@ -112,13 +112,13 @@ class Toolkits:
         self._ledger = Ledger()
         self._placeholders = Placeholders(home)
 
-    def open(self, desk: Desk, tasks: TaskGroup) -> Toolkit:
+    def open(self, context: ToolContext, tasks: TaskGroup) -> Toolkit:
         """With its workspace on this machine."""
-        around = self.surround(desk)
+        around = self.surround(context)
         return Toolkit(around, LocalWorkspace(around, tasks))
 
-    def surround(self, desk: Desk) -> Surroundings:
-        return Surroundings(desk, self._programs, self._ledger, self._placeholders)
+    def surround(self, context: ToolContext) -> Surroundings:
+        return Surroundings(context, self._programs, self._ledger, self._placeholders)
 
     async def reap(self) -> int:
         """Before any command runs: clear up after a dead daemon, and say how many processes that ended."""

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 from ...protocol.base import Frozen
 from ...protocol.content import PlanStep, ToolResult
 from ...protocol.errors import NotAllowed
-from .port import Action, Desk
+from .port import Action, ToolContext
 
 
 def _step(value: object) -> object:
@@ -30,8 +30,8 @@ class PlanArguments(Frozen):
     steps: tuple[Annotated[PlanStep, BeforeValidator(_step)], ...] = Field(max_length=100)
 
 
-async def ask_user(desk: Desk, arguments: AskArguments) -> Action:
-    if not desk.mode.attended:
+async def ask_user(context: ToolContext, arguments: AskArguments) -> Action:
+    if not context.mode.attended:
         raise NotAllowed(
             "Nobody is there to answer, with or without --yes. Choose the most reasonable course, "
             "and say in your answer what you assumed."
@@ -39,7 +39,7 @@ async def ask_user(desk: Desk, arguments: AskArguments) -> Action:
 
     async def run() -> ToolResult:
         given = arguments.model_dump(mode="json", exclude_defaults=True)
-        reply = await desk.ask("ask_user", given, arguments.question, options=arguments.options)
+        reply = await context.ask("ask_user", given, arguments.question, options=arguments.options)
         if reply.outcome in ("denied", "withdrawn"):
             return ToolResult(text=f"The user did not answer. {reply.text}".strip(), error=True)
         return ToolResult(text=reply.text or "The user agreed.")
@@ -47,9 +47,9 @@ async def ask_user(desk: Desk, arguments: AskArguments) -> Action:
     return Action("read", run)
 
 
-async def plan(desk: Desk, arguments: PlanArguments) -> Action:
+async def plan(context: ToolContext, arguments: PlanArguments) -> Action:
     async def run() -> ToolResult:
-        await desk.set_plan(arguments.steps)
+        await context.set_plan(arguments.steps)
         done = sum(step.status == "done" for step in arguments.steps)
         return ToolResult(text=f"Plan updated: {done} of {len(arguments.steps)} steps done.")
 

@@ -37,7 +37,7 @@ class Yielded(ToolResult):
     files: tuple[NewFile, ...] = ()
 
 
-class Shelf(Protocol):
+class ArtifactStore(Protocol):
     """The artifacts of a session's tree, and no others."""
 
     async def keep(self, data: bytes, name: str, media_type: str) -> Artifact: ...
@@ -68,7 +68,7 @@ class Place:
     """Stored keys, to redact beside those in `env`."""
     project: Path | None = None
     """The folder whose settings apply. Hooks run there."""
-    shelf: Shelf | None = None
+    store: ArtifactStore | None = None
     """None for a call that belongs to no tree."""
 
 
@@ -112,7 +112,7 @@ class Tool(Protocol):
         ...
 
 
-class Desk(Protocol):
+class ToolContext(Protocol):
     """The calling session, as its tools and their gate see it. The supervisor implements it."""
 
     @property

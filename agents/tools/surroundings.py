@@ -14,13 +14,13 @@ from ...protocol.errors import InvalidRequest
 from ...protocol.home import Home
 from .commands.placeholders import Placeholders
 from .files.ledger import Ledger
-from .port import Desk
+from .port import ToolContext
 from .programs import Programs
 
 
 @dataclass(frozen=True)
 class Surroundings:
-    desk: Desk
+    context: ToolContext
     programs: Programs
     ledger: Ledger
     placeholders: Placeholders
@@ -32,22 +32,26 @@ class Surroundings:
 
     @property
     def terms(self) -> Terms:
-        desk = self.desk
-        return Terms(desk.authority.access, desk.mode, desk.place.settings, tuple(desk.allowed_for_tree()))
+        context = self.context
+        return Terms(
+            context.authority.access, context.mode, context.place.settings, tuple(context.allowed_for_tree())
+        )
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        place = self.desk.place
+        place = self.context.place
         return (*place.secrets, *filter(None, [place.settings.api_key]))
 
     @property
     def redact(self) -> Redactor:
-        return Redactor(self.desk.place.env, self.secrets, self.marks)
+        return Redactor(self.context.place.env, self.secrets, self.marks)
 
     @property
     def own(self) -> Path:
         """Removed when the session's tools are closed, which may overlap with their next opening."""
-        return self.desk.place.home.path / "scratch" / f"{self.desk.place.session}-{self.opened * 1e6:.0f}"
+        return (
+            self.context.place.home.path / "scratch" / f"{self.context.place.session}-{self.opened * 1e6:.0f}"
+        )
 
     @property
     def temp(self) -> Path:
@@ -55,21 +59,21 @@ class Surroundings:
 
     @property
     def output(self) -> Path:
-        return self.desk.place.home.path / "output" / self.desk.place.session
+        return self.context.place.home.path / "output" / self.context.place.session
 
     @property
     def cache(self) -> Path:
         """A project's sessions share one. Those that may not write the project cannot poison it."""
-        place = self.desk.place
-        if self.desk.authority.access == "read" or place.workspace.is_relative_to(place.home.path):
+        place = self.context.place
+        if self.context.authority.access == "read" or place.workspace.is_relative_to(place.home.path):
             return self.own / "cache"
         return package_cache(place.home, place.workspace)
 
     def rules(self) -> PathRules:
         """It looks at the disk: call it in a thread."""
-        place = self.desk.place
+        place = self.context.place
         return path_rules(
-            self.desk.authority,
+            self.context.authority,
             place.workspace,
             place.home,
             place.env,
@@ -81,7 +85,7 @@ class Surroundings:
         """The real path. A sandboxed command has a /tmp of its own, and file tools look there too."""
         if "\0" in named or not named.strip():
             raise InvalidRequest(f"{named!r} is not a path.")
-        place = self.desk.place
+        place = self.context.place
         path = locate(named, place.cwd, place.env)
         if not (named.startswith("/tmp/") and Path("/tmp") in path.parents and self._has_own_tmp()):
             return path
@@ -92,7 +96,7 @@ class Surroundings:
         return real(private) if made_by_command else path
 
     def shown(self, path: Path) -> str:
-        cwd, temp = real(self.desk.place.cwd), real(self.temp)
+        cwd, temp = real(self.context.place.cwd), real(self.temp)
         if path.is_relative_to(temp) and self.programs.has_bubblewrap() and self.terms.wants_sandbox:
             return str("/tmp" / path.relative_to(temp))
         return str(path.relative_to(cwd) if path.is_relative_to(cwd) else path)

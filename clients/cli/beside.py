@@ -9,30 +9,30 @@ from ...panes.host import host_panes
 from ...protocol.tasks import background
 from ...sdk import Subscription
 from ..tui.app import AxlApp
-from ..tui.cockpit import Cockpit, Panes
 from ..tui.launch import Launch, Parting
+from ..tui.tui import Panes, Tui
 
 
 @asynccontextmanager
 async def panes_beside(launch: Launch, warn: Callable[[str], None]) -> AsyncGenerator[None]:
     async with background() as tasks:
-        cockpit, closed = Cockpit(launch, tasks), anyio.Event()
+        tui, closed = Tui(launch, tasks), anyio.Event()
 
         def open_panes(watch: Subscription) -> AbstractAsyncContextManager[Panes | None]:
             return host_panes(
                 launch.home,
                 watch,
                 env=launch.env,
-                make_app=lambda session, _, driver_class: AxlApp(cockpit, session, driver_class),
+                make_app=lambda session, _, driver_class: AxlApp(tui, session, driver_class),
                 layout=launch.settings.layout,
                 warn=warn,
             )
 
         async def serve() -> None:
-            await cockpit.run(open_panes)
+            await tui.run(open_panes)
             closed.set()
 
         tasks.start_soon(serve)
         yield
-        cockpit.leave(Parting())
+        tui.leave(Parting())
         await closed.wait()

@@ -49,7 +49,7 @@ class Kit:
         self.trees: dict[str, Agent] = {}
         """Each tree as it was last seen."""
         self._recordings = recordings or Recordings()
-        self._tape: dict[str, object] = {}
+        self._recording_options: dict[str, object] = {}
         self._lent: dict[str, str] | None = None
         self._trusted = False
         self._owned = ExitStack()
@@ -103,15 +103,18 @@ class Kit:
         path = self.folder / "script.json"
         path.write_text(json.dumps({"version": 1, "agents": replies}, default=os.fspath))
         self.env["AXL_MODEL"] = f"script:{path}"
-        self._tape = {}
+        self._recording_options = {}
 
     def replay(self, name: str | os.PathLike[str] | None = None, *, strict: bool | None = None) -> None:
         """Use a recording in place of every model. Under `--axl-record`, the next run makes it."""
         recordings = self._recordings
         path = (recordings.folder / (name or recordings.usual)).resolve()
-        self._tape = {"replay": str(path), "strict": recordings.strict if strict is None else strict}
+        self._recording_options = {
+            "replay": str(path),
+            "strict": recordings.strict if strict is None else strict,
+        }
         if recordings.to_make(path):
-            self._tape["record"] = True
+            self._recording_options["record"] = True
             self._borrow()
         elif not exists(path):
             raise NotFound(f"There is no recording in {path}. Make it with `pytest --axl-record=missing`.")
@@ -128,12 +131,12 @@ class Kit:
     def begin(self, prompt: str, *, session: Agent | None = None, yes: bool = False, **options: Any) -> str:
         """Set a tree to work, and return its root's id. `options` are the fields of `sdk.Options`."""
         usual = {"delegate": True, "attended": False, "approval": "yes" if yes else "ask"}
-        caller, tape = self.caller, {} if session else self._tape
+        caller, replay = self.caller, {} if session else self._recording_options
         # Only once: a later run in this test replays what the first has recorded.
-        if recording := tape.pop("record", False):
+        if recording := replay.pop("record", False):
             caller = sdk.Caller(cwd=caller.cwd, env={**(self._lent or {}), **self.env})
-            tape = {"record": tape["replay"]}
-        terms = sdk.Options.model_validate(usual | tape | options)
+            replay = {"record": replay["replay"]}
+        terms = sdk.Options.model_validate(usual | replay | options)
 
         async def work() -> str:
             async with sdk.connect(caller=caller) as client:

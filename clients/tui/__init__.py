@@ -1,5 +1,5 @@
 """The terminal UI. `launch` is the way in.
 
-A `cockpit` holds what every terminal of one tree shares; a `seat` is what one terminal shows; an `app`
-puts a seat on a Textual screen. `drawing/` turns state into rows, and `commands/` holds what people can ask.
+`tui` holds what every terminal of one tree shares; a `viewer` is what one terminal shows; an `app` puts a
+viewer on a Textual screen. `drawing/` turns state into rows, and `commands/` holds what people can ask.
 """

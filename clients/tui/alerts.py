@@ -5,25 +5,25 @@ import anyio
 from ...sdk import Projection
 from ...sdk.text import one_line
 from . import desktop
-from .seat import Seat
+from .viewer import Viewer
 
 _PRESENT_SECONDS = 5
 """Whoever pressed a key this recently is already looking."""
 
 
-async def keep_alerting(seat: Seat) -> None:
-    cockpit = seat.cockpit
+async def keep_alerting(viewer: Viewer) -> None:
+    tui = viewer.tui
     root: str | None = None
     known: dict[str, str] = {}
-    while cockpit.launch.settings.notify != "off":
-        pulse = cockpit.pulse
-        if projection := cockpit.projection:
+    while tui.launch.settings.notify != "off":
+        pulse = tui.pulse
+        if projection := tui.projection:
             news = _news(projection)
             fresh = [text for key, text in news.items() if key not in known and root == projection.top.id]
             root, known = projection.top.id, news
-            if fresh and anyio.current_time() - cockpit.last_key > _PRESENT_SECONDS:
-                await _alert(seat, one_line(fresh[0], 120))
-        await cockpit.until(lambda seen=pulse: cockpit.pulse != seen)
+            if fresh and anyio.current_time() - tui.last_key > _PRESENT_SECONDS:
+                await _alert(viewer, one_line(fresh[0], 120))
+        await tui.until(lambda seen=pulse: tui.pulse != seen)
 
 
 def _news(projection: Projection) -> dict[str, str]:
@@ -36,8 +36,8 @@ def _news(projection: Projection) -> dict[str, str]:
     return news
 
 
-async def _alert(seat: Seat, text: str) -> None:
-    launch = seat.cockpit.launch
+async def _alert(viewer: Viewer, text: str) -> None:
+    launch = viewer.tui.launch
     shown = launch.settings.notify == "desktop" and await desktop.notify(text, launch.env)
-    if not (shown or seat.editing):
-        seat.app.bell()
+    if not (shown or viewer.editing):
+        viewer.app.bell()

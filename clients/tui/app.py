@@ -1,4 +1,4 @@
-"""A seat on a Textual screen: two widgets, and a painter that sleeps until something changes."""
+"""A viewer on a Textual screen: two widgets, and a painter that sleeps until something changes."""
 
 import time
 from contextlib import AbstractContextManager
@@ -10,14 +10,14 @@ from textual.app import App, ComposeResult
 from textual.driver import Driver
 
 from .canvas import Canvas
-from .cockpit import Cockpit
 from .dialogs import Press
 from .drafts import Drafts
 from .drawing.chrome import SPINS_PER_SECOND
 from .frame import compose
 from .keyboard import Keyboard
 from .launch import Parting
-from .seat import Seat
+from .tui import Tui
+from .viewer import Viewer
 
 _FOCUSED_SECONDS, _UNFOCUSED_SECONDS = 0.05, 0.4
 _WHEEL_ROWS = 3
@@ -37,17 +37,15 @@ class AxlApp(App[None], inherit_bindings=False):
     Prompt:ansi .text-area--cursor { color: ansi_default; background: ansi_default; text-style: none; }
     """
 
-    def __init__(
-        self, cockpit: Cockpit, pane: str | None = None, driver_class: type[Driver] | None = None
-    ) -> None:
+    def __init__(self, tui: Tui, pane: str | None = None, driver_class: type[Driver] | None = None) -> None:
         super().__init__(driver_class=driver_class, ansi_color=True)
         self.theme = "ansi-dark"
         self.animation_level = "none"
-        self.cockpit = cockpit
-        self.seat = Seat(cockpit, self, pane)
-        self.keyboard = Keyboard(self.seat)
-        self.drafts = Drafts(self.seat)
-        self.canvas = Canvas(self.console, self._clicked, self.seat.copy)
+        self.tui = tui
+        self.viewer = Viewer(tui, self, pane)
+        self.keyboard = Keyboard(self.viewer)
+        self.drafts = Drafts(self.viewer)
+        self.canvas = Canvas(self.console, self._clicked, self.viewer.copy)
         self._transcript_rows = range(0)
         self._prompt_place: tuple[range, int] | None = None
         self._paint_due = False
@@ -58,7 +56,7 @@ class AxlApp(App[None], inherit_bindings=False):
     @property
     def has_draft(self) -> bool:
         return bool(
-            self.seat.prompt.text.strip() or self.seat.dialog or self.seat.outbox or self.seat.editing
+            self.viewer.prompt.text.strip() or self.viewer.dialog or self.viewer.outbox or self.viewer.editing
         )
 
     def entered(self) -> AbstractContextManager[None]:
@@ -67,16 +65,16 @@ class AxlApp(App[None], inherit_bindings=False):
 
     def compose(self) -> ComposeResult:
         yield self.canvas
-        yield self.seat.prompt
+        yield self.viewer.prompt
 
     def on_mount(self) -> None:
         self.paint()
-        self.cockpit.tasks.start_soon(self._keep_painting)
+        self.tui.tasks.start_soon(self._keep_painting)
         self.call_after_refresh(self.mounted.set)
 
     async def on_unmount(self) -> None:
         self._painter.cancel()
-        self.seat.close_dialogs()
+        self.viewer.close_dialogs()
         await self.drafts.flush()
 
     def on_resize(self) -> None:
@@ -98,23 +96,23 @@ class AxlApp(App[None], inherit_bindings=False):
             press = Press("paste", event.text)
         elif isinstance(event, events.Key):
             typed = event.character if event.is_printable and "alt+" not in event.key else None
-            press = Press(event.key, typed or "", self.cockpit.keys.action(event.key, event.character))
+            press = Press(event.key, typed or "", self.tui.keys.action(event.key, event.character))
         else:
             await super().on_event(event)
             return
         self.app_focus, self._last_key = True, anyio.current_time()
-        self.cockpit.turns.typed(self)
+        self.tui.turns.typed(self)
         await self.keyboard.press(press)
         self._paint_soon()
 
     def paint(self) -> None:
         self._paint_due = False
-        prompt, (width, height) = self.seat.prompt, self.size
-        if not (width and height and prompt.is_attached) or self.seat.editing:
+        prompt, (width, height) = self.viewer.prompt, self.size
+        if not (width and height and prompt.is_attached) or self.viewer.editing:
             return
         self.drafts.follow()
         self.keyboard.cards.refresh()
-        frame = compose(self.seat, self.keyboard, width, height, animate=self._watched())
+        frame = compose(self.viewer, self.keyboard, width, height, animate=self._watched())
         self._transcript_rows = frame.transcript
         self.canvas.show(frame.rows)
         prompt.suggest(frame.hint)
@@ -127,14 +125,14 @@ class AxlApp(App[None], inherit_bindings=False):
 
     def post_display_hook(self) -> None:
         # The terminal's own cursor and not a drawn one: tmux then shows it in the active pane only.
-        prompt = self.seat.prompt
-        self.cockpit.turns.shown(self)
-        if self._driver and self.is_running and prompt.is_attached and not self.seat.editing:
+        prompt = self.viewer.prompt
+        self.tui.turns.shown(self)
+        if self._driver and self.is_running and prompt.is_attached and not self.viewer.editing:
             x, y = prompt.cursor_screen_offset
-            self._driver.write("\x1b[?25l" if self.seat.dialog else f"\x1b[{y + 1};{x + 1}H\x1b[?25h")
+            self._driver.write("\x1b[?25l" if self.viewer.dialog else f"\x1b[{y + 1};{x + 1}H\x1b[?25h")
 
     def _settle_prompt(self) -> None:
-        self.seat.prompt.scroll_cursor_visible()
+        self.viewer.prompt.scroll_cursor_visible()
         self._paint_soon()
 
     def _paint_soon(self) -> None:
@@ -144,40 +142,34 @@ class AxlApp(App[None], inherit_bindings=False):
             self.call_later(self.paint)
 
     def _watched(self) -> bool:
-        panes, session = self.cockpit.panes, self.seat.pane or self.cockpit.root
+        panes, session = self.tui.panes, self.viewer.pane or self.tui.root
         if anyio.current_time() - self._last_key < 2:
             return True
         return panes.focused(session) if panes and session else self.app_focus
 
     async def _keep_painting(self) -> None:
-        cockpit, seat = self.cockpit, self.seat
+        tui, viewer = self.tui, self.viewer
         painted: object = None
         with self._painter:
             while True:
-                revision, view, watched = cockpit.revision, seat.view, self._watched()
-                moving = bool(seat.doing or (view and view.state.working_since))
-                moving |= bool(
-                    seat.dialog and cockpit.projection and cockpit.projection.top.state.working_since
-                )
+                revision, view, watched = tui.revision, viewer.view, self._watched()
+                moving = bool(viewer.doing or (view and view.state.working_since))
+                moving |= bool(viewer.dialog and tui.projection and tui.projection.top.state.working_since)
                 ticks = SPINS_PER_SECOND if watched else 1
                 tick = int(time.monotonic() * ticks) if moving else None
                 # Another session's events change nothing in a pane, unless its tree is open.
-                shared = (
-                    (cockpit.link, cockpit.plan, cockpit.look)
-                    if seat.pane and not seat.dialog
-                    else cockpit.pulse
-                )
-                stamp = (id(view), view and view.revision, seat.revision, shared, tick)
+                shared = (tui.link, tui.plan, tui.look) if viewer.pane and not viewer.dialog else tui.pulse
+                stamp = (id(view), view and view.revision, viewer.revision, shared, tick)
                 rest = _FOCUSED_SECONDS if watched else _UNFOCUSED_SECONDS
                 if stamp != painted:
                     painted = stamp
-                    async with cockpit.turns.take():
+                    async with tui.turns.take():
                         began = time.process_time()
                         self._paint_guarded()
                         rest = max(rest, min(5 * (time.process_time() - began), 2))
                 await anyio.sleep(rest)
                 with anyio.move_on_after(1 / ticks if moving else None):
-                    await cockpit.until(lambda seen=revision: cockpit.revision != seen)
+                    await tui.until(lambda seen=revision: tui.revision != seen)
 
     def _paint_guarded(self) -> None:
         try:
@@ -187,15 +179,15 @@ class AxlApp(App[None], inherit_bindings=False):
 
     def _clicked(self, y: int) -> None:
         # A click that only brings the focus to a pane should not rearrange it.
-        if self.seat.transcript and y in self._transcript_rows and self._watched():
-            self.seat.transcript.toggle(y - self._transcript_rows.start)
+        if self.viewer.transcript and y in self._transcript_rows and self._watched():
+            self.viewer.transcript.toggle(y - self._transcript_rows.start)
             self._paint_soon()
 
     def _handle_exception(self, error: Exception) -> None:
-        fault = self.cockpit.fault(error)
+        fault = self.tui.fault(error)
         self._painter.cancel()
-        if self.seat.pane:
-            self.cockpit.warn(f"A pane {fault}")
+        if self.viewer.pane:
+            self.tui.warn(f"A pane {fault}")
         else:
-            self.cockpit.leave(Parting(1, f"The terminal UI {fault} {self.cockpit.way_back()}".strip()))
+            self.tui.leave(Parting(1, f"The terminal UI {fault} {self.tui.way_back()}".strip()))
         self.exit(return_code=1)

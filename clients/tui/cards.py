@@ -15,9 +15,9 @@ from .dialogs import Choice, Field, Menu, Press, words
 from .drawing.code import diff_rows
 from .drawing.look import Look
 from .drawing.rows import exact, prose
-from .seat import Seat
+from .viewer import Viewer
 
-Deed = Callable[[Seat], Awaitable[object]]
+Deed = Callable[[Viewer], Awaitable[object]]
 
 # A key that was on its way when the card appeared must not answer it.
 _GRACE_SECONDS = 0.4
@@ -34,8 +34,8 @@ class _Card:
 
 
 class Cards:
-    def __init__(self, seat: Seat) -> None:
-        self._seat = seat
+    def __init__(self, viewer: Viewer) -> None:
+        self._viewer = viewer
         self._card: _Card | None = None
         self._answering: set[str] = set()
 
@@ -53,7 +53,7 @@ class Cards:
         return self._card is not None and anyio.current_time() - self._card.since >= _GRACE_SECONDS
 
     def refresh(self) -> None:
-        seat = self._seat
+        viewer = self._viewer
         waiting = [each for each in self._approvals() if each.id not in self._answering]
         key = waiting[0].id if waiting else self._plan()
         if key is None:
@@ -61,14 +61,14 @@ class Cards:
             return
         if self._card is None or self._card.key != key:
             menu = approval_menu(waiting[0]) if waiting else _plan_menu()
-            own = waiting and waiting[0].is_question and seat.view and waiting[0].session == seat.view.id
+            own = waiting and waiting[0].is_question and viewer.view and waiting[0].session == viewer.view.id
             self._card = _Card(key, menu, anyio.current_time(), waiting[0] if own else None, True)
         if waiting:
             count = f" (1 of {len(waiting)})" if waiting[1:] else ""
             self._card.menu.title = _title(waiting[0], self._asker(waiting[0])) + count
-        if seat.prompt.text or seat.dialog:
+        if viewer.prompt.text or viewer.dialog:
             self._card.since = anyio.current_time()
-        self._card.had_draft &= bool(seat.prompt.text)
+        self._card.had_draft &= bool(viewer.prompt.text)
 
     def hold(self) -> None:
         """The last key went elsewhere, so the next may not be meant for the card either."""
@@ -85,7 +85,7 @@ class Cards:
             return True
         # An answer may begin with a digit, so a question's options wait for Enter.
         digit = len(press.key) == 1 and "1" <= press.key <= str(len(card.menu.choices)) and not card.question
-        if self._seat.prompt.text or not (digit or press.key in ("up", "down", "enter")):
+        if self._viewer.prompt.text or not (digit or press.key in ("up", "down", "enter")):
             return False
         if press.key in ("up", "down") or self.listening:
             card.menu.press(press)
@@ -97,35 +97,37 @@ class Cards:
         if self._card:
             key, self._card = self._card.key, None
             self._answering.add(key)
-            self._seat.start(self._perform, key, deed)
+            self._viewer.start(self._perform, key, deed)
 
-    async def _perform(self, seat: Seat, key: str, deed: Deed) -> None:
+    async def _perform(self, viewer: Viewer, key: str, deed: Deed) -> None:
         try:
-            await deed(seat)
+            await deed(viewer)
         finally:
             self._answering.discard(key)
 
     def _approvals(self) -> list[Approval]:
-        projection, view = self._seat.cockpit.projection, self._seat.view
+        projection, view = self._viewer.tui.projection, self._viewer.view
         if not (projection and view):
             return []
         own = list(view.state.approvals.values())
-        return own if self._seat.pane else own + [each for each in projection.approvals() if each not in own]
+        return (
+            own if self._viewer.pane else own + [each for each in projection.approvals() if each not in own]
+        )
 
     def _asker(self, approval: Approval) -> str:
         """Its name, or its path where several in the tree have that name."""
-        projection = self._seat.cockpit.projection
+        projection = self._viewer.tui.projection
         if not projection or sum(view.name == approval.name for view in projection.walk()) < 2:
             return approval.name
         return " › ".join(projection.path(projection.sessions[approval.session])[1:]) or approval.name
 
     def _plan(self) -> str | None:
-        view = self._seat.view
-        if not (view and self._seat.cockpit.plan and view.state.prompt and view.state.prompt.mode.plan):
+        view = self._viewer.view
+        if not (view and self._viewer.tui.plan and view.state.prompt and view.state.prompt.mode.plan):
             return None
         key = view.state.prompt.id
-        ready = view.state.status == "completed" and not self._seat.outbox
-        return key if ready and key not in self._answering and key != self._seat.declined_plan else None
+        ready = view.state.status == "completed" and not self._viewer.outbox
+        return key if ready and key not in self._answering and key != self._viewer.declined_plan else None
 
 
 def _title(approval: Approval, asker: str) -> str:
@@ -160,20 +162,20 @@ def _detail(approval: Approval, look: Look, width: int) -> list[Text]:
     return rows + (prose(approval.why, width, look.dim) if approval.why else [])
 
 
-async def answer(seat: Seat, approval: Approval, text: str | None) -> None:
-    text = text or await seat.ask(Field(f"Answer {approval.name}", approval.detail))
+async def answer(viewer: Viewer, approval: Approval, text: str | None) -> None:
+    text = text or await viewer.ask(Field(f"Answer {approval.name}", approval.detail))
     if text:
-        await (await seat.cockpit.client()).answer(approval.id, text)
+        await (await viewer.tui.client()).answer(approval.id, text)
 
 
-async def _approve(seat: Seat, approval: Approval, for_tree: bool) -> None:
-    await (await seat.cockpit.client()).approve(approval.id, for_tree=for_tree)
+async def _approve(viewer: Viewer, approval: Approval, for_tree: bool) -> None:
+    await (await viewer.tui.client()).approve(approval.id, for_tree=for_tree)
 
 
-async def _deny(seat: Seat, approval: Approval) -> None:
-    reason = await seat.ask(Field(f"Deny {approval.tool}", f"Tell {approval.name} why, or leave it empty."))
+async def _deny(viewer: Viewer, approval: Approval) -> None:
+    reason = await viewer.ask(Field(f"Deny {approval.tool}", f"Tell {approval.name} why, or leave it empty."))
     if reason is not None:
-        await (await seat.cockpit.client()).deny(approval.id, reason)
+        await (await viewer.tui.client()).deny(approval.id, reason)
 
 
 def _plan_menu() -> Menu[Deed]:
@@ -184,12 +186,12 @@ def _plan_menu() -> Menu[Deed]:
     return Menu("Go ahead with this plan?", words(""), choices)
 
 
-async def _accept_plan(seat: Seat) -> None:
-    seat.cockpit.plan = False
-    await deliver(seat, "The plan is accepted. Carry it out.")
+async def _accept_plan(viewer: Viewer) -> None:
+    viewer.tui.plan = False
+    await deliver(viewer, "The plan is accepted. Carry it out.")
 
 
-async def _decline_plan(seat: Seat) -> None:
-    prompt = seat.need_view().state.prompt
-    seat.declined_plan = prompt.id if prompt else None
-    seat.tell("Say what to change. The tree stays read-only.")
+async def _decline_plan(viewer: Viewer) -> None:
+    prompt = viewer.need_view().state.prompt
+    viewer.declined_plan = prompt.id if prompt else None
+    viewer.tell("Say what to change. The tree stays read-only.")

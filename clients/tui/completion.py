@@ -9,15 +9,15 @@ from ...sdk import AxlError
 from .commands import library
 from .commands.table import built_in, offered
 from .dialogs import Choice, Press
-from .seat import Seat
+from .viewer import Viewer
 
 _MENTION = re.compile(r"(?:^|\s)(@\S*)\Z")
 _PAUSE_SECONDS = 0.03
 
 
 class Completion:
-    def __init__(self, seat: Seat) -> None:
-        self._seat = seat
+    def __init__(self, viewer: Viewer) -> None:
+        self._viewer = viewer
         self.choices: list[Choice[str]] = []
         self.selected = 0
         self._before = ""
@@ -27,18 +27,18 @@ class Completion:
 
     def refresh(self, *, quiet: bool = False) -> None:
         """`quiet`: this text was recalled, not typed."""
-        before = self._seat.prompt.before_cursor
+        before = self._viewer.prompt.before_cursor
         if before == self._before:
             return
         if before.startswith("/") and not self._before.startswith("/") and not quiet:
-            self._seat.start(self._find_commands)
+            self._viewer.start(self._find_commands)
         self._before, self.selected, self._moved, self._fresh = before, 0, False, True
         if quiet:
             self.choices = []
-        elif (mention := _MENTION.search(before[-400:])) and self._seat.cockpit.granted("files"):
+        elif (mention := _MENTION.search(before[-400:])) and self._viewer.tui.granted("files"):
             self._word, self._fresh = mention[1], False
             self.choices = [each for each in self.choices if each.value.startswith("@")]
-            self._seat.start(self._find_files, before)
+            self._viewer.start(self._find_files, before)
         else:
             self.choices = self._commands(before) if before.startswith("/") and "\n" not in before else []
 
@@ -65,14 +65,14 @@ class Completion:
 
     def _accept(self) -> Choice[str]:
         chosen, self.choices = self.choices[self.selected], []
-        self._seat.prompt.type(
+        self._viewer.prompt.type(
             chosen.value + ("" if chosen.value.endswith("/") else " "), over=len(self._word)
         )
         return chosen
 
     def _commands(self, before: str) -> list[Choice[str]]:
         name, *arguments = before.split(" ")
-        commands = offered(self._seat.cockpit)
+        commands = offered(self._viewer.tui)
         if not arguments:
             self._word, typed = name, name[1:].lower()
             fitting = [each for each in commands if any(word.startswith(typed) for word in each.names)]
@@ -81,31 +81,31 @@ class Completion:
             return choices + self._custom(typed)
         self._word = arguments[-1]
         command = next((each for each in commands if name[1:] in each.names), None)
-        found = command.complete(self._seat, arguments[:-1]) if command and command.complete else ()
+        found = command.complete(self._viewer, arguments[:-1]) if command and command.complete else ()
         return [Choice(word, word) for word in found if word.startswith(self._word)]
 
     def _custom(self, typed: str) -> list[Choice[str]]:
         choices: list[Choice[str]] = []
-        for each in library.custom(self._seat):
+        for each in library.custom(self._viewer):
             name = f"/user:{each.name}" if built_in(each.name) else f"/{each.name}"
             if f":{typed}" in f":{name[1:].lower()}":
                 choices.append(Choice(f"{name} {each.hint}".strip(), name, each.description))
         return choices
 
-    async def _find_commands(self, seat: Seat) -> None:
+    async def _find_commands(self, viewer: Viewer) -> None:
         """Each time, so that a file which was just saved is on offer."""
         with suppress(AxlError):
-            known = library.custom(seat)
-            changed = seat.cockpit.granted("library") and (await library.look_up(seat)).commands != known
+            known = library.custom(viewer)
+            changed = viewer.tui.granted("library") and (await library.look_up(viewer)).commands != known
             if changed and re.fullmatch(r"/\S*", self._before):
                 self.choices = self._commands(self._before)
                 self.selected = max(0, min(self.selected, len(self.choices) - 1))
 
-    async def _find_files(self, seat: Seat, before: str) -> None:
+    async def _find_files(self, viewer: Viewer, before: str) -> None:
         await anyio.sleep(_PAUSE_SECONDS)
         with suppress(AxlError):
             if before == self._before:
-                paths = await (await seat.cockpit.client()).files(await seat.session(), self._word[1:])
+                paths = await (await viewer.tui.client()).files(await viewer.session(), self._word[1:])
                 if before == self._before:
                     self.choices = [Choice(path, f"@{path}") for path in paths if path.isprintable()]
                     self.selected, self._fresh = 0, True

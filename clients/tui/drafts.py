@@ -3,14 +3,14 @@
 import anyio
 import anyio.to_thread
 
-from .seat import Seat
+from .viewer import Viewer
 
 _PAUSE_SECONDS = 0.5
 
 
 class Drafts:
-    def __init__(self, seat: Seat) -> None:
-        self._seat = seat
+    def __init__(self, viewer: Viewer) -> None:
+        self._viewer = viewer
         self._owner = ""
         self._text = ""
         self._unsaved: dict[str, str] = {}
@@ -18,9 +18,9 @@ class Drafts:
 
     def follow(self) -> None:
         """Note what is typed, and swap drafts when another session is shown."""
-        seat, cockpit = self._seat, self._seat.cockpit
-        unborn = f"new:{cockpit.folder}"
-        owner = seat.pane or (seat.view.id if seat.view else self._owner if cockpit.root else unborn)
+        viewer, tui = self._viewer, self._viewer.tui
+        unborn = f"new:{tui.folder}"
+        owner = viewer.pane or (viewer.view.id if viewer.view else self._owner if tui.root else unborn)
         self._note()
         if owner == self._owner:
             return
@@ -29,23 +29,23 @@ class Drafts:
             if self._owner and self._text:
                 self._unsaved[self._owner] = ""
         else:
-            seat.prompt.take()
+            viewer.prompt.take()
         self._owner, self._text = owner, ""
         self._note()
-        seat.start(self._restore, owner)
+        viewer.start(self._restore, owner)
 
     async def flush(self) -> None:
         with anyio.CancelScope(shield=True):
             self._note(save=False)
-            if self._seat.outbox and self._owner:
-                self._unsaved[self._owner] = "\n\n".join((*self._seat.outbox, self._text)).strip()
+            if self._viewer.outbox and self._owner:
+                self._unsaved[self._owner] = "\n\n".join((*self._viewer.outbox, self._text)).strip()
             await self._save()
 
     def _note(self, *, save: bool = True) -> None:
-        text = self._seat.prompt.message
+        text = self._viewer.prompt.message
         if text != self._text and self._owner:
             if save and self._owner not in self._unsaved:
-                self._seat.cockpit.attempt(self._save_soon)
+                self._viewer.tui.attempt(self._save_soon)
             self._text = self._unsaved[self._owner] = text
 
     async def _save_soon(self) -> None:
@@ -55,10 +55,10 @@ class Drafts:
     async def _save(self) -> None:
         async with self._disk:
             while self._unsaved:
-                await anyio.to_thread.run_sync(self._seat.cockpit.store.keep_draft, *self._unsaved.popitem())
+                await anyio.to_thread.run_sync(self._viewer.tui.store.keep_draft, *self._unsaved.popitem())
 
-    async def _restore(self, seat: Seat, owner: str) -> None:
+    async def _restore(self, viewer: Viewer, owner: str) -> None:
         await self._save()
-        text = await anyio.to_thread.run_sync(seat.cockpit.store.draft, owner)
-        if text and owner == self._owner and not seat.prompt.text and seat.prompt.is_attached:
-            seat.prompt.put(text)
+        text = await anyio.to_thread.run_sync(viewer.tui.store.draft, owner)
+        if text and owner == self._owner and not viewer.prompt.text and viewer.prompt.is_attached:
+            viewer.prompt.put(text)

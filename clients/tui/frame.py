@@ -1,4 +1,4 @@
-"""One seat's whole screen as rows, with a gap where the prompt goes."""
+"""One viewer's whole screen as rows, with a gap where the prompt goes."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from .drawing.entries import Sheet
 from .drawing.rows import cut, hang, prose, row, rule
 from .drawing.transcript import Transcript
 from .keyboard import Keyboard
-from .seat import Seat
+from .viewer import Viewer
 
 _ROOMY_HEIGHT = 20
 
@@ -24,100 +24,96 @@ class Frame:
     hint: str
 
 
-def compose(seat: Seat, keyboard: Keyboard, width: int, height: int, *, animate: bool) -> Frame:
-    cockpit, view, dialog = seat.cockpit, seat.view, seat.dialog
-    look, compact = cockpit.look, height < _ROOMY_HEIGHT
-    scene = chrome.Scene(look, cockpit.keys, cockpit.now(), width, cockpit.projection, view, animate)
-    header = [chrome.header(scene)] if view and (view.state.spec.parent or compact or cockpit.panes) else []
-    remarks = _remarks(seat, width)[: max(height // 3, 1)]
+def compose(viewer: Viewer, keyboard: Keyboard, width: int, height: int, *, animate: bool) -> Frame:
+    tui, view, dialog = viewer.tui, viewer.view, viewer.dialog
+    look, compact = tui.look, height < _ROOMY_HEIGHT
+    scene = chrome.Scene(look, tui.keys, tui.now(), width, tui.projection, view, animate)
+    header = [chrome.header(scene)] if view and (view.state.spec.parent or compact or tui.panes) else []
+    remarks = _remarks(viewer, width)[: max(height // 3, 1)]
 
     if dialog:
         lines, below = 0, []
         dock = remarks + dialog.rows(look, width, height - len(remarks))
         header = header if len(dock) < height - 2 else []
     else:
-        lines = max(1, min(seat.prompt.rows, height // 3))
-        edge = look.keyword if cockpit.plan else look.warn if seat.prompt.text.startswith("!") else look.faint
-        status = chrome.status(scene, cockpit.model, cockpit.plan, cockpit.link, cockpit.launch.remote)
+        lines = max(1, min(viewer.prompt.rows, height // 3))
+        edge = look.keyword if tui.plan else look.warn if viewer.prompt.text.startswith("!") else look.faint
+        status = chrome.status(scene, tui.model, tui.plan, tui.link, tui.launch.remote)
         below = [] if compact else [rule(width, edge), status]
         room = height - len(header) - lines - len(below) - 1 - len(remarks)
-        doing = chrome.doing(scene, seat.doing, cockpit.link if seat.outbox or view else "")
-        dock = _dock(seat, keyboard, scene, room, None if compact else doing) + remarks
-        scrolled = seat.transcript and seat.transcript.top
-        note = (
-            f"↓ {cockpit.keys.label('bottom')}"
-            if scrolled
-            else "plan mode"
-            if cockpit.plan and compact
-            else ""
-        )
+        doing = chrome.doing(scene, viewer.doing, tui.link if viewer.outbox or view else "")
+        dock = _dock(viewer, keyboard, scene, room, None if compact else doing) + remarks
+        scrolled = viewer.transcript and viewer.transcript.top
+        note = f"↓ {tui.keys.label('bottom')}" if scrolled else "plan mode" if tui.plan and compact else ""
         dock.append(chrome.edge(width, edge, doing if compact else Text(), row((note, look.accent))))
 
     room = max(height - len(header) - len(dock) - lines - len(below), 0)
-    body = _transcript(seat, width, max(room - (not compact), 0), compact)
-    if not body and not seat.pane:
-        body = chrome.welcome(scene, cockpit.folder, cockpit.launch, bool(cockpit.options.delegate))
+    body = _transcript(viewer, width, max(room - (not compact), 0), compact)
+    if not body and not viewer.pane:
+        body = chrome.welcome(scene, tui.folder, tui.launch, bool(tui.options.delegate))
         # Its blank first row gives way before its mark is cut.
         body = body[room < 4 :][:room]
-        body = [] if cockpit.root and not view else body
+        body = [] if tui.root and not view else body
     rows = header + body + [Text()] * (room - len(body)) + dock
     rows = rows[max(len(rows) + lines + len(below) - height, 0) :]
     prompt = range(len(rows), len(rows) + lines)
     rows += hang(("❯ ", look.accent + look.bold), [Text()] * lines) + below
-    return Frame(rows, range(len(header), len(header) + len(body)), prompt, _hint(seat, keyboard, width))
+    return Frame(rows, range(len(header), len(header) + len(body)), prompt, _hint(viewer, keyboard, width))
 
 
-def _transcript(seat: Seat, width: int, height: int, compact: bool) -> list[Text]:
-    view = seat.view
+def _transcript(viewer: Viewer, width: int, height: int, compact: bool) -> list[Text]:
+    view = viewer.view
     if view is None:
-        seat.transcript = None
+        viewer.transcript = None
         return []
-    key = "" if compact else seat.cockpit.keys.label("unfold")
-    sheet = Sheet(seat.cockpit.look, max(width, 8), compact, seat.unfolded, key)
-    if seat.transcript is None or seat.transcript.view.id != view.id:
-        seat.transcript = Transcript(view, sheet)
-    if not isinstance(seat.dialog, Finder):
-        seat.transcript.sought = ""
-    return seat.transcript.window(view, sheet, height) if height else []
+    key = "" if compact else viewer.tui.keys.label("unfold")
+    sheet = Sheet(viewer.tui.look, max(width, 8), compact, viewer.unfolded, key)
+    if viewer.transcript is None or viewer.transcript.view.id != view.id:
+        viewer.transcript = Transcript(view, sheet)
+    if not isinstance(viewer.dialog, Finder):
+        viewer.transcript.sought = ""
+    return viewer.transcript.window(view, sheet, height) if height else []
 
 
-def _dock(seat: Seat, keyboard: Keyboard, scene: chrome.Scene, room: int, doing: Text | None) -> list[Text]:
+def _dock(
+    viewer: Viewer, keyboard: Keyboard, scene: chrome.Scene, room: int, doing: Text | None
+) -> list[Text]:
     look, width, completion = scene.look, scene.width, keyboard.completion
     if completion.choices:
         return choice_rows(completion.choices, completion.selected, look, width, max(min(room - 1, 8), 1))
-    rows = chrome.queue(scene, seat.outbox, 1 if doing is None else 4)
-    rows += chrome.attached(scene, seat.attached)
+    rows = chrome.queue(scene, viewer.outbox, 1 if doing is None else 4)
+    rows += chrome.attached(scene, viewer.attached)
     if menu := keyboard.cards.menu:
         rows += menu.rows(look, width, max(min(room - len(rows), max(room * 3 // 4, 10)), 3))
         # On a tall screen the tree stays, since it shows who is held up by the answer.
         return (chrome.children(scene, (room - len(rows)) * 2 // 5) if room - len(rows) >= 20 else []) + rows
     if doing is None:
-        return chrome.plan(scene, 1) + ([] if seat.pane else chrome.children(scene, 1)) + rows
+        return chrome.plan(scene, 1) + ([] if viewer.pane else chrome.children(scene, 1)) + rows
     spare = room - len(rows) - 1
     plan = chrome.plan(scene, max(spare // 5, 1))
     return ([cut(doing, width)] if doing else []) + chrome.children(scene, spare * 2 // 5) + plan + rows
 
 
-def _remarks(seat: Seat, width: int) -> list[Text]:
-    look, rows = seat.cockpit.look, list[Text]()
-    if remark := seat.remark:
+def _remarks(viewer: Viewer, width: int) -> list[Text]:
+    look, rows = viewer.tui.look, list[Text]()
+    if remark := viewer.remark:
         mark, style = {"info": ("·", look.accent), "warning": ("▲", look.warn), "error": ("✗", look.bad)}[
             remark.level
         ]
         rows += hang((f"{mark} ", style), prose(remark.text[:2000], width - 2, style))
-    for warning in () if seat.pane else seat.cockpit.warnings:
+    for warning in () if viewer.pane else viewer.tui.warnings:
         rows += hang(("▲ ", look.warn), prose(warning[:2000], width - 2, look.warn))
     return rows
 
 
-def _hint(seat: Seat, keyboard: Keyboard, width: int) -> str:
-    view = seat.view
+def _hint(viewer: Viewer, keyboard: Keyboard, width: int) -> str:
+    view = viewer.view
     if keyboard.cards.question:
         text = "Type your answer"
     elif keyboard.cards.menu:
         text = "A number, or ↑↓ and Enter"
         if view and view.state.live and not view.state.approvals and width >= 59:
-            text += f" · {seat.cockpit.keys.label('attention')} goes to who asks"
+            text += f" · {viewer.tui.keys.label('attention')} goes to who asks"
     elif view and view.state.disposed:
         text = "Disposed: it takes no more messages"
     elif view and view.state.status == "aborted":
@@ -127,5 +123,5 @@ def _hint(seat: Seat, keyboard: Keyboard, width: int) -> str:
     elif view and view.state.live:
         text = "Type to steer"
     else:
-        text = "What should be planned?" if seat.cockpit.plan else "Ask anything"
+        text = "What should be planned?" if viewer.tui.plan else "Ask anything"
     return cut(row(text), width - 4).plain

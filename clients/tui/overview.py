@@ -9,17 +9,17 @@ from .dialogs import Dialog, Press, hint
 from .drawing.look import Look
 from .drawing.rows import banded, cut, hang, joined, prose, row, rule
 from .drawing.tree import BAR, census, subtree, timeline_table, tree_table
-from .seat import Seat
+from .viewer import Viewer
 
 
 class Overview(Dialog[None]):
-    def __init__(self, seat: Seat, *, timeline: bool = False) -> None:
+    def __init__(self, viewer: Viewer, *, timeline: bool = False) -> None:
         super().__init__()
-        self._seat, self._timeline = seat, timeline
-        self._selected = seat.view.id if seat.view else ""
+        self._viewer, self._timeline = viewer, timeline
+        self._selected = viewer.view.id if viewer.view else ""
 
     def rows(self, look: Look, width: int, height: int) -> list[Text]:
-        projection, now = self._seat.cockpit.projection, self._seat.cockpit.now()
+        projection, now = self._viewer.tui.projection, self._viewer.tui.now()
         title = row(("Timeline" if self._timeline else "Tree", look.accent + look.bold))
         if projection is None:
             return [rule(width, look.accent, title), hint("No session yet · Esc closes", look, width)]
@@ -80,7 +80,7 @@ class Overview(Dialog[None]):
         ]
 
     def press(self, press: Press) -> None:
-        seat, projection = self._seat, self._seat.cockpit.projection
+        viewer, projection = self._viewer, self._viewer.tui.projection
         if projection is None or press.action == "tree" or press.key == "q":
             self.close()
             return
@@ -105,4 +105,4 @@ class Overview(Dialog[None]):
         elif deed := deeds.get(press.key):
             if press.key in ("enter", "o"):
                 self.close()
-            seat.start(deed, view)
+            viewer.start(deed, view)

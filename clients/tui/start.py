@@ -14,76 +14,76 @@ from ...protocol.tasks import background
 from ...sdk import Subscription
 from .alerts import keep_alerting
 from .app import AxlApp
-from .cockpit import Cockpit, Panes
 from .commands import messages, models, sessions, storage
 from .driver import own_terminal
 from .launch import Launch, Parting
-from .seat import Seat
+from .tui import Panes, Tui
+from .viewer import Viewer
 
 
 async def run(launch: Launch) -> Parting:
     # Each app swaps the streams while it runs, and they do not end in the order that they began.
     with redirect_stdout(sys.stdout), redirect_stderr(sys.stderr):
         async with assembled(launch, own_terminal(launch.typed_ahead)) as app:
-            app.cockpit.tasks.start_soon(_leave_on_signal, app.seat)
+            app.tui.tasks.start_soon(_leave_on_signal, app.viewer)
             await app.run_async()
-    return app.cockpit.parting or Parting()
+    return app.tui.parting or Parting()
 
 
 @asynccontextmanager
 async def assembled(launch: Launch, driver_class: type[Driver] | None = None) -> AsyncGenerator[AxlApp]:
-    """The root's app, for the block to run. It exits when the cockpit is left."""
+    """The root's app, for the block to run. It exits when the tui is left."""
     async with background() as tasks:
-        cockpit = Cockpit(launch, tasks)
-        app = AxlApp(cockpit, None, driver_class)
+        tui = Tui(launch, tasks)
+        app = AxlApp(tui, None, driver_class)
         tidy = anyio.Event()
         tasks.start_soon(_serve, app, tidy)
         yield app
-        cockpit.leave(sessions.detached(cockpit))
+        tui.leave(sessions.detached(tui))
         app.mounted.set()
         await tidy.wait()
 
 
 async def _serve(app: AxlApp, tidy: anyio.Event) -> None:
-    cockpit, launch = app.cockpit, app.cockpit.launch
+    tui, launch = app.tui, app.tui.launch
     await app.mounted.wait()
-    if cockpit.parting is None:
+    if tui.parting is None:
         with app.entered():
-            app.seat.start(keep_alerting)
+            app.viewer.start(keep_alerting)
             if launch.attachments:
-                app.seat.start(storage.attach_files, launch.attachments)
+                app.viewer.start(storage.attach_files, launch.attachments)
             if launch.first_message:
-                app.seat.start(messages.deliver, launch.first_message)
+                app.viewer.start(messages.deliver, launch.first_message)
             elif launch.session is None:
-                app.seat.start(models.greet)
-        cockpit.attempt(_load_history, cockpit)
-        await cockpit.run(partial(_open_panes, cockpit) if launch.panes else None)
+                app.viewer.start(models.greet)
+        tui.attempt(_load_history, tui)
+        await tui.run(partial(_open_panes, tui) if launch.panes else None)
         app.exit()
     tidy.set()
 
 
-async def _load_history(cockpit: Cockpit) -> None:
-    earlier = await anyio.to_thread.run_sync(cockpit.store.history)
-    cockpit.history[:0] = [text for text in earlier if text not in cockpit.history]
+async def _load_history(tui: Tui) -> None:
+    earlier = await anyio.to_thread.run_sync(tui.store.history)
+    tui.history[:0] = [text for text in earlier if text not in tui.history]
 
 
-def _open_panes(cockpit: Cockpit, watch: Subscription) -> AbstractAsyncContextManager[Panes | None]:
+def _open_panes(tui: Tui, watch: Subscription) -> AbstractAsyncContextManager[Panes | None]:
     from ...panes.host import host_panes
 
-    launch = cockpit.launch
+    launch = tui.launch
     return host_panes(
         launch.home,
         watch,
         env=launch.env,
-        make_app=lambda session, _, driver_class: AxlApp(cockpit, session, driver_class),
+        make_app=lambda session, _, driver_class: AxlApp(tui, session, driver_class),
         layout=launch.settings.layout,
-        warn=cockpit.warn,
+        warn=tui.warn,
     )
 
 
-async def _leave_on_signal(seat: Seat) -> None:
+async def _leave_on_signal(viewer: Viewer) -> None:
     with anyio.open_signal_receiver(signal.SIGHUP, signal.SIGTERM, signal.SIGINT) as signals:
         async for number in signals:
             # While an editor has the terminal, Ctrl+C is meant for the editor.
-            if number != signal.SIGINT or not seat.editing:
-                seat.cockpit.leave(sessions.detached(seat.cockpit))
+            if number != signal.SIGINT or not viewer.editing:
+                viewer.tui.leave(sessions.detached(viewer.tui))

@@ -7,20 +7,20 @@ from contextlib import suppress
 from textual.app import SuspendNotSupported
 
 from ...sdk import AxlError
-from .seat import Seat
+from .viewer import Viewer
 
 _INSTEAD = "/detach leaves, and the work goes on."
 
 
-async def suspend(seat: Seat) -> None:
-    panes, projection = seat.cockpit.panes, seat.cockpit.projection
+async def suspend(viewer: Viewer) -> None:
+    panes, projection = viewer.tui.panes, viewer.tui.projection
     if panes and projection and any(panes.has_pane(each.id) for each in list(projection.walk())[1:]):
         raise AxlError(f"Suspending would freeze the children's panes. {_INSTEAD}")
     # A shell with job control gives each command a process group of its own.
     if os.getpgrp() == os.getsid(0):
         raise AxlError(f"There is no shell here to go back to. {_INSTEAD}")
     try:
-        with seat.app.suspend():
+        with viewer.app.suspend():
             _stop()
     except SuspendNotSupported as error:
         raise AxlError(f"This terminal cannot be suspended. {_INSTEAD}") from error

@@ -12,7 +12,7 @@ from typing import cast
 
 from ...agents.tools.commands.command import Launch
 from ...agents.tools.commands.launcher import Launcher
-from ...agents.tools.port import Desk
+from ...agents.tools.port import ToolContext
 from ...agents.tools.programs import Sandbox
 from ...agents.tools.surroundings import Surroundings
 from ...policies.paths import PathRules, Right, locate
@@ -40,17 +40,17 @@ _CONFIGURATION = (
 
 
 class _Online:
-    """The session's desk, but with the network open."""
+    """The session's context, but with the network open."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, context: ToolContext) -> None:
+        self._context = context
 
     @property
     def authority(self) -> Authority:
-        return self._desk.authority.model_copy(update={"network": True})
+        return self._context.authority.model_copy(update={"network": True})
 
     def __getattr__(self, name: str) -> object:
-        return getattr(self._desk, name)
+        return getattr(self._context, name)
 
 
 @dataclass(frozen=True)
@@ -63,12 +63,12 @@ class _Widened(Surroundings):
 
 def prepare(role: Role, around: Surroundings, sandbox: Sandbox | None) -> tuple[Launcher, Launch]:
     """It touches the disk: call it in a thread."""
-    place = around.desk.place
+    place = around.context.place
     argv = _resolved(role, place.cwd, place.env)
     shared = {each.name: getattr(around, each.name) for each in fields(around)}
     own = replace(
         _Widened(**shared),
-        desk=cast(Desk, _Online(around.desk)),
+        context=cast(ToolContext, _Online(around.context)),
         widened=_rules(role, argv, around) if sandbox else None,
     )
     launcher = Launcher(own)
@@ -91,7 +91,7 @@ def _resolved(role: Role, cwd: Path, env: Mapping[str, str]) -> list[str]:
 
 
 def _rules(role: Role, argv: list[str], around: Surroundings) -> PathRules:
-    place, rules = around.desk.place, around.rules()
+    place, rules = around.context.place, around.rules()
     rights: dict[Path, Right] = dict(rules.rights)
     user = locate("~", place.cwd, place.env)
     # The sandbox has a /tmp of its own, which would hide a program or a home that lies in the real one.

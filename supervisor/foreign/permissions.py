@@ -28,7 +28,7 @@ async def admit_program(role: Role, around: Surroundings, *, approved: bool) -> 
     """It need not ask before it acts, so starting it is what the prompt's mode can be sure to govern."""
     terms, sandbox = around.terms, None
     if terms.wants_sandbox:
-        sandbox = await around.programs.sandbox(around.desk.place.workspace)
+        sandbox = await around.programs.sandbox(around.context.place.workspace)
         if sandbox.problem:
             raise refusal(
                 role,
@@ -44,8 +44,8 @@ async def admit_program(role: Role, around: Surroundings, *, approved: bool) -> 
         verdict = Allow() if approved else Ask(why)
     if why := await _settle(around, verdict, "bash", {"command": command}, command):
         raise refusal(role, why)
-    if sandbox and not around.desk.authority.network:
-        await around.desk.warn(
+    if sandbox and not around.context.authority.network:
+        await around.context.warn(
             f"The agent {role.name} needs the network for its model, so its sandbox has it."
         )
     return sandbox
@@ -53,7 +53,7 @@ async def admit_program(role: Role, around: Surroundings, *, approved: bool) -> 
 
 async def why_not(call: Call, around: Surroundings) -> str | None:
     """None: the call may go ahead."""
-    cwd = str(around.desk.place.cwd)
+    cwd = str(around.context.place.cwd)
     tool, arguments = call.as_tool(cwd)
 
     def judge() -> tuple[Verdict, dict[str, str], str]:
@@ -66,7 +66,7 @@ async def why_not(call: Call, around: Surroundings) -> str | None:
 
 
 def _verdict(call: Call, around: Surroundings) -> Verdict:
-    place, terms, rules = around.desk.place, around.terms, around.rules()
+    place, terms, rules = around.context.place, around.terms, around.rules()
     paths = [locate(path, place.cwd, place.env) for path in call.paths]
     match call.kind:
         case "read" | "search" | "think":
@@ -77,7 +77,7 @@ def _verdict(call: Call, around: Surroundings) -> Verdict:
                 # Nobody is asked, since a running sandbox cannot be widened.
                 return Refuse(f"{sealed[0]} is not among what this session may write.")
             return approval.judge_write(paths, rules, real(place.workspace), terms)
-        case "fetch" if terms.wants_sandbox and not around.desk.authority.network:
+        case "fetch" if terms.wants_sandbox and not around.context.authority.network:
             return Refuse("This session has no network. The setting `network` opens it.")
         case _:
             return approval.judge_command(call.command, terms, no_sandbox=None)
@@ -92,7 +92,7 @@ async def _settle(
         case Refuse(why):
             return why
         case Ask(why):
-            answer = await around.desk.ask(tool, arguments, detail, why)
+            answer = await around.context.ask(tool, arguments, detail, why)
             if answer.outcome in ("allowed", "allowed_for_tree"):
                 return None
             return f"The user denied this: {answer.text}" if answer.text else "The user denied this."

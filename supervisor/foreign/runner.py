@@ -48,7 +48,7 @@ class ForeignRunner(Runner):
             await self._take_mail()
             text = briefing(self._role, await session.load_history(), remembers=link.remembers)
             async with AsyncExitStack() as stack:
-                if around.desk.authority.access != "read":
+                if around.context.authority.access != "read":
                     await stack.enter_async_context(self._files.watch(self._tree, session, ()))
                 try:
                     await Turn(link, session, around, self.max_steps).take(text)
@@ -87,14 +87,14 @@ class ForeignRunner(Runner):
     async def _start(self) -> Link:
         session, tree, role, around = self._session, self._tree, self._role, self._kit.around
         budgets = [lineage.budget_of(above, tree.prompt.limits) for above in lineage.upwards(session)]
-        check_foreign(role, around.desk.authority, tree.terms, budgets)
+        check_foreign(role, around.context.authority, tree.terms, budgets)
         attached = [
             e for e in await session.load_history() if isinstance(e, ev.AgentAttached) and e.conversation
         ]
         approved = bool(attached and attached[-1].at >= tree.prompt.at)
         sandbox = await admit_program(role, around, approved=approved)
         session.draft.activity(f"starting {role.name}")
-        self._started_with = around.desk.authority
+        self._started_with = around.context.authority
         with anyio.CancelScope(shield=True):
             program = await Program.start(
                 *await anyio.to_thread.run_sync(confinement.prepare, role, around, sandbox)
@@ -123,7 +123,7 @@ class ForeignRunner(Runner):
 
     async def _hold_to_authority(self) -> None:
         """A running sandbox cannot be narrowed, so the agent ends when a person changes the access."""
-        while not self._link or self._started_with == self._kit.around.desk.authority:
+        while not self._link or self._started_with == self._kit.around.context.authority:
             await self._tree.feed.committed.wait()
         error = f"The session's access changed, so `{self._role.name}` was stopped. Resume it to go on."
         await self._tree.end_above(self._session, Ending("failed", "configuration", error))

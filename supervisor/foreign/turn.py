@@ -54,7 +54,7 @@ class Turn:
         await self._conclude(news)
 
     async def _next(self) -> object:
-        state, seconds = self.session.state, self.around.desk.place.settings.stall_seconds
+        state, seconds = self.session.state, self.around.context.place.settings.stall_seconds
         while True:
             # A call may be silent for as long as it runs, and so may a person.
             busy = bool(state.open_calls or state.approvals)
@@ -75,7 +75,7 @@ class Turn:
             case Permission():
                 tasks.start_soon(self._decide, await self._follow(news.call, asked=True), news)
             case schema.AgentPlanUpdate():
-                await self.around.desk.set_plan([self._step(entry) for entry in news.entries[:100]])
+                await self.around.context.set_plan([self._step(entry) for entry in news.entries[:100]])
             case schema.UsageUpdate():
                 self._window = news.size or None
                 if news.cost and news.cost.currency == "USD" and math.isfinite(news.cost.amount):

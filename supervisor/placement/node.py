@@ -60,7 +60,7 @@ class _Tails:
 
 
 @dataclass
-class _Desk:
+class _Context:
     """As much of a session as the tools need. The gate, and so all else, is in the daemon."""
 
     place: Place
@@ -92,8 +92,8 @@ class _Desk:
 
 
 @dataclass(frozen=True)
-class _Seat:
-    desk: _Desk
+class _Viewer:
+    context: _Context
     around: Surroundings
     workspace: LocalWorkspace
 
@@ -106,8 +106,8 @@ class Node:
         self._toolkits = Toolkits(self._home)
         self._checkout: Checkout | None = None
         self._disk = anyio.CapacityLimiter(1)
-        self._seats: dict[str, _Seat] = {}
-        self._actions: dict[int, tuple[_Seat, Action]] = {}
+        self._viewers: dict[str, _Viewer] = {}
+        self._actions: dict[int, tuple[_Viewer, Action]] = {}
         self._numbers = count()
         self._running: dict[int, anyio.CancelScope] = {}
 
@@ -190,13 +190,13 @@ class Node:
                 raise BadConfiguration(f"Its sandbox {sandbox.detail}")
 
     async def _prepare(self, request: f.Prepare) -> f.Prepared:
-        seat = self._seat(request)
+        agent = self._viewer(request)
         arguments = dict(request.arguments)
         if isinstance(path := arguments.get("path"), str) and Path(path).is_relative_to(request.known_as):
             arguments["path"] = str(self._files.cwd / Path(path).relative_to(request.known_as))
-        action = await seat.workspace.tools[request.tool].prepare(arguments)
-        rules = await anyio.to_thread.run_sync(seat.around.rules) if action.paths else PathRules({})
-        self._actions[number := next(self._numbers)] = seat, action
+        action = await agent.workspace.tools[request.tool].prepare(arguments)
+        rules = await anyio.to_thread.run_sync(agent.around.rules) if action.paths else PathRules({})
+        self._actions[number := next(self._numbers)] = agent, action
         if len(self._actions) > _KEPT_ACTIONS:
             del self._actions[next(iter(self._actions))]
         return f.Prepared(
@@ -214,15 +214,15 @@ class Node:
     async def _run(self, request: f.Run) -> f.Ran:
         if request.action not in self._actions:
             raise Conflict("The call waited too long, and was not run. Make it again.")
-        seat, action = self._actions.pop(request.action)
+        agent, action = self._actions.pop(request.action)
         try:
-            return f.Ran(result=Yielded(**dict(await action.run())), busy=seat.workspace.busy)
+            return f.Ran(result=Yielded(**dict(await action.run())), busy=agent.workspace.busy)
         finally:
             if action.risk == "write":
                 with anyio.CancelScope(shield=True):
                     await self._on_disk(partial(self._files.wrote, action.paths))
 
-    def _seat(self, request: f.Prepare) -> _Seat:
+    def _viewer(self, request: f.Prepare) -> _Viewer:
         env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
         cwd, settings = self._files.cwd, Settings(sandbox=request.sandbox)
         # Left in, so that the sandbox hides the file.
@@ -231,24 +231,26 @@ class Node:
         place = Place(
             request.session, request.name, cwd, cwd, self._home, env, settings, (self._files.root,), token
         )
-        if not (seat := self._seats.get(request.session)):
-            desk = _Desk(place, request.authority, _Tails(self._channel, request.session))
-            around = self._toolkits.surround(desk)
-            seat = self._seats[request.session] = _Seat(desk, around, LocalWorkspace(around, self._tasks))
-        seat.desk.place, seat.desk.authority = place, request.authority
-        seat.around.marks.update(request.marks)
-        return seat
+        if not (agent := self._viewers.get(request.session)):
+            context = _Context(place, request.authority, _Tails(self._channel, request.session))
+            around = self._toolkits.surround(context)
+            agent = self._viewers[request.session] = _Viewer(
+                context, around, LocalWorkspace(around, self._tasks)
+            )
+        agent.context.place, agent.context.authority = place, request.authority
+        agent.around.marks.update(request.marks)
+        return agent
 
     async def _stop(self, session: str | None) -> None:
         with anyio.CancelScope(shield=True):
             async with anyio.create_task_group() as tasks:
-                for name in [name for name in self._seats if session in (None, name)]:
-                    tasks.start_soon(_vacate, self._seats.pop(name))
+                for name in [name for name in self._viewers if session in (None, name)]:
+                    tasks.start_soon(_vacate, self._viewers.pop(name))
 
 
-async def _vacate(seat: _Seat) -> None:
-    await seat.workspace.aclose()
-    await anyio.to_thread.run_sync(remove_folder, seat.around.output)
+async def _vacate(agent: _Viewer) -> None:
+    await agent.workspace.aclose()
+    await anyio.to_thread.run_sync(remove_folder, agent.around.output)
 
 
 async def _serve(connection: socket.socket) -> None:

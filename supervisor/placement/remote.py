@@ -55,7 +55,7 @@ class RemoteWorkspace:
     async def lend(self, file: Path) -> Path | None:
         if (await anyio.Path(file).stat()).st_size > LARGEST_FILE:
             return None
-        request = f.Lend(session=self._around.desk.place.session, name=file.name)
+        request = f.Lend(session=self._around.context.place.session, name=file.name)
         with suppress(AxlError):
             link = await self._site.ready()
             return Path((await link.call(request, f.Lent, await anyio.Path(file).read_bytes()))[0].path)
@@ -63,7 +63,7 @@ class RemoteWorkspace:
 
     async def stop(self) -> None:
         self._jobs_on = None
-        self._site.listeners.pop(session := self._around.desk.place.session, None)
+        self._site.listeners.pop(session := self._around.context.place.session, None)
         if link := self._site.link:
             with anyio.move_on_after(_STOP_SECONDS, shield=True), suppress(AxlError):
                 await link.call(f.Stop(session=session), f.Done)
@@ -73,7 +73,7 @@ class RemoteWorkspace:
         await (self._site.release() if self._last() else self.stop())
 
     async def _prepare(self, tool: str, arguments: Mapping[str, object]) -> Action:
-        if any(hook.on == "after_tool" for hook in self._around.desk.place.settings.hooks):
+        if any(hook.on == "after_tool" for hook in self._around.context.place.settings.hooks):
             self._site.outdated()
         # Preparing changes nothing, so this alone is safe to repeat.
         with suppress(NodeLost):
@@ -97,7 +97,7 @@ class RemoteWorkspace:
     async def _run(self, link: Link, found: f.Prepared) -> ToolResult:
         if not link.open:
             raise AxlError(f"The Ray node {link.node} was lost before this call began. Make it again.")
-        changes = found.risk != "read" and self._around.desk.authority.access != "read"
+        changes = found.risk != "read" and self._around.context.authority.access != "read"
         checkpoint = partial(self._site.checkpoint, link, scan=found.risk != "write")
         try:
             ran, _ = await link.call(f.Run(action=found.action), f.Ran)
@@ -140,12 +140,12 @@ class RemoteWorkspace:
 async def prepare(
     around: Surroundings, site: Site, link: Link, tool: str, arguments: Mapping[str, object]
 ) -> f.Prepared:
-    desk, place = around.desk, around.desk.place
-    site.listeners[place.session] = lambda tail: desk.listener.output(around.redact(tail))
+    context, place = around.context, around.context.place
+    site.listeners[place.session] = lambda tail: context.listener.output(around.redact(tail))
     request = f.Prepare(
         session=place.session,
         name=place.name,
-        authority=desk.authority,
+        authority=context.authority,
         sandbox=place.settings.sandbox,
         marks=tuple(around.marks),
         tool=tool,

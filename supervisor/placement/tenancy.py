@@ -6,12 +6,12 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from ...agents.tools.kit import CHECK_SECONDS, Toolkit
-from ...agents.tools.port import Desk
+from ...agents.tools.port import ToolContext
 from ...agents.tools.surroundings import Surroundings
 from ...policies.environment import provider_keys
 from ...protocol import events as ev
 from ...protocol.content import Message
-from ..runs.tools import SessionDesk
+from ..runs.tools import SessionContext
 from ..services import Services
 from ..trees import lineage
 from ..trees.session import Session
@@ -30,13 +30,13 @@ _SHORTEST_KEY = 20
 class Tenancy:
     def __init__(self, services: Services, tree: Tree, owner: Session) -> None:
         self._services, self._tree, self._owner = services, tree, owner
-        self._around = services.toolkits.surround(SessionDesk(services, tree, owner))
+        self._around = services.toolkits.surround(SessionContext(services, tree, owner))
         self._told: WeakKeyDictionary[Session, int] = WeakKeyDictionary()
         self._run = 0
         self.site = Site(self, Mirror(services.files.workspaces, owner.id), tree.tasks)
 
-    def open(self, session: Session, desk: Desk) -> Toolkit:
-        around, owner = self._services.toolkits.surround(desk), self._owner
+    def open(self, session: Session, context: ToolContext) -> Toolkit:
+        around, owner = self._services.toolkits.surround(context), self._owner
         self._told.setdefault(session, len(self.site.notes) if session is not owner else 0)
         return Toolkit(around, RemoteWorkspace(around, self.site, self._tree.tasks, lambda: not owner.kit))
 
@@ -56,8 +56,8 @@ class Tenancy:
         messages = (Message(id=secrets.token_hex(6), sender="axl", text=note) for note in notes)
         await session.commit(*(ev.MessageQueued(message=message) for message in messages))
 
-    async def after_errand(self) -> None:
-        if not self._owner.state.live and not any(session.errands for session in self._sessions()):
+    async def after_side_task(self) -> None:
+        if not self._owner.state.live and not any(session.side_tasks for session in self._sessions()):
             await self.site.release()
 
     @property

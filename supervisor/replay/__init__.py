@@ -1,5 +1,5 @@
 """Recording a tree's run, and running it again with real tools and no model.
 
-`format` and `folder` say what is kept. `recorder` and `player` are the two `Course`s, `order` makes a replay
+`format` and `folder` say what is kept. `recorder` and `player` are the two `Timing`s, `order` makes a replay
 keep to the recorded order, and `observed`, `portable` and `comparing` decide what counts as the same.
 """

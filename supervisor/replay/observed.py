@@ -18,7 +18,7 @@ from ...agents.tools.outside import OutsideTool
 from ...protocol import events as ev
 from ...protocol.content import Artifact, ToolResult
 from ...protocol.errors import AxlError
-from ..runs.model import ModelLine
+from ..runs.model import SupervisedModel
 from ..trees import lineage
 from ..trees.session import Session
 from ..trees.timing import Change
@@ -62,7 +62,7 @@ def exchanges(history: Sequence[ev.AnyEvent]) -> list[int]:
     ]
 
 
-def request_of(tree: Tree, session: Session, line: ModelLine, stored: Stored) -> Request:
+def request_of(tree: Tree, session: Session, model: SupervisedModel, stored: Stored) -> Request:
     mode, access = tree.prompt.mode, lineage.authority(session, plan=False).access
     flags = [
         *["--subagent-panes headless"] * mode.delegate,
@@ -71,28 +71,28 @@ def request_of(tree: Tree, session: Session, line: ModelLine, stored: Stored) ->
         *["--plan"] * mode.plan,
         *(f"--allow {tool}" for tool in sorted(mode.allow)),
     ]
-    tools = {name: "" for name in line.tools if name in OWN_TOOLS} | {
+    tools = {name: "" for name in model.tools if name in OWN_TOOLS} | {
         name: stored(f"{tool.spec.description}\n{json.dumps(tool.spec.parameters, indent=1, sort_keys=True)}")
-        for name, tool in line.tools.items()
+        for name, tool in model.tools.items()
         if isinstance(tool, OutsideTool)
     }
-    shared = filter(_SHARED_INSTRUCTIONS.match, map(stored, line.instructions))
-    text = "\n\n".join((*shared, *map(stored, _sections(tree, session, line))))
+    shared = filter(_SHARED_INSTRUCTIONS.match, map(stored, model.instructions))
+    text = "\n\n".join((*shared, *map(stored, _sections(tree, session, model))))
     return Request(flags=tuple(flags), prompt=text, tools=tools)
 
 
-def _sections(tree: Tree, session: Session, line: ModelLine) -> Iterator[str]:
+def _sections(tree: Tree, session: Session, model: SupervisedModel) -> Iterator[str]:
     library, limits, spec = tree.extensions.library, tree.prompt.limits, session.spec
-    for name, skill in sorted(library.skills.items()) if "skill" in line.tools else ():
+    for name, skill in sorted(library.skills.items()) if "skill" in model.tools else ():
         if skill.inside and skill.for_model and not skill.source:
             yield f"Skill {name}: {skill.description}"
-    if "subagent" in line.tools:
+    if "subagent" in model.tools:
         for name, agent in sorted(library.agents.items()):
             # Whether one that starts a program is listed depends on the machine's trust.
             if agent.in_project and not agent.command:
                 yield f"Agent {name}: {agent.description}"
         yield f"Limits: depth {limits.depth}, children {limits.children}, descendants {limits.descendants}"
-    yield from tree.extensions.sections(line.tools)
+    yield from tree.extensions.sections(model.tools)
     if spec.role and spec.role.prompt:
         own = (file := library.agents.get(spec.role.name)) and file.source == BUILT_IN_AGENT
         yield f"Role {spec.role.name}:\n{'(built in)' if own else spec.role.prompt}"

@@ -1,4 +1,4 @@
-"""A prompt that asks to be recorded or replayed: its checks, and the start of its course."""
+"""A prompt that asks to be recorded or replayed: its checks, and its start."""
 
 import os
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from .recorder import Recorder
 
 
 @dataclass(frozen=True)
-class Tape:
+class RecordingOption:
     path: Path
     recording: Recording | None
     """None: it is to be made."""
@@ -34,12 +34,12 @@ class Tape:
     async def start(self, services: Services, tree: Tree) -> None:
         """In the transaction that opens the prompt, once its terms are the tree's."""
         if self.recording is None:
-            tree.course = Recorder(services, tree, self.path)
+            tree.timing = Recorder(services, tree, self.path)
             return
         made = self.recording.manifest
         axl, wording = await anyio.to_thread.run_sync(observed.release)
         departures = Departures(self.path, self.strict, None if made.axl == axl else made.axl)
-        tree.course = Player(services, tree, self.recording, departures)
+        tree.timing = Player(services, tree, self.recording, departures)
         label = f"This is a replay of {self.path}. The tools are real, and no model is asked."
         await tree.root.commit(ev.Notice(level="info", text=label))
         if made.wording != wording:
@@ -49,7 +49,7 @@ class Tape:
             )
 
 
-async def tape_for(options: Options, cwd: str) -> Tape:
+async def recording_for(options: Options, cwd: str) -> RecordingOption:
     """It changes nothing."""
     if options.record is not None and options.replay is not None:
         raise InvalidRequest("A run is either recorded or replayed. Give --record or --replay, not both.")
@@ -61,11 +61,11 @@ async def tape_for(options: Options, cwd: str) -> Tape:
     path = Path(os.path.realpath(Path(cwd, named)))
     if options.record:
         await anyio.to_thread.run_sync(folder.check_destination, path)
-        return Tape(path, None, strict=False)
+        return RecordingOption(path, None, strict=False)
     recording = await folder.load(path)
     if foreign := recording.manifest.foreign:
         raise InvalidRequest(
             f"{path} cannot be replayed: its tree has a foreign (ACP) child, `{foreign[0]}`, which is "
             "another program with a model of its own. Record a run without it."
         )
-    return Tape(path, recording, options.strict)
+    return RecordingOption(path, recording, options.strict)

@@ -1,4 +1,4 @@
-"""The course of a replay: each agent waits for its recorded turn, and any departure fails the whole run."""
+"""The timing of a replay: each agent waits for its recorded turn, and any departure fails the whole run."""
 
 from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
@@ -9,16 +9,16 @@ import anyio
 import anyio.lowlevel
 
 from ...agents.delegation import NAMES
-from ...agents.speaker import Speaker
+from ...agents.requester import Requester
 from ...protocol.content import ToolCall, ToolResult
 from ...protocol.errors import AxlError, Halted, NotAllowed
 from ...protocol.spec import REPLAY, ModelChoice, Role
 from ...protocol.tasks import Signal, background
-from ..runs.model import ModelLine
+from ..runs.model import SupervisedModel
 from ..services import Services
 from ..trees.endings import Ending
 from ..trees.session import Session
-from ..trees.timing import CHECK_CALL, Change, Choosing, Course
+from ..trees.timing import CHECK_CALL, Change, Choosing, Timing
 from ..trees.tree import Tree
 from . import observed
 from .comparing import difference, undated, untimed
@@ -27,7 +27,7 @@ from .format import Failure, Mail, Mark, Pick, Recording
 from .observed import Transaction, mark_at
 from .order import Order
 from .portable import Portable, agent_of
-from .voice import Voice
+from .requester import ReplayedRequester
 
 _CLIPPED = "\n[… "
 _PATIENCE_SECONDS = 2
@@ -37,7 +37,7 @@ def replayed(model: str) -> ModelChoice:
     return ModelChoice(name=f"{REPLAY}{model}")
 
 
-class Player(Course):
+class Player(Timing):
     fixed = True
     spends = False
 
@@ -106,15 +106,15 @@ class Player(Course):
             except AxlError as error:
                 refusal = transaction.refusal = error
             self._open = None
-            if self._tree.course is self:
+            if self._tree.timing is self:
                 await self._compare(due, transaction)
         if self._failure and session.state.live:
             await anyio.sleep_forever()
         if refusal:
             raise refusal
 
-    def speaker(self, session: Session, line: ModelLine) -> Speaker:
-        return Voice(self, self._tree, session, line)
+    def requester(self, session: Session, model: SupervisedModel) -> Requester:
+        return ReplayedRequester(self, self._tree, session, model)
 
     async def call(
         self, session: Session, call: ToolCall, run: Callable[[], Awaitable[ToolResult]]
@@ -173,7 +173,7 @@ class Player(Course):
         return replayed(pick.model), note
 
     async def conclude(self, ending: Ending) -> Ending:
-        self._tree.course = Course(self._tree)
+        self._tree.timing = Timing(self._tree)
         if self._failure or not self._open:
             return self._failure or ending
         last, *unreached = self.order.left
@@ -249,11 +249,11 @@ class Player(Course):
         top = self._session_of(due)
         with suppress(Halted):
             async with tree.transaction():
-                if top and tree.course is self and not tree.closing:
+                if top and tree.timing is self and not tree.closing:
                     transaction, self._open = Transaction(tree, top, "limit"), due
                     await tree.end(top, Ending("failed", limit.reason, limit.error), own=False)
                     self._open = None
-                    if tree.course is self:
+                    if tree.timing is self:
                         await self._compare(due, transaction)
 
     async def _output_differs(self, text: str) -> None:
@@ -266,7 +266,7 @@ class Player(Course):
         async def end(failure: Ending) -> None:
             with suppress(Halted):
                 async with self._tree.transaction():
-                    if self._tree.course is self and not self._tree.closing:
+                    if self._tree.timing is self and not self._tree.closing:
                         await self._tree.end(self._tree.root, failure, own=False)
 
         if self._failure is None:

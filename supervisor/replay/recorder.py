@@ -1,4 +1,4 @@
-"""The course of a run that is recorded: it notes what happens, in order, and keeps it when the root ends."""
+"""The timing of a run that is recorded: it notes what happens, in order, and keeps it when the root ends."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Sequence
 from contextlib import asynccontextmanager, contextmanager
@@ -9,19 +9,19 @@ import anyio
 import anyio.to_thread
 
 from ...agents.delegation import NAMES
-from ...agents.speaker import Line, Speaker
+from ...agents.requester import Requester, SessionModel
 from ...protocol import events as ev
 from ...protocol.base import Frozen
 from ...protocol.content import Text, ToolCall, ToolResult
 from ...protocol.errors import AxlError, Halted
 from ...protocol.spec import ModelChoice, Role
 from ...protocol.tasks import Signal
-from ..runs.model import ModelLine
+from ..runs.model import SupervisedModel
 from ..runs.runner import ending_for
 from ..services import Services
 from ..trees.endings import Ending
 from ..trees.session import Session
-from ..trees.timing import CHECK_CALL, Change, Choosing, Course
+from ..trees.timing import CHECK_CALL, Change, Choosing, Timing
 from ..trees.tree import Tree
 from . import folder, observed
 from .format import (
@@ -47,7 +47,7 @@ _MISHAPS = ("interrupted", "disposed", "provider", "configuration", "internal")
 _READS, _WRITES = ("read", "grep", "find"), ("write", "edit")
 
 
-class Recorder(Course):
+class Recorder(Timing):
     fixed = True
 
     def __init__(self, services: Services, tree: Tree, path: Path) -> None:
@@ -88,8 +88,8 @@ class Recorder(Course):
                 # At its end, so that it follows whatever the agents that it stopped still got done.
                 self._close()
 
-    def speaker(self, session: Session, line: ModelLine) -> Speaker:
-        return _Heard(self, self._tree, session, line)
+    def requester(self, session: Session, model: SupervisedModel) -> Requester:
+        return _Heard(self, self._tree, session, model)
 
     async def call(
         self, session: Session, call: ToolCall, run: Callable[[], Awaitable[ToolResult]]
@@ -144,7 +144,7 @@ class Recorder(Course):
 
     async def conclude(self, ending: Ending) -> Ending:
         tree = self._tree
-        tree.course = Course(tree)
+        tree.timing = Timing(tree)
         if ending.reason in _MISHAPS or not (self._open and tree.root.spec.model):
             await tree.warn(f"Nothing was recorded in {self._path}, since the run did not reach its end.")
             return ending
@@ -187,13 +187,13 @@ class Recorder(Course):
         return sha256
 
 
-class _Heard(Speaker):
+class _Heard(Requester):
     """Only what reaches the log is noted. Retries, fallbacks and overflows leave no trace there."""
 
-    def __init__(self, recorder: Recorder, tree: Tree, session: Session, line: ModelLine) -> None:
-        super().__init__(cast(Line, _Tap(line, self._hear)))
+    def __init__(self, recorder: Recorder, tree: Tree, session: Session, model: SupervisedModel) -> None:
+        super().__init__(cast(SessionModel, _Tap(model, self._hear)))
         self._recorder, self._session, self._stored = recorder, session, recorder.portable.stored
-        self._asked = observed.request_of(tree, session, line, self._stored)
+        self._asked = observed.request_of(tree, session, model, self._stored)
 
     async def reply(self) -> None:
         with self._failing():
@@ -245,15 +245,15 @@ class _Heard(Speaker):
 
 
 class _Tap:
-    """A `Line` that shows each event to `hear` as it is recorded."""
+    """A `SessionModel` that shows each event to `hear` as it is recorded."""
 
-    def __init__(self, line: ModelLine, hear: Callable[[ev.AnyEvent], None]) -> None:
-        self._line, self._hear = line, hear
+    def __init__(self, model: SupervisedModel, hear: Callable[[ev.AnyEvent], None]) -> None:
+        self._model, self._hear = model, hear
 
     def __getattr__(self, name: str) -> object:
-        return getattr(self._line, name)
+        return getattr(self._model, name)
 
     async def record(self, *events: ev.AnyEvent) -> None:
         for event in events:
             self._hear(event)
-        await self._line.record(*events)
+        await self._model.record(*events)

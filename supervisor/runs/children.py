@@ -26,7 +26,7 @@ class OwnChildren:
         if made := tree.sessions.get(identity):
             return made.spec.name
         try:
-            async with tree.course.turn(parent, "admit"):
+            async with tree.timing.turn(parent, "admit"):
                 admit_child(tree, parent, tree.prompt)
             spec = await plan_child(
                 self._services,
@@ -36,9 +36,9 @@ class OwnChildren:
                 tree.prompt,
                 tree.terms,
                 tree.extensions,
-                tree.course,
+                tree.timing,
             )
-            async with tree.course.turn(parent, "spawn"):
+            async with tree.timing.turn(parent, "spawn"):
                 return (await start_child(tree, parent, spec, request.task, "model")).spec.name
         except SpawnsSpent as spent:
             await tree.end_above(tree.root, Ending("failed", "max_spawns", str(spent)))
@@ -53,19 +53,19 @@ class OwnChildren:
     async def message(self, child: str, text: str, interrupt: bool) -> None:
         check_text(text, "message")
         target, message = self._find(child), Message(id=self._call_id(), sender="parent", text=text)
-        async with self._tree.course.turn(self._session, "message"):
+        async with self._tree.timing.turn(self._session, "message"):
             if message.id not in target.state.seen_messages:
                 self._tree.admit(target, self._tree.prompt.limits)
                 await self._tree.send(target, message, interrupt=interrupt)
                 self._tree.launch()
 
     async def stop(self, child: str) -> bool:
-        async with self._tree.course.turn(self._session, "stop"):
+        async with self._tree.timing.turn(self._session, "stop"):
             return bool(await self._tree.end(self._find(child), INTERRUPTED, own=False))
 
     async def answer(self, child: str) -> str:
         target = self._find(child)
-        await self._tree.course.look(self._session)
+        await self._tree.timing.look(self._session)
         result = target.state.result
         if result is None:
             raise Conflict(f"{child} has not answered yet. Its result will reach you by itself.")

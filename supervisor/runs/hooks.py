@@ -9,14 +9,14 @@ from ...protocol.errors import StorageFailed
 from ..services import Services
 from ..trees.session import Session, Task
 from ..trees.tree import Tree
-from .tools import SessionDesk
+from .tools import SessionContext
 
 
 def run_ended(services: Services, tree: Tree, session: Session, result: Result) -> None:
     event = "child_end" if session.parent else "tree_end"
     if not tree.closing and any(hook.on == event for hook in tree.terms.settings.hooks):
         tree.hooks.add(task := Task())
-        hooks = Hooks(SessionDesk(services, tree, session).place)
+        hooks = Hooks(SessionContext(services, tree, session).place)
         facts = {"root": tree.root.id, "parent": session.spec.parent, "result": result.model_dump()}
         tree.tasks.start_soon(_run, tree, hooks, event, facts, task)
 

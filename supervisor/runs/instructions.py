@@ -13,12 +13,12 @@ from ...protocol.content import ToolCall
 from ...protocol.home import Home
 from ..trees.session import Session
 from ..trees.tree import Tree
-from .model import ModelLine
+from .model import SupervisedModel
 
 
-async def fresh_instructions(home: Home, tree: Tree, session: Session, line: ModelLine) -> list[str]:
+async def fresh_instructions(home: Home, tree: Tree, session: Session, model: SupervisedModel) -> list[str]:
     """For the last reply's calls, less those that the agent still has in its context."""
-    history, cwd = line.history, Path(session.spec.cwd)
+    history, cwd = model.history, Path(session.spec.cwd)
     reply = next((event for event in reversed(history) if isinstance(event, ev.ModelReplied)), None)
     calls = [part for part in reply.parts if isinstance(part, ToolCall)] if reply else []
     if reply and not any('"path' in call.arguments or '"command' in call.arguments for call in calls):
@@ -38,5 +38,5 @@ async def fresh_instructions(home: Home, tree: Tree, session: Session, line: Mod
     start = next((event.keep_from for event in reversed(history) if isinstance(event, ev.Compacted)), 0)
     kept = takewhile(lambda event: event.seq >= start, reversed(history))
     given = {event.message.text for event in kept if isinstance(event, ev.MessageQueued)}
-    longest = (await line.window()).longest
+    longest = (await model.window()).longest
     return [text for text in (clip(scrub(each), longest) for each in texts) if text not in given]

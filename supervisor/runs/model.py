@@ -1,4 +1,4 @@
-"""A session's line to its model: every request passes its tree's pauses and budgets."""
+"""A session's model, as its agent reaches it: every request passes its tree's pauses and budgets."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ from ...protocol.errors import NeedsLogin
 from ...protocol.state import SessionState
 from ...protocol.tasks import Signal
 from ..services import Services
-from ..storage.shelf import TreeShelf
+from ..storage.tree_artifacts import TreeArtifacts
 from ..trees import lineage
 from ..trees.endings import Ending
 from ..trees.feed import Draft
@@ -33,11 +33,11 @@ _QUOTA_PROBE = timedelta(minutes=15)
 _QUOTA_LEAST = timedelta(seconds=1)
 
 
-class ModelLine:
+class SupervisedModel:
     def __init__(self, services: Services, tree: Tree, session: Session) -> None:
         self._services, self._tree, self._session = services, tree, session
         self._opened: tuple[object, Model] | None = None
-        self._loader = Loader(TreeShelf(services, tree).read, self._redact)
+        self._loader = Loader(TreeArtifacts(services, tree).read, self._redact)
         self.tools, shown = arranged(self._offered())
         spec, prompt = session.spec, tree.prompt
         self.instructions = instructions(Path(spec.cwd), services.home, tree.terms.env)

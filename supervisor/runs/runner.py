@@ -24,7 +24,7 @@ from ..trees.session import Session
 from ..trees.timing import CHECK_CALL
 from ..trees.tree import Tree
 from .instructions import fresh_instructions
-from .model import ModelLine
+from .model import SupervisedModel
 from .tools import equip, kit_of, tenancy_of
 
 CHECK_RETURNS = 3
@@ -45,20 +45,20 @@ async def supervise(services: Services, tree: Tree, session: Session) -> None:
     except Exception as error:
         ending = ending_for(error)
         session.draft.clear()
-        async with tree.course.turn(session, "fail", ending):
+        async with tree.timing.turn(session, "fail", ending):
             if session.state.live:
                 await tree.end(session, ending)
 
 
 class Runner:
-    """The agent loop's `Seat`."""
+    """The agent loop's `Agent`."""
 
     def __init__(self, services: Services, tree: Tree, session: Session) -> None:
         self._files, self._tree, self._session = services.files, tree, session
         self._home = services.home
         self._kit = kit_of(services, tree, session)
-        self._line = ModelLine(services, tree, session)
-        self._speaker = tree.course.speaker(session, self._line)
+        self._model = SupervisedModel(services, tree, session)
+        self._requester = tree.timing.requester(session, self._model)
 
     async def run(self) -> None:
         tree, session, state = self._tree, self._session, self.state
@@ -69,7 +69,7 @@ class Runner:
             await self.look()
             last = not state.has_mail and not lineage.has_live_children(session)
             ending = await self._conclude() if last or state.checks > CHECK_RETURNS else None
-            async with tree.course.turn(session, "settle", ending):
+            async with tree.timing.turn(session, "settle", ending):
                 if ending and ending.reason == "check_failed":
                     await tree.end(session, ending)
                 elif state.has_mail:
@@ -91,16 +91,16 @@ class Runner:
         return min(most, (role and role.max_steps) or most)
 
     def ordered(self, call: ToolCall) -> bool:
-        return call.name in self._line.tools and self._line.tools[call.name].ordered
+        return call.name in self._model.tools and self._model.tools[call.name].ordered
 
     async def call(self, call: ToolCall) -> ToolResult:
         if trace := self._tree.trace:
-            trace.begin_call(self._session, call, known=call.name in self._line.tools)
-        run = partial(self._kit.call, call, self._line.tools)
-        return await self._tree.course.call(self._session, call, run)
+            trace.begin_call(self._session, call, known=call.name in self._model.tools)
+        run = partial(self._kit.call, call, self._model.tools)
+        return await self._tree.timing.call(self._session, call, run)
 
     async def look(self) -> None:
-        await self._tree.course.look(self._session)
+        await self._tree.timing.look(self._session)
 
     async def record(self, *events: ev.AnyEvent) -> None:
         await self._session.commit(*events)
@@ -112,20 +112,20 @@ class Runner:
         session, state = self._session, self.state
         if session.compact_wanted:
             session.compact_wanted = False
-            await self._speaker.compact()
+            await self._requester.compact()
         if tenancy := lineage.tenancy(session):
             await tenancy.tell(session)
-        for text in await fresh_instructions(self._home, self._tree, session, self._line):
+        for text in await fresh_instructions(self._home, self._tree, session, self._model):
             await self.tell(text)
         await self.look()
         while state.has_mail:
             results = dict(state.results)
             if self._files.to_merge(session):
-                async with self._tree.course.merging(session):
+                async with self._tree.timing.merging(session):
                     await self._files.merge_results(session)
             texts = [received.result.text for received in results.values()]
-            characters = await self._speaker.make_room(texts) if texts else None
-            async with self._tree.course.turn(session, "hand_over"):
+            characters = await self._requester.make_room(texts) if texts else None
+            async with self._tree.timing.turn(session, "hand_over"):
                 # If more came meanwhile, go round again: results that are ready together share a request.
                 if results.keys() == state.results.keys():
                     await self.record(
@@ -138,7 +138,7 @@ class Runner:
                     return
 
     async def _work(self) -> None:
-        await loop.work(self, self._speaker)
+        await loop.work(self, self._requester)
 
     async def _wait_for_children(self) -> None:
         while self.state.waiting:
@@ -158,7 +158,7 @@ class Runner:
             try:
                 call = ToolCall(id=CHECK_CALL, name="check", arguments=check)
                 run = partial(self._kit.command, check, by_person=False)
-                result = await self._tree.course.call(self._session, call, run)
+                result = await self._tree.timing.call(self._session, call, run)
             except NotAllowed as refusal:
                 # The agent can do nothing about this, so it does not go back to work.
                 ending = Ending("failed", "check_failed", f"Its check was not run. {refusal}", check="failed")
@@ -175,7 +175,7 @@ class Runner:
         return replace(ending, diffstat=await self._files.diffstat(self._session))
 
     def _no_answer(self) -> Ending:
-        replies = (event for event in reversed(self._line.history) if isinstance(event, ev.ModelReplied))
+        replies = (event for event in reversed(self._model.history) if isinstance(event, ev.ModelReplied))
         match next(replies).end:
             case "length":
                 return Ending(

@@ -15,7 +15,7 @@ from ...protocol.spec import Authority, Mode
 from ..config.extensions import Extensions
 from ..config.terms import Terms
 from ..services import Services
-from ..storage.shelf import TreeShelf
+from ..storage.tree_artifacts import TreeArtifacts
 from ..trees import lineage
 from ..trees.session import Session
 from ..trees.tree import Tree
@@ -32,8 +32,10 @@ _REPEATABLE = frozenset(
 
 def kit_of(services: Services, tree: Tree, session: Session) -> Toolkit:
     if not session.kit:
-        desk, tenancy = SessionDesk(services, tree, session), tenancy_of(services, tree, session)
-        session.kit = tenancy.open(session, desk) if tenancy else services.toolkits.open(desk, tree.tasks)
+        context, tenancy = SessionContext(services, tree, session), tenancy_of(services, tree, session)
+        session.kit = (
+            tenancy.open(session, context) if tenancy else services.toolkits.open(context, tree.tasks)
+        )
     return session.kit
 
 
@@ -66,7 +68,7 @@ def place_of(
     cwd: Path,
     workspace: Path,
     readable: tuple[Path, ...],
-    shelf: TreeShelf | None = None,
+    store: TreeArtifacts | None = None,
 ) -> Place:
     credentials = extensions.declared.credentials
     return Place(
@@ -80,11 +82,11 @@ def place_of(
         readable=(*readable, *extensions.library.readable),
         secrets=(*services.secrets(), *credentials.values()),
         project=terms.sources.project,
-        shelf=shelf,
+        store=store,
     )
 
 
-class SessionDesk:
+class SessionContext:
     def __init__(self, services: Services, tree: Tree, session: Session) -> None:
         self._services, self._tree, self._session = services, tree, session
 
@@ -101,7 +103,7 @@ class SessionDesk:
             Path(spec.cwd),
             workspace,
             readable,
-            TreeShelf(self._services, self._tree),
+            TreeArtifacts(self._services, self._tree),
         )
 
     @property

@@ -18,7 +18,7 @@ from ..config.terms import Terms, read_terms
 
 
 @dataclass(frozen=True)
-class Part:
+class Assignment:
     request: ChildRequest
     """With the file's access, isolation, check and budget."""
     role: Role | None = None
@@ -27,14 +27,14 @@ class Part:
     reasoning_effort: str | None = None
 
 
-async def cast(home: Home, cwd: str, terms: Terms, request: ChildRequest, ceiling: Authority) -> Part:
+async def assign(home: Home, cwd: str, terms: Terms, request: ChildRequest, ceiling: Authority) -> Assignment:
     if not request.agent:
-        return Part(request)
+        return Assignment(request)
 
-    def read() -> Part:
+    def read() -> Assignment:
         # The files are read afresh, and so is the trust in them.
         library = load_library(Path(cwd), home, terms.env, read_terms(home, Path(cwd), terms.env).trusted)
-        return _part(library, _find(library, request.agent or ""), request, ceiling)
+        return _assignment(library, _find(library, request.agent or ""), request, ceiling)
 
     return await anyio.to_thread.run_sync(read)
 
@@ -56,7 +56,7 @@ def _find(library: Library, name: str) -> AgentFile:
     )
 
 
-def _part(library: Library, agent: AgentFile, request: ChildRequest, ceiling: Authority) -> Part:
+def _assignment(library: Library, agent: AgentFile, request: ChildRequest, ceiling: Authority) -> Assignment:
     notes, prompt = list(agent.notes), [agent.prompt]
     access = request.access
     if agent.access and least(access or ceiling.access, ceiling.access) == (access or ceiling.access):
@@ -93,7 +93,7 @@ def _part(library: Library, agent: AgentFile, request: ChildRequest, ceiling: Au
         "check": " && ".join(f"({check}\n)" for check in checks) if checks[1:] else next(iter(checks), None),
         "budget": _least(agent.budget, request.budget),
     }
-    return Part(
+    return Assignment(
         request.model_copy(update=filled),
         role,
         None if agent.command else agent.model,

@@ -58,7 +58,7 @@ class Session:
         self.history: list[AnyEvent] | None = None
         """In memory only while the session is at work."""
         self.runner: Task | None = None
-        self.errands: set[Task] = set()
+        self.side_tasks: set[Task] = set()
         """What a person runs beside the agent: a command, a compaction."""
         self.kit: Toolkit | None = None
         self.tenancy: Tenancy | None = None

@@ -23,9 +23,9 @@ from ..config.terms import Terms
 from ..foreign import check_foreign
 from ..services import Services
 from . import lineage
-from .roles import Part, cast
+from .roles import Assignment, assign
 from .session import Session
-from .timing import Course
+from .timing import Timing
 from .tree import Tree
 
 
@@ -60,14 +60,14 @@ async def plan_child(
     prompt: PromptOpened,
     terms: Terms,
     extensions: Extensions | None = None,
-    course: Course | None = None,
+    timing: Timing | None = None,
 ) -> SessionSpec:
     """All the checks that do not depend on the tree's shape, and the child's worktree if it wants one."""
     check_text(request.task, "task")
     child_name(request.name, ())
     ceiling, top = lineage.authority(parent, plan=prompt.mode.plan), list(lineage.upwards(parent))[-1].spec
-    part = await cast(services.home, top.cwd, terms, request, ceiling)
-    request, role, known = part.request, part.role, (*BUILT_IN, *delegation.NAMES)
+    assignment = await assign(services.home, top.cwd, terms, request, ceiling)
+    request, role, known = assignment.request, assignment.role, (*BUILT_IN, *delegation.NAMES)
     if extensions and not set(request.tools or ()) <= set(known):
         await extensions.load(services.home, terms, Path(top.cwd))
         await extensions.connect(services.home, services.secrets)
@@ -81,7 +81,7 @@ async def plan_child(
     terms = replace(terms, settings=terms.for_root(top.model))
 
     async def choose() -> tuple[ModelChoice, str | None]:
-        model, note = await _model_of(services, parent, part, ceiling, terms)
+        model, note = await _model_of(services, parent, assignment, ceiling, terms)
         opened = services.models.open(model, terms.settings, terms.env)
         if (
             any(budget and budget.usd for budget in (request.budget, *limits))
@@ -90,13 +90,13 @@ async def plan_child(
             raise NotAllowed(budgets.unpriced(model.name))
         return model, note
 
-    wanted = request.model or part.model
-    model, note = await (course.child_model(parent, wanted, role, choose) if course else choose())
+    wanted = request.model or assignment.model
+    model, note = await (timing.child_model(parent, wanted, role, choose) if timing else choose())
     if note:
         role = role or Role(name=request.name)
         role = role.model_copy(update={"notes": (*role.notes, note)})
     # A recording must replay with no cluster, and a node's paths would be all over it.
-    placement = None if course and course.fixed else _placement(parent, request, role, terms.settings)
+    placement = None if timing and timing.fixed else _placement(parent, request, role, terms.settings)
     cwd = parent.spec.cwd
     if request.isolation == "worktree":
         async with in_step(parent):
@@ -164,11 +164,11 @@ def _placement(
 
 
 async def _model_of(
-    services: Services, parent: Session, part: Part, ceiling: Authority, terms: Terms
+    services: Services, parent: Session, assignment: Assignment, ceiling: Authority, terms: Terms
 ) -> tuple[ModelChoice, str | None]:
     """A model that a call names must be had. An alias, or a file's model, gives way with a note."""
-    wanted, note = part.request.model or part.model, None
-    if not wanted or (part.request.model and not is_alias(wanted)):
+    wanted, note = assignment.request.model or assignment.model, None
+    if not wanted or (assignment.request.model and not is_alias(wanted)):
         model = _model(services, parent, wanted, ceiling, terms)
     else:
         model = _model(services, parent, None, ceiling, terms)
@@ -179,10 +179,10 @@ async def _model_of(
         except AxlError as error:
             note = f"it uses its parent's model, {model.name}, in place of `{wanted}`. {error}"
     # A model that does not reason refuses an effort, and the session's own shows that this one takes it.
-    if part.reasoning_effort and (
-        model.reasoning_effort or (part.model and wanted == part.model and not note)
+    if assignment.reasoning_effort and (
+        model.reasoning_effort or (assignment.model and wanted == assignment.model and not note)
     ):
-        model = model.model_copy(update={"reasoning_effort": part.reasoning_effort})
+        model = model.model_copy(update={"reasoning_effort": assignment.reasoning_effort})
     return model, note
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...agents.models.port import ModelFailed
-from ...agents.speaker import Speaker
+from ...agents.requester import Requester
 from ...policies.budgets import unpriced
 from ...protocol import events as ev
 from ...protocol.content import LIMIT_REASONS, Message
@@ -15,8 +15,8 @@ from ...protocol.reports import Sent
 from ...protocol.requests import Options, Send, Spawn
 from ...protocol.spec import ModelChoice, SessionSpec
 from ..config.terms import Terms, amended, read_terms
-from ..replay import rules as taping
-from ..runs.model import ModelLine
+from ..replay import rules as replay_rules
+from ..runs.model import SupervisedModel
 from ..runs.tools import kit_of
 from ..services import Services
 from . import lineage, recovery
@@ -53,9 +53,11 @@ async def new_root(
     services: Services, identity: str, cwd: str, env: Mapping[str, str], options: Options, *, ready: bool
 ) -> SessionSpec:
     terms, model = terms_for(services, cwd, env), None
-    tape = await taping.tape_for(options, cwd)
+    recording = await replay_rules.recording_for(options, cwd)
     with suppress(*(() if ready else (NeedsLogin,))):
-        model = (tape and tape.model) or services.models.choose(options.model, terms.settings, env, cwd)
+        model = (recording and recording.model) or services.models.choose(
+            options.model, terms.settings, env, cwd
+        )
     if ready and model:
         await check_model(services, model, terms, terms.limits(options).budget.usd)
     authority = terms.authority(options.access or terms.settings.access, cwd)
@@ -74,14 +76,16 @@ class Steering:
         tree, session = self._tree, self._session
         async with self._transaction():
             if identity not in session.state.seen_messages:
-                tape = await taping.tape_for_message(tree, request.options)
+                recording = await replay_rules.recording_for_message(tree, request.options)
                 opening = await self._opening(
-                    request.options, new_prompt=not tree.root.state.live, replayed=tape and tape.model
+                    request.options,
+                    new_prompt=not tree.root.state.live,
+                    replayed=recording and recording.model,
                 )
                 tree.admit(session, opening.prompt.limits)
                 await self._open(opening)
-                if tape:
-                    await tape.start(self._services, tree)
+                if recording:
+                    await recording.start(self._services, tree)
                 message = Message(
                     id=identity, sender="person", text=request.text, attachments=request.attachments
                 )
@@ -94,7 +98,7 @@ class Steering:
         if made := tree.sessions.get(identity):
             return made
         async with self._transaction():
-            await taping.check_new_work(tree, request.options)
+            await replay_rules.check_new_work(tree, request.options)
             opening = await self._opening(request.options, new_prompt=not tree.root.state.live)
             admit_child(tree, parent, opening.prompt)
             await self._configure(opening)
@@ -110,12 +114,12 @@ class Steering:
 
     async def interrupt(self) -> list[Session]:
         async with self._transaction():
-            taping.check_stopping(self._tree, self._session)
+            replay_rules.check_stopping(self._tree, self._session)
             return await self._tree.end(self._session, INTERRUPTED, own=False)
 
     async def dispose(self) -> list[Session]:
         async with self._transaction():
-            taping.check_stopping(self._tree, self._session)
+            replay_rules.check_stopping(self._tree, self._session)
             disposed = await self._tree.dispose(self._session)
         for session in disposed:
             await self._services.files.release(session)
@@ -130,7 +134,7 @@ class Steering:
                 tree.admit(session, tree.prompt.limits)
             if not tree.root.state.live and session.state.status not in ("aborted", "failed"):
                 return []
-            if cut_short := await taping.before_resume(tree, session):
+            if cut_short := await replay_rules.before_resume(tree, session):
                 return cut_short
             # A limit that ended the tree would end it again at once, so it counts afresh.
             ended = [] if tree.root.state.live else [tree.root.state.result, session.state.result]
@@ -146,7 +150,7 @@ class Steering:
 
     async def withdraw(self, message: str) -> None:
         async with self._transaction():
-            taping.check_steering(self._tree)
+            replay_rules.check_steering(self._tree)
             if message not in self._session.state.messages:
                 raise NotFound(
                     "That message is no longer queued: the agent has read it, or it was withdrawn."
@@ -169,7 +173,7 @@ class Steering:
         if spec.foreign:
             raise Conflict(f"{spec.name} is another program. Choose its model in that program's settings.")
         async with self._transaction():
-            await taping.check_new_work(tree)
+            await replay_rules.check_new_work(tree)
             terms = terms_for(self._services, tree.root.spec.cwd, self._env)
             model = self._services.models.choose(name, terms.settings, self._env, spec.cwd)
             usd = tree.prompt.limits.budget.usd if tree.root.state.live else None
@@ -180,22 +184,22 @@ class Steering:
         session = self._session
         if session.spec.foreign:
             raise Conflict(f"{session.spec.name} is another program, and keeps its own context.")
-        await taping.check_new_work(self._tree)
+        await replay_rules.check_new_work(self._tree)
         if session.state.live:
             session.compact_wanted = True
             return
-        async with self._errand():
+        async with self._side_task():
             await session.load_history()
             try:
-                if not await Speaker(ModelLine(self._services, self._tree, session)).compact():
+                if not await Requester(SupervisedModel(self._services, self._tree, session)).compact():
                     raise Conflict("There is nothing to compact yet.")
             except ModelFailed as error:
                 raise AxlError(str(error)) from error
 
     async def shell(self, command: str) -> None:
         check_text(command, "command")
-        taping.check_steering(self._tree)
-        async with self._errand():
+        replay_rules.check_steering(self._tree)
+        async with self._side_task():
             result = await kit_of(self._services, self._tree, self._session).command(command, by_person=True)
             await self._session.commit(ev.CommandRan(by="person", command=command, result=result))
 
@@ -207,7 +211,7 @@ class Steering:
             yield
 
     @asynccontextmanager
-    async def _errand(self) -> AsyncGenerator[None]:
+    async def _side_task(self) -> AsyncGenerator[None]:
         """Work beside the agent's, which an interrupt or a shutdown stops too."""
         tree, session, task = self._tree, self._session, Task()
         async with self._transaction():
@@ -216,15 +220,15 @@ class Steering:
             if not tree.root.runner:
                 tree.terms = self._terms(tree.root.spec.cwd, tree.terms.servers)
                 await self._diagnose()
-            session.errands.add(task)
+            session.side_tasks.add(task)
         try:
             with task.scope:
                 await tree.extensions.load(self._services.home, tree.terms, Path(tree.root.spec.cwd))
                 yield
         finally:
-            session.errands.discard(task)
+            session.side_tasks.discard(task)
             if tenancy := lineage.tenancy(session):
-                await tenancy.after_errand()
+                await tenancy.after_side_task()
             if not session.state.live:
                 session.draft.clear()
             task.ended.set()

@@ -4,14 +4,14 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import TYPE_CHECKING, Literal
 
-from ...agents.speaker import Speaker
+from ...agents.requester import Requester
 from ...protocol.content import ToolCall, ToolResult
 from ...protocol.spec import ModelChoice, Role
 from .endings import Ending
 from .session import Session
 
 if TYPE_CHECKING:
-    from ..runs.model import ModelLine
+    from ..runs.model import SupervisedModel
     from .tree import Tree
 
 Change = Literal["look", "merge", "hand_over", "settle", "fail", "limit", "admit", "spawn", "message", "stop"]
@@ -19,7 +19,7 @@ Choosing = Callable[[], Awaitable[tuple[ModelChoice, str | None]]]
 CHECK_CALL = "(check)"
 
 
-class Course:
+class Timing:
     """That of an ordinary run, where things happen as they come.
 
     A recording names these points, so adding, moving or removing one needs a new version of its format.
@@ -48,8 +48,8 @@ class Course:
             async with self.turn(session, "look"):
                 pass
 
-    def speaker(self, session: Session, line: "ModelLine") -> Speaker:
-        return Speaker(line)
+    def requester(self, session: Session, model: "SupervisedModel") -> Requester:
+        return Requester(model)
 
     async def call(
         self, session: Session, call: ToolCall, run: Callable[[], Awaitable[ToolResult]]

@@ -26,7 +26,7 @@ from . import lineage
 from .endings import DISPOSED, Ending, loose_ends, result_of
 from .feed import Feed
 from .session import Journal, Session, Task
-from .timing import Course
+from .timing import Timing
 
 if TYPE_CHECKING:
     from ..diagnostics.trace import Trace
@@ -55,7 +55,7 @@ class Tree:
         self.trace: Trace | None = None
         """None unless diagnostics have been on."""
         self.closing = False
-        self.course = Course(self)
+        self.timing = Timing(self)
         self._warned: set[str] = set()
         self._run, self._ended = run, ended
         self._journal = Journal(logs, self.feed, now, self._halt)
@@ -68,7 +68,7 @@ class Tree:
 
     @property
     def working(self) -> bool:
-        busy = any(s.runner or s.errands or (s.kit and s.kit.busy) for s in self.sessions.values())
+        busy = any(s.runner or s.side_tasks or (s.kit and s.kit.busy) for s in self.sessions.values())
         return busy or bool(self.hooks)
 
     @asynccontextmanager
@@ -114,7 +114,7 @@ class Tree:
     async def send(self, session: Session, message: Message, *, interrupt: bool = False) -> None:
         replaced: list[ev.AnyEvent] = []
         if interrupt and session.state.live:
-            await self.stop([session], errands=False)
+            await self.stop([session], side_tasks=False)
             replaced = loose_ends(session, "A new message interrupted the step")
         await session.commit(*replaced, ev.MessageQueued(message=message), *self._opening(session))
         await self.wake_above(session)
@@ -133,7 +133,7 @@ class Tree:
         await self.stop(subtree[1:] if own else subtree)
         await self._stop_jobs(subtree if top.parent or ending.status == "aborted" else subtree[1:])
         if top is self.root and top.state.live:
-            ending = await self.course.conclude(ending)
+            ending = await self.timing.conclude(ending)
         live = [session for session in reversed(subtree) if session.state.live]
         for session in live:
             how = ending if session is top else ending.below()
@@ -150,11 +150,11 @@ class Tree:
 
         async def end(run: int) -> None:
             with suppress(Halted):
-                async with self.course.turn(top, "limit", ending):
+                async with self.timing.turn(top, "limit", ending):
                     if top.state.run == run and top.state.live and not self.closing:
                         await self.end(top, ending, own=False)
 
-        if self.course.spends:
+        if self.timing.spends:
             self.tasks.start_soon(end, top.state.run)
         while True:
             await anyio.sleep_forever()
@@ -234,9 +234,9 @@ class Tree:
                 session.runner = Task()
                 self.tasks.start_soon(self._drive, session, session.runner)
 
-    async def stop(self, sessions: Iterable[Session], *, errands: bool = True) -> None:
+    async def stop(self, sessions: Iterable[Session], *, side_tasks: bool = True) -> None:
         """Cancel their tasks, all at once, and wait for them. It writes nothing."""
-        tasks = [task for s in sessions for task in (s.runner, *(s.errands if errands else ())) if task]
+        tasks = [task for s in sessions for task in (s.runner, *(s.side_tasks if side_tasks else ())) if task]
         for task in tasks:
             task.scope.cancel()
         for task in tasks:

@@ -358,8 +358,8 @@ async def test_the_terminal_exports_asks_before_it_replaces_and_opens_an_import(
     async with running(axl) as terminal:
         terminal.enter("Go.")
         await terminal.sees("An answer.")
-        await terminal.until(lambda: terminal.cockpit.projection.settled)
-        original = terminal.cockpit.root
+        await terminal.until(lambda: terminal.tui.projection.settled)
+        original = terminal.tui.root
         terminal.enter("/export")
         await terminal.sees("A web page")
         terminal.press("enter")
@@ -374,4 +374,4 @@ async def test_the_terminal_exports_asks_before_it_replaces_and_opens_an_import(
         await terminal.sees("It has new ids")
         terminal.press("escape")
         await terminal.sees("An answer.")
-        assert terminal.cockpit.root != original
+        assert terminal.tui.root != original

@@ -115,14 +115,14 @@ async def test_the_picker_opens_a_fork_with_the_message_ready_to_change(axl):
         for prompt, answer in (("one", "First answer."), ("plan b", "Second answer.")):
             terminal.enter(prompt)
             await terminal.sees(answer)
-            await terminal.until(lambda: terminal.cockpit.projection.settled)
-        original = terminal.cockpit.root
+            await terminal.until(lambda: terminal.tui.projection.settled)
+        original = terminal.tui.root
         terminal.enter("/fork")
         await terminal.sees("Fork from where?", "Before you said: one")
         terminal.press(*"said plan", "enter")
         await terminal.sees("Forked from", "First answer.")
         await terminal.until(lambda: terminal.draft == "plan b")
-        assert terminal.cockpit.root != original and "Second answer." not in terminal.text
+        assert terminal.tui.root != original and "Second answer." not in terminal.text
 
 
 async def test_the_flags_of_a_message_apply_to_a_paused_fork_whose_budget_counts_on(axl):

@@ -277,7 +277,7 @@ async def test_the_terminal_lists_agents_and_skills_and_calls_a_tool(axl):
             terminal.press("escape")
             await terminal.loses(expected)
         terminal.enter("/spawn --agent explorer scout Look around")
-        scout = await terminal.until(lambda: (tree := terminal.cockpit.projection) and list(tree.walk())[1:])
+        scout = await terminal.until(lambda: (tree := terminal.tui.projection) and list(tree.walk())[1:])
         assert scout[0].state.spec.role.name == "explorer"
 
 

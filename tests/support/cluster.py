@@ -20,8 +20,8 @@ from axl.supervisor.placement.cluster import Cluster
 from axl.supervisor.placement.mirror import Mirror
 from axl.supervisor.placement.remote import RemoteWorkspace
 from axl.supervisor.placement.site import Site
+from support.context import Agent, FakeContext
 from support.daemon import alive, eventually
-from support.desk import Agent, FakeDesk
 
 PROGRAMS = "git bwrap nsenter rg cat ls sh sed sleep mkdir rm mv cp ln chmod seq env grep touch setsid uname"
 
@@ -174,13 +174,13 @@ async def remote_agent(cluster, home, project, **terms):
     home.prepare()
     workspaces, tenant, child = Workspaces(home), Lodger(cluster, home), secrets.token_hex(6)
     worktree = await workspaces.create_worktree(child, project, ())
-    desk = FakeDesk(home, worktree.cwd, project.parent, **terms)
-    around = Toolkits(home).surround(desk)
+    context = FakeContext(home, worktree.cwd, project.parent, **terms)
+    around = Toolkits(home).surround(context)
     try:
         async with background() as tasks:
             site = Site(tenant, Mirror(workspaces, child), tasks)
             yield (
-                Agent(desk, Toolkit(around, RemoteWorkspace(around, site, tasks, lambda: True))),
+                Agent(context, Toolkit(around, RemoteWorkspace(around, site, tasks, lambda: True))),
                 worktree.cwd,
             )
     finally:

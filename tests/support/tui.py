@@ -9,9 +9,9 @@ from textual import events
 
 from axl import sdk
 from axl.clients.tui.app import AxlApp
-from axl.clients.tui.cockpit import Cockpit
 from axl.clients.tui.launch import Launch
 from axl.clients.tui.start import assembled
+from axl.clients.tui.tui import Tui
 from axl.protocol.settings import Settings
 from axl.protocol.tasks import background
 from support.daemon import pauses
@@ -19,7 +19,7 @@ from support.daemon import pauses
 
 class Terminal:
     def __init__(self, app, pilot):
-        self.app, self.pilot, self.cockpit = app, pilot, app.cockpit
+        self.app, self.pilot, self.tui = app, pilot, app.tui
 
     @property
     def strips(self):
@@ -31,7 +31,7 @@ class Terminal:
 
     @property
     def draft(self):
-        return self.app.seat.prompt.message
+        return self.app.viewer.prompt.message
 
     def press(self, *keys):
         """All at once, as from a fast typist."""
@@ -50,7 +50,7 @@ class Terminal:
             while not (value := condition()):
                 await anyio.sleep(next(pause))
             return value
-        raise AssertionError(f"never came true:\n{self.text}\n{self.cockpit.parting}")
+        raise AssertionError(f"never came true:\n{self.text}\n{self.tui.parting}")
 
     async def sees(self, *texts):
         await self.until(lambda: all(text in self.text for text in texts))
@@ -75,14 +75,12 @@ class Terminal:
         self.press(key)
 
     async def ends(self, status="completed"):
-        await self.until(
-            lambda: self.cockpit.projection and self.cockpit.projection.top.state.status == status
-        )
+        await self.until(lambda: self.tui.projection and self.tui.projection.top.state.status == status)
 
     async def parting(self):
         with anyio.fail_after(30):
-            await self.cockpit.until(lambda: self.cockpit.parting)
-        return self.cockpit.parting
+            await self.tui.until(lambda: self.tui.parting)
+        return self.tui.parting
 
 
 def launch_for(axl, **more):
@@ -97,7 +95,7 @@ def launch_for(axl, **more):
 async def running(axl, size=(100, 30), **more):
     faults = []
     async with assembled(launch_for(axl, **more)) as app, app.run_test(size=size) as pilot:
-        app.cockpit.store.report = faults.append
+        app.tui.store.report = faults.append
         yield Terminal(app, pilot)
     assert not faults, faults
 
@@ -110,11 +108,11 @@ async def showing(story, home, size=(80, 24), *, pane=None, env=None, **settings
         None, None, sdk.Home(Path(home)), env, Settings(model="script:shop.json", **settings), options
     )
     async with background() as tasks:
-        cockpit = Cockpit(launch, tasks)
-        cockpit.link = ""
+        tui = Tui(launch, tasks)
+        tui.link = ""
         if story:
-            cockpit.root, cockpit.projection, cockpit.now = "root", story.projection, lambda: story.now
-        app = AxlApp(cockpit, pane)
+            tui.root, tui.projection, tui.now = "root", story.projection, lambda: story.now
+        app = AxlApp(tui, pane)
         async with app.run_test(size=size) as pilot:
             yield Terminal(app, pilot)
         fault = Path(home) / "tui/fault.log"

@@ -13,7 +13,7 @@ NAME = "caf\udce9 'x'.txt"
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256))
 
 
-class Shelf:
+class ArtifactStore:
     def __init__(self):
         self.kept = {}
 
@@ -51,8 +51,8 @@ async def until(condition):
 
 
 async def keeps_the_contract(agent, files):
-    """`files`: the folder in which the daemon must find the agent's work. Its desk has `KEY` in its env."""
-    desk, forever = agent.desk, f"600.{int(agent.desk.place.session, 16)}"
+    """`files`: the folder in which the daemon must find the agent's work. `KEY` is in its env."""
+    context, forever = agent.context, f"600.{int(agent.context.place.session, 16)}"
 
     assert await agent.ok("read", path=str(files / "a.txt"), offset=2, limit=1) == (
         "2\tline 2\n[More follows: continue with offset 3.]"
@@ -64,16 +64,16 @@ async def keeps_the_contract(agent, files):
     assert "Start" in await agent.ok("bash", command="git log --oneline")
 
     # Nothing happens before an approval, which shows the exact change.
-    desk.mode = desk.mode.model_copy(update={"approval": "ask", "attended": True})
-    desk.outcome = "denied"
+    context.mode = context.mode.model_copy(update={"approval": "ask", "attended": True})
+    context.outcome = "denied"
     await agent.refused("edit", path="a.txt", old="line 3\n", new="denied\n")
-    assert "-line 3\n+denied\n" in desk.asked[-1].detail
+    assert "-line 3\n+denied\n" in context.asked[-1].detail
     await agent.refused("write", path=".git/hooks/pre-commit", content="x")
-    assert "protected" in desk.asked[-1].why
-    desk.outcome = "allowed"
+    assert "protected" in context.asked[-1].why
+    context.outcome = "allowed"
     edited = await agent.call("edit", path="crlf.txt", old="b", new="c")
-    assert edited.diff == desk.asked[-1].detail
-    desk.mode = desk.mode.model_copy(update={"approval": "yes", "attended": False})
+    assert edited.diff == context.asked[-1].detail
+    context.mode = context.mode.model_copy(update={"approval": "yes", "attended": False})
     assert (files / "a.txt").read_text() == LINES
     assert (files / "crlf.txt").read_bytes() == b"a\r\nc\r\n"
 
@@ -103,23 +103,23 @@ async def keeps_the_contract(agent, files):
     )
 
     # Long output and images become artifacts, which commands can read in turn.
-    desk.move(shelf=(shelf := Shelf()))
+    context.move(store=(store := ArtifactStore()))
     long = await agent.call("bash", command=f"seq 20000; {pieces}; seq 20000")
     [whole] = long.artifacts
-    assert b"\n20000\n[REDACTED:OPENAI_API_KEY]\n1\n" in shelf.kept[whole]
+    assert b"\n20000\n[REDACTED:OPENAI_API_KEY]\n1\n" in store.kept[whole]
     assert whole.address in long.text
     copy = (await agent.ok("read", path=whole.address, limit=1)).rpartition(" at ")[2].rstrip("]")
     assert await agent.ok("bash", command=f"grep -c REDACTED {copy}") == "1"
     [image] = (await agent.call("read", path="dot.png")).artifacts
-    assert (image.media_type, shelf.kept[image]) == ("image/png", PNG)
+    assert (image.media_type, store.kept[image]) == ("image/png", PNG)
 
     # Output shows while a command runs. Cancelling ends it, and keeps what it had done.
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(lambda: agent.call("bash", command=f"touch half; {pieces}; sleep {forever}"))
-        await until(lambda: desk.tails[-1:] == ["[REDACTED:OPENAI_API_KEY]"] and sleepers(forever))
+        await until(lambda: context.tails[-1:] == ["[REDACTED:OPENAI_API_KEY]"] and sleepers(forever))
         tasks.cancel_scope.cancel()
     await until(lambda: not sleepers(forever) and (files / "half").exists())
-    assert not any(KEY in tail for tail in desk.tails)
+    assert not any(KEY in tail for tail in context.tails)
     assert (await agent.kit.command("test -f half", by_person=False)).error is False
 
     await agent.ok("bash", command=f"sleep 0.7; touch by-job; echo up; sleep {forever}", background=True)

@@ -21,7 +21,7 @@ class Launcher:
     """Its methods touch the disk: call them in a thread."""
 
     def __init__(self, around: Surroundings) -> None:
-        self.marks = Marks(around.desk.place.home)
+        self.marks = Marks(around.context.place.home)
         self._around = around
         self._network: Network | None = None
         self._lock = threading.Lock()
@@ -31,7 +31,7 @@ class Launcher:
         around = self._around
         if not os.path.isdir(cwd):
             raise Conflict(f"The working folder {cwd} no longer exists. Restore it, or continue with --cwd.")
-        env = command_environment(around.desk.place.env, around.secrets)
+        env = command_environment(around.context.place.env, around.secrets)
         contained = sandbox is not None and not sandbox.is_seatbelt
         env |= {MARK: self.marks.issue(contained=contained), "PWD": str(cwd)}
         shell = shutil.which("bash", path=os.defpath) or around.programs.find("bash") or "/bin/sh"
@@ -41,7 +41,7 @@ class Launcher:
             return Launch(argv, cwd, env)
         for folder in (around.temp, around.cache, around.output):
             folder.mkdir(parents=True, exist_ok=True)
-        rules, online = around.rules(), around.desk.authority.network
+        rules, online = around.rules(), around.context.authority.network
         temp = around.temp if sandbox.is_seatbelt else Path("/tmp")
         env = sandboxed_environment(env, temp, around.cache, network=online)
         if sandbox.is_seatbelt:

@@ -84,14 +84,14 @@ class Shell:
             escalate = ""
         sandbox, problem = None, "this session asked for none"
         if self._around.terms.wants_sandbox and not escalate:
-            found = await self._around.programs.sandbox(self._around.desk.place.workspace)
+            found = await self._around.programs.sandbox(self._around.context.place.workspace)
             sandbox, problem = None if found.problem else found, found.problem
         run = self._background if arguments.background else self._foreground
         return CommandAction(
             "command",
             partial(
                 self._past_closed_sockets,
-                partial(run, arguments, self._around.desk.place.cwd, sandbox),
+                partial(run, arguments, self._around.context.place.cwd, sandbox),
             ),
             detail=arguments.command,
             escalate=escalate or None,
@@ -131,7 +131,7 @@ class Shell:
                 return result
 
     async def _foreground(self, arguments: BashArguments, cwd: Path, sandbox: Sandbox | None) -> ToolResult:
-        span = self._around.ledger.command_started(self._around.desk.place)
+        span = self._around.ledger.command_started(self._around.context.place)
         seconds = arguments.timeout or DEFAULT_SECONDS
         try:
             command = await self._start(arguments.command, cwd, sandbox)
@@ -195,7 +195,7 @@ class Shell:
         shown = ""
         while not command.finished.is_set():
             if (tail := command.capture.last_lines()) != shown:
-                self._around.desk.listener.output(shown := tail)
+                self._around.context.listener.output(shown := tail)
             with anyio.move_on_after(0.2):
                 await command.finished.wait()
 
@@ -207,7 +207,7 @@ class Shell:
             lines.append(f"[The command {_state(command)}.]")
         # A pipeline or a later command often hides the failure from the exit status.
         if sandbox and (failed or any(sign in output[-2000:] for sign in _SURE_SIGNS)):
-            authority = self._around.desk.authority
+            authority = self._around.context.authority
             rules = await anyio.to_thread.run_sync(self._around.rules)
             if what := stopped_by_sandbox(output, rules, network=authority.network):
                 advice = (

@@ -78,7 +78,7 @@ def _prepare(around: Surroundings, named: str, drafter: _Drafter, *, whole: bool
             final = draft if present == original else drafter(path, present)
             if final.data != present:
                 disk.replace(path, final.data)
-                around.ledger.record(path, disk.digest(final.data), around.desk.place)
+                around.ledger.record(path, disk.digest(final.data), around.context.place)
             if whole or path in around.seen:
                 around.seen[path] = disk.digest(final.data)
         return ToolResult(text=final.summary, diff=diff if final is draft else _diff(around, path, final))
@@ -160,7 +160,7 @@ def _refuse_if_stale(around: Surroundings, path: Path, data: bytes | None, *, wh
         return
     # Replacing an unread file is allowed, but not one that another agent wrote while this one worked.
     change = around.ledger.author(path, present)
-    if whole and change and change.session != around.desk.place.session and change.at > around.opened:
+    if whole and change and change.session != around.context.place.session and change.at > around.opened:
         name = around.shown(path)
         raise Conflict(f"The agent {change.name} has written {name}. Read it before you replace it.")
 
@@ -170,7 +170,7 @@ def _stale(around: Surroundings, path: Path, data: bytes | None) -> Conflict:
     if data is not None and (change := around.ledger.author(path, disk.digest(data))):
         who = f": the agent {change.name} changed it"
     elif data is not None and (spans := around.ledger.commands_at(path, os.stat(path).st_mtime)):
-        own = around.desk.place.session
+        own = around.context.place.session
         names = sorted({"yours" if span.session == own else f"the agent {span.name}" for span in spans})
         who = f", during a command of {' or '.join(names)}"
     return Conflict(

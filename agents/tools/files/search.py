@@ -112,7 +112,7 @@ async def _search(
         raise await anyio.to_thread.run_sync(no_such_file, around, start)
     if not (await anyio.Path(start).is_dir() or await anyio.Path(start).is_file()):
         raise InvalidRequest(f"{around.shown(start)} is neither a regular file nor a folder.")
-    ripgrep = await anyio.to_thread.run_sync(around.programs.find, "rg", around.desk.place.workspace)
+    ripgrep = await anyio.to_thread.run_sync(around.programs.find, "rg", around.context.place.workspace)
     fits = _matcher(glob)
     found: list[tuple[str, re.Match[bytes]]] = []
 

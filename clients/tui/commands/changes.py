@@ -9,12 +9,12 @@ from ..dialogs import Choice, Menu, Pager
 from ..drawing.code import diff_rows
 from ..drawing.look import Look
 from ..drawing.rows import prose
-from ..seat import Seat
+from ..viewer import Viewer
 from .subagents import named
 
 
-def _child(seat: Seat, name: str, command: str) -> SessionView:
-    view = named(seat, name) if name else seat.need_view()
+def _child(viewer: Viewer, name: str, command: str) -> SessionView:
+    view = named(viewer, name) if name else viewer.need_view()
     if not view.state.spec.parent:
         raise InvalidRequest(
             f"Name a child that has a worktree: /{command} NAME. /undo lists the tree's changes."
@@ -22,13 +22,13 @@ def _child(seat: Seat, name: str, command: str) -> SessionView:
     return view
 
 
-async def diff(seat: Seat, name: str) -> None:
-    await show_diff(seat, _child(seat, name, "diff"))
+async def diff(viewer: Viewer, name: str) -> None:
+    await show_diff(viewer, _child(viewer, name, "diff"))
 
 
-async def show_diff(seat: Seat, view: SessionView) -> None:
-    with seat.busy("Comparing"):
-        found = await (await seat.cockpit.client()).diff(view.id)
+async def show_diff(viewer: Viewer, view: SessionView) -> None:
+    with viewer.busy("Comparing"):
+        found = await (await viewer.tui.client()).diff(view.id)
 
     def body(look: Look, width: int) -> list[Text]:
         return [
@@ -38,41 +38,41 @@ async def show_diff(seat: Seat, view: SessionView) -> None:
         ]
 
     if found.patch.strip():
-        seat.open(Pager(f"Unmerged changes of {view.name}", body))
+        viewer.open(Pager(f"Unmerged changes of {view.name}", body))
     else:
-        seat.tell(f"{view.name} has no unmerged changes.")
+        viewer.tell(f"{view.name} has no unmerged changes.")
 
 
-async def merge(seat: Seat, name: str) -> None:
-    view = _child(seat, name, "merge")
-    with seat.busy("Merging"):
-        merged = await (await seat.cockpit.client()).merge(view.id)
+async def merge(viewer: Viewer, name: str) -> None:
+    view = _child(viewer, name, "merge")
+    with viewer.busy("Merging"):
+        merged = await (await viewer.tui.client()).merge(view.id)
     if merged.conflicts:
         files = ", ".join(merged.conflicts[:10])
         raise AxlError(
             f"Nothing was merged: conflicts in {files}. Send {view.name} a message to resolve them."
         )
-    seat.tell(f"Merged {count(len(merged.files), 'file')} from {view.name}.")
+    viewer.tell(f"Merged {count(len(merged.files), 'file')} from {view.name}.")
 
 
-async def undo(seat: Seat, _: str) -> None:
-    await _revert(seat, redo=False)
+async def undo(viewer: Viewer, _: str) -> None:
+    await _revert(viewer, redo=False)
 
 
-async def redo(seat: Seat, _: str) -> None:
-    await _revert(seat, redo=True)
+async def redo(viewer: Viewer, _: str) -> None:
+    await _revert(viewer, redo=True)
 
 
-async def _revert(seat: Seat, *, redo: bool) -> None:
+async def _revert(viewer: Viewer, *, redo: bool) -> None:
     client, root, verb = (
-        await seat.cockpit.client(),
-        seat.need_view().state.spec.root,
+        await viewer.tui.client(),
+        viewer.need_view().state.spec.root,
         "Redo" if redo else "Undo",
     )
-    with seat.busy("Listing the changes"):
+    with viewer.busy("Listing the changes"):
         preview = await client.undo(root, redo=redo)
     if not preview.files:
-        seat.tell(f"Nothing to {verb.lower()}. {_left_alone(preview.kept)}".strip())
+        viewer.tell(f"Nothing to {verb.lower()}. {_left_alone(preview.kept)}".strip())
         return
 
     def body(look: Look, width: int) -> list[Text]:
@@ -80,11 +80,11 @@ async def _revert(seat: Seat, *, redo: bool) -> None:
         return prose("\n".join(preview.files), width) + kept
 
     title = f"{verb} the last prompt's changes to {count(len(preview.files), 'file')}?"
-    if await seat.ask(Menu(title, body, [Choice(verb, True), Choice("Leave them", False)])):
-        with seat.busy("Writing the files"):
+    if await viewer.ask(Menu(title, body, [Choice(verb, True), Choice("Leave them", False)])):
+        with viewer.busy("Writing the files"):
             done = await client.undo(root, apply=True, redo=redo)
         way_back = "/undo reverts them again." if redo else "/redo puts the changes back."
-        seat.tell(f"Restored {count(len(done.files), 'file')}. {way_back} {_left_alone(done.kept)}".strip())
+        viewer.tell(f"Restored {count(len(done.files), 'file')}. {way_back} {_left_alone(done.kept)}".strip())
 
 
 def _left_alone(paths: tuple[str, ...]) -> str:

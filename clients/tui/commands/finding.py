@@ -14,7 +14,7 @@ from ...wording.display import count
 from ..dialogs import Choice, Field, Menu, Pager, Picker, words
 from ..drawing.look import Look
 from ..drawing.rows import cut, prose, row
-from ..seat import Seat
+from ..viewer import Viewer
 from . import sessions
 
 _HITS = 100
@@ -22,18 +22,18 @@ _DAYS = 30
 _LEAD = 16
 
 
-async def search(seat: Seat, text: str) -> None:
-    text = text or await seat.ask(Field("Search all sessions")) or ""
+async def search(viewer: Viewer, text: str) -> None:
+    text = text or await viewer.ask(Field("Search all sessions")) or ""
     if not text:
         return
-    with seat.busy("Searching"):
-        found = await (await seat.cockpit.client()).search(text, limit=_HITS)
+    with viewer.busy("Searching"):
+        found = await (await viewer.tui.client()).search(text, limit=_HITS)
     if not found.hits:
-        seat.tell("Nothing was found.")
+        viewer.tell("Nothing was found.")
         return
     title = f"The latest {_HITS} hits" if found.more else count(len(found.hits), "hit")
-    if session := await seat.ask(Picker(title, [_choice(hit) for hit in found.hits])):
-        await sessions.pick(seat, session)
+    if session := await viewer.ask(Picker(title, [_choice(hit) for hit in found.hits])):
+        await sessions.pick(viewer, session)
 
 
 def _choice(hit: Hit) -> Choice[str]:
@@ -44,14 +44,14 @@ def _choice(hit: Hit) -> Choice[str]:
     return Choice("…" * (start > 0) + hit.snippet[start:], hit.session, facts)
 
 
-async def usage(seat: Seat, _: str) -> None:
-    client, since = await seat.cockpit.client(), seat.cockpit.now() - timedelta(days=_DAYS)
-    with seat.busy("Adding up"):
+async def usage(viewer: Viewer, _: str) -> None:
+    client, since = await viewer.tui.client(), viewer.tui.now() - timedelta(days=_DAYS)
+    with viewer.busy("Adding up"):
         found: dict[Grouping, Spending] = {
             key: await client.usage(by=(key,), since=since) for key in get_args(Grouping)
         }
     if not found["day"].rows:
-        seat.tell(f"No model request in the last {_DAYS} days.")
+        viewer.tell(f"No model request in the last {_DAYS} days.")
         return
 
     def body(look: Look, width: int) -> list[Text]:
@@ -71,20 +71,20 @@ async def usage(seat: Seat, _: str) -> None:
         remark = spending.unpriced(found["day"])
         return lines + prose(remark, width, look.dim) if remark else lines[:-1]
 
-    seat.open(Pager(f"Usage of all sessions, in the last {_DAYS} days", body))
+    viewer.open(Pager(f"Usage of all sessions, in the last {_DAYS} days", body))
 
 
-async def delete(seat: Seat, session: str) -> None:
-    client = await seat.cockpit.client()
-    with seat.busy("Looking at the tree"):
-        found = await client.delete(session or seat.need_view().state.spec.root)
+async def delete(viewer: Viewer, session: str) -> None:
+    client = await viewer.tui.client()
+    with viewer.busy("Looking at the tree"):
+        found = await client.delete(session or viewer.need_view().state.spec.root)
     lines = [
         f"The transcripts of {count(len(found.sessions), 'session')} go for good. Your project's files stay.",
         *(f"• {each.name} has unmerged work, which goes too: {each.diffstat}" for each in found.unmerged),
     ]
     title = f"Delete “{one_line(found.title, 50) or found.session}”?"
     choices = [Choice("Keep it", False), Choice("Delete it", True)]
-    if await seat.ask(Menu(title, words("\n".join(lines)), choices, urgent=True)):
-        with seat.busy("Deleting"):
+    if await viewer.ask(Menu(title, words("\n".join(lines)), choices, urgent=True)):
+        with viewer.busy("Deleting"):
             await client.delete(found.session, apply=True, discard=bool(found.unmerged))
-        seat.tell(f"Deleted {found.session}.")
+        viewer.tell(f"Deleted {found.session}.")

@@ -13,34 +13,34 @@ from ...wording import display
 from ..dialogs import Pager, words
 from ..drawing.look import Look
 from ..drawing.rows import hang, prose, row
-from ..seat import Seat
+from ..viewer import Viewer
 
 SKILL_VERBS = ("add", "update", "remove")
 
 
-async def look_up(seat: Seat) -> LibraryList:
+async def look_up(viewer: Viewer) -> LibraryList:
     """It also renews what completion offers. It starts no session."""
-    cockpit = seat.cockpit
-    cwd = seat.view.state.spec.cwd if seat.view else cockpit.folder
-    cockpit.library = await (await cockpit.client()).library(cwd=cwd)
-    return cockpit.library
+    tui = viewer.tui
+    cwd = viewer.view.state.spec.cwd if viewer.view else tui.folder
+    tui.library = await (await tui.client()).library(cwd=cwd)
+    return tui.library
 
 
-def custom(seat: Seat) -> Sequence[CommandInfo]:
-    return seat.cockpit.library.commands if seat.cockpit.library else ()
+def custom(viewer: Viewer) -> Sequence[CommandInfo]:
+    return viewer.tui.library.commands if viewer.tui.library else ()
 
 
-def complete_agent(seat: Seat, before: Sequence[str]) -> list[str]:
-    known = seat.cockpit.library.agents if seat.cockpit.library else ()
+def complete_agent(viewer: Viewer, before: Sequence[str]) -> list[str]:
+    known = viewer.tui.library.agents if viewer.tui.library else ()
     return [each.name for each in known] if list(before) == ["--agent"] else []
 
 
-def complete_verb(_: Seat, before: Sequence[str]) -> Sequence[str]:
+def complete_verb(_: Viewer, before: Sequence[str]) -> Sequence[str]:
     return () if before else SKILL_VERBS
 
 
-async def agents(seat: Seat, _: str) -> None:
-    found = await look_up(seat)
+async def agents(viewer: Viewer, _: str) -> None:
+    found = await look_up(viewer)
     entries = [
         (
             each.name,
@@ -52,20 +52,20 @@ async def agents(seat: Seat, _: str) -> None:
         )
         for each in found.agents
     ]
-    _page(seat, "Agents: /spawn --agent AGENT NAME TASK", entries, found.warnings)
+    _page(viewer, "Agents: /spawn --agent AGENT NAME TASK", entries, found.warnings)
 
 
-async def skills(seat: Seat, argument: str) -> None:
-    client = await seat.cockpit.client()
+async def skills(viewer: Viewer, argument: str) -> None:
+    client = await viewer.tui.client()
     if argument in ("", "list"):
-        found = await look_up(seat)
+        found = await look_up(viewer)
         entries = [(each.name, each.url or each.source, each.description) for each in found.skills]
         if entries or found.warnings:
-            _page(seat, "Skills", entries, found.warnings)
+            _page(viewer, "Skills", entries, found.warnings)
         else:
-            seat.tell("No skill was found. Write .axl/skills/NAME/SKILL.md, or use /skills add GIT_URL.")
+            viewer.tell("No skill was found. Write .axl/skills/NAME/SKILL.md, or use /skills add GIT_URL.")
         return
-    with seat.busy(f"/skills {argument}"):
+    with viewer.busy(f"/skills {argument}"):
         match argument.split():
             case ["add", url, *ref] if len(ref) < 2:
                 done, verb = await client.add_skills(url, *ref), "Pinned"
@@ -80,19 +80,19 @@ async def skills(seat: Seat, argument: str) -> None:
         for each in done.sources
     ]
     text = " ".join((*said, *done.errors, *done.warnings)) or "No repository has been added."
-    seat.tell(text, "error" if done.errors else "info")
+    viewer.tell(text, "error" if done.errors else "info")
 
 
-async def tools(seat: Seat, _: str) -> None:
-    with seat.busy("Listing the tools"):
-        found = await (await seat.cockpit.client()).tools()
+async def tools(viewer: Viewer, _: str) -> None:
+    with viewer.busy("Listing the tools"):
+        found = await (await viewer.tui.client()).tools()
     entries = [
         (each.name, f"{each.risk} · {each.source}", one_line(each.description, 300)) for each in found.tools
     ]
-    _page(seat, "Tools", entries, found.warnings)
+    _page(viewer, "Tools", entries, found.warnings)
 
 
-async def tool(seat: Seat, argument: str) -> None:
+async def tool(viewer: Viewer, argument: str) -> None:
     name, text = (*argument.split(maxsplit=1), "", "")[:2]
     try:
         arguments: JsonValue = json.loads(text or "{}")
@@ -100,19 +100,21 @@ async def tool(seat: Seat, argument: str) -> None:
         arguments = None
     if not name or not isinstance(arguments, dict):
         raise InvalidRequest('Give a tool and a JSON object: /tool read {"path": "README.md"}')
-    cockpit, spec = seat.cockpit, seat.view.state.spec if seat.view else None
+    tui, spec = viewer.tui, viewer.view.state.spec if viewer.view else None
     # No card shows a request from outside this tree, so the call must not wait for one.
-    given = {"attended": False, "plan": cockpit.plan, "model": None}
+    given = {"attended": False, "plan": tui.plan, "model": None}
     here = {"cwd": spec.cwd, "access": spec.authority.access} if spec else {}
-    with seat.busy(f"Calling {name}"):
-        options = cockpit.options.model_copy(update={**given, **here})
-        output = await (await cockpit.client()).call_tool(name, arguments, options=options)
-    seat.open(
+    with viewer.busy(f"Calling {name}"):
+        options = tui.options.model_copy(update={**given, **here})
+        output = await (await tui.client()).call_tool(name, arguments, options=options)
+    viewer.open(
         Pager(f"{one_line(name, 60)}{' failed' if output.error else ''}", words(output.text or "(no output)"))
     )
 
 
-def _page(seat: Seat, title: str, entries: Iterable[tuple[str, str, str]], warnings: Sequence[str]) -> None:
+def _page(
+    viewer: Viewer, title: str, entries: Iterable[tuple[str, str, str]], warnings: Sequence[str]
+) -> None:
     def body(look: Look, width: int) -> list[Text]:
         rows = [each for warning in warnings for each in prose(warning, width, look.warn)]
         for name, source, about in entries:
@@ -120,4 +122,4 @@ def _page(seat: Seat, title: str, entries: Iterable[tuple[str, str, str]], warni
             rows += hang("  ", prose(source, width - 2, look.dim) + prose(about, width - 2))
         return rows
 
-    seat.open(Pager(title, body))
+    viewer.open(Pager(title, body))

@@ -10,10 +10,10 @@ from ....protocol.reports import Listing
 from ....sdk import AxlError, HostControl
 from ....sdk.text import one_line
 from ...wording.display import STATUS_MARKS, count, duration
-from ..cockpit import Cockpit
 from ..dialogs import Choice, Menu, Picker, words
 from ..launch import Parting
-from ..seat import Seat
+from ..tui import Tui
+from ..viewer import Viewer
 from . import subagents
 
 _SENDING_SECONDS = 5
@@ -21,140 +21,132 @@ _LISTED = 200
 _ASKING = "Waiting for the daemon; /detach leaves without it"
 
 
-def _switch(cockpit: Cockpit, root: str | None) -> None:
-    if cockpit.projection and not cockpit.projection.settled and root != cockpit.root:
-        cockpit.warn(f"The session that you left goes on working. /resume {cockpit.root} returns to it.")
-    cockpit.plan = cockpit.plan and root == cockpit.root
-    cockpit.open(root)
+def _switch(tui: Tui, root: str | None) -> None:
+    if tui.projection and not tui.projection.settled and root != tui.root:
+        tui.warn(f"The session that you left goes on working. /resume {tui.root} returns to it.")
+    tui.plan = tui.plan and root == tui.root
+    tui.open(root)
 
 
-async def clear(seat: Seat, _: str) -> None:
-    if seat.pane:
+async def clear(viewer: Viewer, _: str) -> None:
+    if viewer.pane:
         raise AxlError("/clear starts a new tree, so it works only in the root's pane.")
-    async with seat.cockpit.in_order:
-        _switch(seat.cockpit, None)
+    async with viewer.tui.in_order:
+        _switch(viewer.tui, None)
 
 
-async def resume(seat: Seat, session: str) -> None:
+async def resume(viewer: Viewer, session: str) -> None:
     """Continue what is shown if it stands still; otherwise open another session."""
-    view, projection = seat.view, seat.cockpit.projection
+    view, projection = viewer.view, viewer.tui.projection
     if view and projection and not session:
         paused = any(projection.status(each) == "paused" for each in projection.walk(view))
-        if paused or view.state.status == "aborted" or seat.pane:
-            await subagents.resume(seat, view)
+        if paused or view.state.status == "aborted" or viewer.pane:
+            await subagents.resume(viewer, view)
             return
-    await pick(seat, session)
+    await pick(viewer, session)
 
 
-async def pick(seat: Seat, session: str) -> None:
-    cockpit = seat.cockpit
-    if seat.pane:
+async def pick(viewer: Viewer, session: str) -> None:
+    tui = viewer.tui
+    if viewer.pane:
         raise AxlError("Another session can be opened only in the root's pane.")
-    client = await cockpit.client()
+    client = await tui.client()
     if not session:
-        with seat.busy("Listing sessions"):
-            folder = cockpit.folder if cockpit.launch.remote else os.path.realpath(cockpit.folder)
+        with viewer.busy("Listing sessions"):
+            folder = tui.folder if tui.launch.remote else os.path.realpath(tui.folder)
             here = await client.sessions(limit=_LISTED, cwd=folder, begun=True)
             found = await client.sessions(limit=_LISTED, begun=True)
         for warning in found.warnings:
-            cockpit.warn(warning)
+            tui.warn(warning)
         listed = {each.id: each for each in (*here.sessions, *found.sessions)}
-        others = [each for each in listed.values() if each.id != cockpit.root]
+        others = [each for each in listed.values() if each.id != tui.root]
         if not others:
-            seat.tell("There is no other session yet.")
+            viewer.tell("There is no other session yet.")
             return
         title = "The latest sessions · /search finds older ones" if found.more else "Sessions"
-        session = await seat.ask(Picker(title, [_choice(each, cockpit) for each in others])) or ""
+        session = await viewer.ask(Picker(title, [_choice(each, tui) for each in others])) or ""
     if session:
-        async with cockpit.in_order:
-            _switch(cockpit, (await client.tree(session)).id)
+        async with tui.in_order:
+            _switch(tui, (await client.tree(session)).id)
 
 
-def _choice(listing: Listing, cockpit: Cockpit) -> Choice[str]:
-    age = (
-        f"{duration(max((cockpit.now() - listing.updated).total_seconds(), 10))} ago"
-        if listing.updated
-        else ""
-    )
-    facts = (listing.status, age, "" if listing.cwd == cockpit.folder else listing.cwd)
+def _choice(listing: Listing, tui: Tui) -> Choice[str]:
+    age = f"{duration(max((tui.now() - listing.updated).total_seconds(), 10))} ago" if listing.updated else ""
+    facts = (listing.status, age, "" if listing.cwd == tui.folder else listing.cwd)
     label = f"{STATUS_MARKS[listing.status]} {listing.title or listing.id}"
     return Choice(label, listing.id, " · ".join(filter(None, facts)))
 
 
-def detached(cockpit: Cockpit) -> Parting:
-    working = cockpit.projection and cockpit.projection.top.state.working_since
-    return Parting(message=("Detached. The tree goes on working. " if working else "") + cockpit.way_back())
+def detached(tui: Tui) -> Parting:
+    working = tui.projection and tui.projection.top.state.working_since
+    return Parting(message=("Detached. The tree goes on working. " if working else "") + tui.way_back())
 
 
-async def detach(seat: Seat, _: str) -> None:
+async def detach(viewer: Viewer, _: str) -> None:
     # A message that was typed before this is sent first. If it cannot be, it is kept as the draft.
-    with seat.busy("Leaving"), anyio.move_on_after(_SENDING_SECONDS):
-        async with seat.cockpit.in_order:
+    with viewer.busy("Leaving"), anyio.move_on_after(_SENDING_SECONDS):
+        async with viewer.tui.in_order:
             pass
-    unsent = "The daemon has not confirmed your message; it is kept as the draft. " if seat.outbox else ""
-    seat.cockpit.leave(Parting(message=unsent + detached(seat.cockpit).message))
+    unsent = "The daemon has not confirmed your message; it is kept as the draft. " if viewer.outbox else ""
+    viewer.tui.leave(Parting(message=unsent + detached(viewer.tui).message))
 
 
-async def quit_all(seat: Seat, _: str) -> None:
+async def quit_all(viewer: Viewer, _: str) -> None:
     """Stop this tree and the daemon. Whatever else that would stop needs the person's word."""
-    cockpit, host = seat.cockpit, seat.cockpit.launch.host
-    if remote := cockpit.launch.remote:
+    tui, host = viewer.tui, viewer.tui.launch.host
+    if remote := tui.launch.remote:
         raise Unsupported(
             f"/quit is unavailable: only {remote.host} itself may stop its daemon. "
-            f"/detach leaves; {cockpit.keys.label('interrupt')} first stops the work."
+            f"/detach leaves; {tui.keys.label('interrupt')} first stops the work."
         )
     if host is None:
         raise Unsupported("/quit is unavailable: this host may not stop the daemon. /detach leaves.")
-    with seat.busy(_ASKING):
-        async with cockpit.in_order:
-            client = await cockpit.client()
-    while (preview := await _preview(seat, host, client.id)) is not None:
-        others = _affected(preview, cockpit.root)
-        choice = await seat.ask(_quit_menu(others)) if others else "all"
-        if choice == "tree" and cockpit.projection and not cockpit.projection.settled:
-            await client.interrupt(cockpit.projection.top.id)
+    with viewer.busy(_ASKING):
+        async with tui.in_order:
+            client = await tui.client()
+    while (preview := await _preview(viewer, host, client.id)) is not None:
+        others = _affected(preview, tui.root)
+        choice = await viewer.ask(_quit_menu(others)) if others else "all"
+        if choice == "tree" and tui.projection and not tui.projection.settled:
+            await client.interrupt(tui.projection.top.id)
         if choice == "tree":
             break
         if choice != "all":
             return
         try:
-            with seat.busy("Stopping"):
-                await _stop(cockpit, host, preview, client.id, confirmed=bool(others))
+            with viewer.busy("Stopping"):
+                await _stop(tui, host, preview, client.id, confirmed=bool(others))
             return
         except Conflict:
             # The person agreed to a state that has passed. If it has not, the refusal has another cause.
             if (latest := await host.status(client.id)) and latest.generation == preview.generation:
                 raise
-    cockpit.leave(Parting(message=cockpit.way_back()))
+    tui.leave(Parting(message=tui.way_back()))
 
 
-async def _preview(seat: Seat, host: HostControl, client: str) -> HostStatus | None:
-    with seat.busy(_ASKING):
+async def _preview(viewer: Viewer, host: HostControl, client: str) -> HostStatus | None:
+    with viewer.busy(_ASKING):
         return await host.status(client)
 
 
-async def _stop(
-    cockpit: Cockpit, host: HostControl, preview: HostStatus, client: str, *, confirmed: bool
-) -> None:
-    cockpit.quitting = True
+async def _stop(tui: Tui, host: HostControl, preview: HostStatus, client: str, *, confirmed: bool) -> None:
+    tui.quitting = True
     advice = "`axl daemon stop --force` ends it."
     try:
         after = await host.shutdown(preview, interrupt=True, confirmed=confirmed, client_id=client)
         if after.phase == "failed":
-            cockpit.leave(Parting(1, f"The daemon could not stop: {after.error} {advice}"))
+            tui.leave(Parting(1, f"The daemon could not stop: {after.error} {advice}"))
         else:
-            paused = (
-                "The work is paused. " if any(each.session == cockpit.root for each in preview.work) else ""
-            )
-            cockpit.leave(Parting(message=paused + cockpit.way_back()))
+            paused = "The work is paused. " if any(each.session == tui.root for each in preview.work) else ""
+            tui.leave(Parting(message=paused + tui.way_back()))
     except Conflict:
         raise
     except AxlError as error:
         advice = "" if "`axl daemon" in str(error) else " See `axl daemon status`."
-        cockpit.leave(Parting(1, f"{error}{advice}"))
+        tui.leave(Parting(1, f"{error}{advice}"))
     finally:
-        cockpit.quitting = False
-        cockpit.touch()
+        tui.quitting = False
+        tui.touch()
 
 
 def _affected(preview: HostStatus, root: str | None) -> list[str]:

@@ -6,164 +6,164 @@ from ....protocol.errors import InvalidRequest, NotFound
 from ....sdk import AxlError, ChildRequest, SessionView
 from ...wording.display import count
 from ..dialogs import Choice, Field, Menu, words
-from ..seat import Seat
+from ..viewer import Viewer
 
 
-def _views(seat: Seat) -> list[SessionView]:
-    return list(seat.cockpit.projection.walk()) if seat.cockpit.projection else []
+def _views(viewer: Viewer) -> list[SessionView]:
+    return list(viewer.tui.projection.walk()) if viewer.tui.projection else []
 
 
-def names(seat: Seat, before: Sequence[str] = ()) -> list[str]:
+def names(viewer: Viewer, before: Sequence[str] = ()) -> list[str]:
     """Each child under its name or, where several share that, under its path."""
-    projection, views = seat.cockpit.projection, _views(seat)[1:]
+    projection, views = viewer.tui.projection, _views(viewer)[1:]
     if before or projection is None:
         return []
     taken = [view.name for view in views]
     return [view.name if taken.count(view.name) == 1 else "/".join(projection.path(view)) for view in views]
 
 
-def named(seat: Seat, name: str) -> SessionView:
-    projection, views = seat.cockpit.projection, _views(seat)
+def named(viewer: Viewer, name: str) -> SessionView:
+    projection, views = viewer.tui.projection, _views(viewer)
     found = [view for view in views if projection and name in (view.name, "/".join(projection.path(view)))]
     found = found or [view for view in views if len(name) >= 4 and view.id.startswith(name)]
     if len(found) == 1:
         return found[0]
-    known = ", ".join(names(seat)[:20])
+    known = ", ".join(names(viewer)[:20])
     problem = f"Several children fit {name!r}." if found else f"No child is named {name!r}."
     raise NotFound(f"{problem} Choose from: {known}." if known else f"{problem} This tree has none yet.")
 
 
-async def focus(seat: Seat, view: SessionView) -> None:
-    cockpit = seat.cockpit
-    if cockpit.panes is None:
-        await open_here(seat, view)
+async def focus(viewer: Viewer, view: SessionView) -> None:
+    tui = viewer.tui
+    if tui.panes is None:
+        await open_here(viewer, view)
         return
     if not view.state.spec.parent:
-        cockpit.inline = None
-        cockpit.touch()
+        tui.inline = None
+        tui.touch()
     try:
-        await cockpit.panes.focus(view.id)
+        await tui.panes.focus(view.id)
     except AxlError as error:
-        if seat.pane:
+        if viewer.pane:
             raise
-        await open_here(seat, view)
-        seat.tell(str(error), "warning")
+        await open_here(viewer, view)
+        viewer.tell(str(error), "warning")
 
 
-async def open_here(seat: Seat, view: SessionView) -> None:
+async def open_here(viewer: Viewer, view: SessionView) -> None:
     """Show its transcript in the root's terminal."""
-    cockpit = seat.cockpit
-    cockpit.inline = view.id if view.state.spec.parent else None
-    cockpit.touch()
-    if seat.pane and cockpit.panes and cockpit.root:
-        await cockpit.panes.focus(cockpit.root)
+    tui = viewer.tui
+    tui.inline = view.id if view.state.spec.parent else None
+    tui.touch()
+    if viewer.pane and tui.panes and tui.root:
+        await tui.panes.focus(tui.root)
 
 
-async def go_to_root(seat: Seat) -> None:
-    if views := _views(seat):
-        await focus(seat, views[0])
+async def go_to_root(viewer: Viewer) -> None:
+    if views := _views(viewer):
+        await focus(viewer, views[0])
 
 
-async def go_to_next(seat: Seat, step: int) -> None:
-    panes, views, shown = seat.cockpit.panes, _views(seat), seat.view
+async def go_to_next(viewer: Viewer, step: int) -> None:
+    panes, views, shown = viewer.tui.panes, _views(viewer), viewer.view
     if not (shown and views[1:]):
-        seat.tell("This tree has no children yet.")
-    elif panes and any(panes.has_pane(view.id) for view in views[1:]) and (seat.pane or shown is views[0]):
+        viewer.tell("This tree has no children yet.")
+    elif panes and any(panes.has_pane(view.id) for view in views[1:]) and (viewer.pane or shown is views[0]):
         await panes.focus_next(shown.id, step)
     else:
-        await open_here(seat, views[([view.id for view in views].index(shown.id) + step) % len(views)])
+        await open_here(viewer, views[([view.id for view in views].index(shown.id) + step) % len(views)])
 
 
-async def go_to_blocked(seat: Seat) -> None:
-    views = _views(seat)
-    at = next((index for index, view in enumerate(views) if view is seat.view), 0)
+async def go_to_blocked(viewer: Viewer) -> None:
+    views = _views(viewer)
+    at = next((index for index, view in enumerate(views) if view is viewer.view), 0)
     if blocked := [view for view in views[at + 1 :] + views[: at + 1] if view.state.approvals]:
-        await focus(seat, blocked[0])
+        await focus(viewer, blocked[0])
     else:
-        seat.tell("Nobody is waiting for you.")
+        viewer.tell("Nobody is waiting for you.")
 
 
-async def close(seat: Seat, view: SessionView) -> None:
-    cockpit = seat.cockpit
+async def close(viewer: Viewer, view: SessionView) -> None:
+    tui = viewer.tui
     if not view.state.spec.parent:
-        seat.tell("The root has no pane to close. /detach leaves it working; /quit stops it.")
-    elif cockpit.inline == view.id and not seat.pane:
-        cockpit.inline = None
-    elif cockpit.panes:
-        await cockpit.panes.close(view.id)
+        viewer.tell("The root has no pane to close. /detach leaves it working; /quit stops it.")
+    elif tui.inline == view.id and not viewer.pane:
+        tui.inline = None
+    elif tui.panes:
+        await tui.panes.close(view.id)
     else:
-        seat.tell(f"{view.name} has no pane.")
+        viewer.tell(f"{view.name} has no pane.")
 
 
-async def close_shown(seat: Seat) -> None:
-    await close(seat, seat.need_view())
+async def close_shown(viewer: Viewer) -> None:
+    await close(viewer, viewer.need_view())
 
 
-async def zoom(seat: Seat) -> None:
-    cockpit = seat.cockpit
-    if cockpit.panes and cockpit.root:
-        await cockpit.panes.zoom(seat.pane or cockpit.root)
+async def zoom(viewer: Viewer) -> None:
+    tui = viewer.tui
+    if tui.panes and tui.root:
+        await tui.panes.zoom(viewer.pane or tui.root)
     else:
-        seat.tell("There are no panes to zoom.")
+        viewer.tell("There are no panes to zoom.")
 
 
-async def interrupt(seat: Seat, view: SessionView) -> None:
-    if not await (await seat.cockpit.client()).interrupt(view.id):
-        seat.tell(f"{view.name} was not at work.")
+async def interrupt(viewer: Viewer, view: SessionView) -> None:
+    if not await (await viewer.tui.client()).interrupt(view.id):
+        viewer.tell(f"{view.name} was not at work.")
 
 
-async def resume(seat: Seat, view: SessionView) -> None:
-    if not await (await seat.cockpit.client()).resume(view.id):
-        seat.tell(f"{view.name} has nothing to resume.")
+async def resume(viewer: Viewer, view: SessionView) -> None:
+    if not await (await viewer.tui.client()).resume(view.id):
+        viewer.tell(f"{view.name} has nothing to resume.")
 
 
-async def dispose(seat: Seat, view: SessionView) -> None:
-    below = len(list(seat.cockpit.projection.walk(view))) - 1 if seat.cockpit.projection else 0
+async def dispose(viewer: Viewer, view: SessionView) -> None:
+    below = len(list(viewer.tui.projection.walk(view))) - 1 if viewer.tui.projection else 0
     others = f", with {count(below, 'agent')} below it" if below else ""
     about = words(f"It ends for good{others}. Transcripts stay.")
-    if await seat.ask(
+    if await viewer.ask(
         Menu(f"Dispose of {view.name}?", about, [Choice("Dispose", True), Choice("Keep it", False)])
     ):
-        await (await seat.cockpit.client()).dispose(view.id)
+        await (await viewer.tui.client()).dispose(view.id)
 
 
-async def send(seat: Seat, view: SessionView, text: str = "") -> None:
-    if text := text or await seat.ask(Field(f"Message {view.name}")) or "":
-        cockpit = seat.cockpit
-        await (await cockpit.client()).send(view.id, text, options=cockpit.options_for(view.id))
-        seat.tell(f"Sent to {view.name}.")
+async def send(viewer: Viewer, view: SessionView, text: str = "") -> None:
+    if text := text or await viewer.ask(Field(f"Message {view.name}")) or "":
+        tui = viewer.tui
+        await (await tui.client()).send(view.id, text, options=tui.options_for(view.id))
+        viewer.tell(f"Sent to {view.name}.")
 
 
-async def spawn(seat: Seat, argument: str) -> None:
+async def spawn(viewer: Viewer, argument: str) -> None:
     agent = None
     if argument.startswith("--agent "):
         _, agent, argument = (*argument.split(maxsplit=2), "")[:3]
     name, task = (*argument.split(maxsplit=1), "", "")[:2]
     if not task:
         raise InvalidRequest("Give the child a name and a task: /spawn NAME TASK")
-    cockpit, parent = seat.cockpit, await seat.session(ready=True)
+    tui, parent = viewer.tui, await viewer.session(ready=True)
     child = ChildRequest(name=name, task=task, agent=agent)
-    await (await cockpit.client()).spawn(parent, child, options=cockpit.options_for(parent))
+    await (await tui.client()).spawn(parent, child, options=tui.options_for(parent))
 
 
 VERBS = ("focus", "close", "send", "interrupt", "dispose", "open", "resume")
 
 
-def complete(seat: Seat, before: Sequence[str]) -> list[str]:
+def complete(viewer: Viewer, before: Sequence[str]) -> list[str]:
     if not before:
-        return [*VERBS, *names(seat)]
-    return names(seat, before[1:]) if before[0] in VERBS else []
+        return [*VERBS, *names(viewer)]
+    return names(viewer, before[1:]) if before[0] in VERBS else []
 
 
-async def act(seat: Seat, argument: str) -> None:
+async def act(viewer: Viewer, argument: str) -> None:
     verb, name, text = (*argument.split(maxsplit=2), "", "")[:3]
     if verb not in VERBS and not name:
         verb, name = "focus", verb
     if verb not in VERBS or not name:
         raise InvalidRequest(f"Write it as: /subagents [{'|'.join(VERBS)}] NAME")
-    view = named(seat, name)
+    view = named(viewer, name)
     if verb == "send":
-        await send(seat, view, text)
+        await send(viewer, view, text)
     else:
         deeds = {"focus": focus, "close": close, "interrupt": interrupt, "dispose": dispose}
-        await (deeds | {"open": open_here, "resume": resume})[verb](seat, view)
+        await (deeds | {"open": open_here, "resume": resume})[verb](viewer, view)

@@ -7,12 +7,12 @@ from types import MappingProxyType
 
 from rich.text import Text
 
-from ..cockpit import Cockpit
 from ..dialogs import Pager
 from ..drawing.look import Look
 from ..drawing.rows import hang, prose, row, safe, spread
 from ..keys import DEFAULTS
-from ..seat import Seat
+from ..tui import Tui
+from ..viewer import Viewer
 from . import changes, finding, history, library, messages, models, sessions, storage, subagents, workplace
 
 
@@ -21,10 +21,10 @@ class Command:
     name: str
     usage: str
     summary: str
-    run: Callable[[Seat, str], Awaitable[None]]
+    run: Callable[[Viewer, str], Awaitable[None]]
     uses: tuple[str, ...] = ()
     """It is offered when at least one of these is granted."""
-    complete: Callable[[Seat, Sequence[str]], Iterable[str]] | None = None
+    complete: Callable[[Viewer, Sequence[str]], Iterable[str]] | None = None
     """The words that may follow those given."""
     aliases: tuple[str, ...] = ()
 
@@ -37,8 +37,8 @@ class Command:
         return f"/{self.name} {self.usage}".strip()
 
 
-async def show_help(seat: Seat, _: str) -> None:
-    keys = seat.cockpit.keys
+async def show_help(viewer: Viewer, _: str) -> None:
+    keys = viewer.tui.keys
     sections = {
         "Keys": [(keys.label(action), about, action) for action, (_, about) in DEFAULTS.items()],
         "In the prompt": [
@@ -48,10 +48,10 @@ async def show_help(seat: Seat, _: str) -> None:
             ("Ctrl+_", "Undo an edit", ""),
             ("Mouse", "Scroll; click to unfold; drag to copy", ""),
         ],
-        "Commands": [(each.synopsis, each.summary, "") for each in offered(seat.cockpit)],
+        "Commands": [(each.synopsis, each.summary, "") for each in offered(viewer.tui)],
     }
 
-    if own := library.custom(seat):
+    if own := library.custom(viewer):
         sections["Your commands"] = [
             (safe(f"/{each.name} {each.hint}"), each.description, "") for each in own
         ]
@@ -70,7 +70,7 @@ async def show_help(seat: Seat, _: str) -> None:
                 rows += [spread(first, row((action if names else "", look.dim)), min(width, 80)), *rest]
         return rows[1:]
 
-    seat.open(Pager("Help", body))
+    viewer.open(Pager("Help", body))
 
 
 COMMANDS: tuple[Command, ...] = (
@@ -161,46 +161,46 @@ GESTURES: Mapping[str, str] = MappingProxyType(
 """The capabilities that are offered without a slash command."""
 
 
-def offered(cockpit: Cockpit) -> list[Command]:
-    return [each for each in COMMANDS if not each.uses or any(map(cockpit.granted, each.uses))]
+def offered(tui: Tui) -> list[Command]:
+    return [each for each in COMMANDS if not each.uses or any(map(tui.granted, each.uses))]
 
 
 def built_in(name: str) -> bool:
     return any(name.lower() in each.names for each in COMMANDS)
 
 
-def may_be_custom(cockpit: Cockpit, name: str) -> bool:
+def may_be_custom(tui: Tui, name: str) -> bool:
     """A slip of a built-in name is answered at once, even while the daemon is starting."""
     slip = difflib.get_close_matches(name, [each.name for each in COMMANDS], n=1, cutoff=0.8)
-    return not built_in(name) and cockpit.granted("library") and (cockpit.connected or not slip)
+    return not built_in(name) and tui.granted("library") and (tui.connected or not slip)
 
 
-async def run_custom(seat: Seat, name: str, text: str, interrupt: bool) -> None:
+async def run_custom(viewer: Viewer, name: str, text: str, interrupt: bool) -> None:
     """The daemon expands it. A name that nobody knows goes back to the prompt."""
     known = False
     try:
-        await library.look_up(seat)
+        await library.look_up(viewer)
         ending = ":" + name.lower().rpartition(":")[2]
-        known = any(f":{each.name.lower()}".endswith(ending) for each in library.custom(seat))
+        known = any(f":{each.name.lower()}".endswith(ending) for each in library.custom(viewer))
     finally:
         if not known:
-            messages.give_back(seat, text)
+            messages.give_back(viewer, text)
     if known:
-        await messages.deliver(seat, text, interrupt)
+        await messages.deliver(viewer, text, interrupt)
     else:
-        find(seat, name)
+        find(viewer, name)
 
 
-def find(seat: Seat, name: str) -> Command | None:
+def find(viewer: Viewer, name: str) -> Command | None:
     """None after telling the person why not."""
     command = next((each for each in COMMANDS if name.lower() in each.names), None)
     if command is None:
-        names = [each.name for each in (*offered(seat.cockpit), *library.custom(seat))]
+        names = [each.name for each in (*offered(viewer.tui), *library.custom(viewer))]
         close = difflib.get_close_matches(name, names, n=1)
         advice = f"Did you mean /{close[0]}?" if close else "/help lists them."
-        seat.tell(f"There is no command /{name}. {advice} A space before it sends it as text.", "error")
-    elif command not in offered(seat.cockpit):
-        seat.tell(f"/{name} is unavailable: this connection was not granted `{command.uses[0]}`.", "error")
+        viewer.tell(f"There is no command /{name}. {advice} A space before it sends it as text.", "error")
+    elif command not in offered(viewer.tui):
+        viewer.tell(f"/{name} is unavailable: this connection was not granted `{command.uses[0]}`.", "error")
     else:
         return command
     return None

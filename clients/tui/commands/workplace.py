@@ -9,42 +9,44 @@ from ..dialogs import Choice, Menu, Pager, Picker, words
 from ..drawing.look import Look, look_for
 from ..drawing.rows import hang, prose, row, safe
 from ..overview import Overview
-from ..seat import Seat
+from ..viewer import Viewer
 from . import subagents
 
 THEMES = ("dark", "light")
 
 
-async def tree(seat: Seat, argument: str) -> None:
+async def tree(viewer: Viewer, argument: str) -> None:
     if argument:
-        await subagents.act(seat, argument)
+        await subagents.act(viewer, argument)
     else:
-        seat.open(Overview(seat))
+        viewer.open(Overview(viewer))
 
 
-async def timeline(seat: Seat, _: str) -> None:
-    seat.open(Overview(seat, timeline=True))
+async def timeline(viewer: Viewer, _: str) -> None:
+    viewer.open(Overview(viewer, timeline=True))
 
 
-async def trust(seat: Seat, _: str) -> None:
-    client = await seat.cockpit.client()
+async def trust(viewer: Viewer, _: str) -> None:
+    client = await viewer.tui.client()
     report = await client.trust(None)
     if not report.keys:
-        seat.tell(f"{report.project} has no setting that needs trust.")
+        viewer.tell(f"{report.project} has no setting that needs trust.")
         return
     about = f"{report.project}/.axl/config.toml sets: {', '.join(report.keys)}.\n"
     about += "Such settings can send your key elsewhere, widen access or start programs."
     verb = "Stop trusting" if report.trusted else "Trust"
-    if await seat.ask(Menu(f"{verb} this project?", words(about), [Choice("No", False), Choice(verb, True)])):
+    if await viewer.ask(
+        Menu(f"{verb} this project?", words(about), [Choice("No", False), Choice(verb, True)])
+    ):
         done = await client.trust(not report.trusted)
-        seat.tell(
+        viewer.tell(
             f"The project is {'trusted' if done.trusted else 'not trusted'}. That applies to new sessions."
         )
 
 
-async def doctor(seat: Seat, _: str) -> None:
-    with seat.busy("Checking"):
-        health = await (await seat.cockpit.client()).doctor()
+async def doctor(viewer: Viewer, _: str) -> None:
+    with viewer.busy("Checking"):
+        health = await (await viewer.tui.client()).doctor()
 
     def body(look: Look, width: int) -> list[Text]:
         marks = {"ok": ("✓ ", look.good), "warning": ("▲ ", look.warn), "failed": ("✗ ", look.bad)}
@@ -58,31 +60,31 @@ async def doctor(seat: Seat, _: str) -> None:
             for each in hang(label, prose(check.detail, width - column - 2))
         ]
 
-    seat.open(Pager("Health", body))
+    viewer.open(Pager("Health", body))
 
 
-async def approvals(seat: Seat, _: str) -> None:
-    waiting = {each.id: each for each in await (await seat.cockpit.client()).approvals()}
+async def approvals(viewer: Viewer, _: str) -> None:
+    waiting = {each.id: each for each in await (await viewer.tui.client()).approvals()}
     if not waiting:
-        seat.tell("Nobody is waiting for you, in any tree.")
+        viewer.tell("Nobody is waiting for you, in any tree.")
         return
     choices = [Choice(f"{each.name}: {each.tool}", each.id, each.detail) for each in waiting.values()]
-    chosen = await seat.ask(Picker("Waiting for you, in every tree", choices))
-    if chosen and (deed := await seat.ask(approval_menu(waiting[chosen]))):
-        await deed(seat)
+    chosen = await viewer.ask(Picker("Waiting for you, in every tree", choices))
+    if chosen and (deed := await viewer.ask(approval_menu(waiting[chosen]))):
+        await deed(viewer)
 
 
-async def theme(seat: Seat, name: str) -> None:
-    cockpit = seat.cockpit
-    if cockpit.launch.env.get("NO_COLOR"):
+async def theme(viewer: Viewer, name: str) -> None:
+    tui = viewer.tui
+    if tui.launch.env.get("NO_COLOR"):
         raise InvalidRequest("NO_COLOR is set, so no theme applies.")
-    name = name or ("light" if cockpit.look == look_for("dark", cockpit.launch.env) else "dark")
+    name = name or ("light" if tui.look == look_for("dark", tui.launch.env) else "dark")
     if name not in THEMES:
         raise InvalidRequest(f"There is no theme {name!r}. Choose dark or light.")
-    cockpit.look = look_for(name, cockpit.launch.env)
-    cockpit.touch()
-    await anyio.to_thread.run_sync(cockpit.store.keep_theme, name)
-    if cockpit.launch.env.get("AXL_THEME", name) not in (name, ""):
-        seat.tell(f"The {name} theme is saved, but AXL_THEME overrides it at the next start.", "warning")
+    tui.look = look_for(name, tui.launch.env)
+    tui.touch()
+    await anyio.to_thread.run_sync(tui.store.keep_theme, name)
+    if tui.launch.env.get("AXL_THEME", name) not in (name, ""):
+        viewer.tell(f"The {name} theme is saved, but AXL_THEME overrides it at the next start.", "warning")
     else:
-        seat.tell(f"The {name} theme is saved.")
+        viewer.tell(f"The {name} theme is saved.")

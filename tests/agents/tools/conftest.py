@@ -3,7 +3,7 @@ import pytest
 
 from axl.agents.tools.kit import Toolkits
 from axl.protocol.home import Home
-from support.desk import Agent, FakeDesk
+from support.context import Agent, FakeContext
 
 
 @pytest.fixture
@@ -33,8 +33,8 @@ async def agents(home, project, user):
     async with anyio.create_task_group() as tasks:
 
         def open_agent(*, bare=False, cwd=project, **more):
-            desk = FakeDesk(home, cwd, user, **more)
-            opened.append(Agent(desk, daemons[bare].open(desk, tasks)))
+            context = FakeContext(home, cwd, user, **more)
+            opened.append(Agent(context, daemons[bare].open(context, tasks)))
             return opened[-1]
 
         yield open_agent

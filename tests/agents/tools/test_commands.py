@@ -55,7 +55,7 @@ async def test_a_background_child_does_not_hold_the_command_and_ends_with_the_se
 async def test_cancelling_ends_every_descendant_however_it_detached(agent, nap):
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(lambda: agent.call("bash", command="echo working; " + stubborn(nap)))
-        await until(lambda: running(nap) == 3 and "working" in agent.desk.tails)
+        await until(lambda: running(nap) == 3 and "working" in agent.context.tails)
         tasks.cancel_scope.cancel()
     assert running(nap) == 0
 
@@ -99,11 +99,13 @@ async def test_binary_output_and_escape_sequences_arrive_as_plain_text(agents):
 
 
 async def test_provider_keys_never_reach_a_command_and_other_secrets_never_leave_it(agent):
-    agent.desk.move(env={**agent.desk.place.env, "AXL_API_KEY": "k", "COPY": "Bearer provider-key-1234"})
+    agent.context.move(
+        env={**agent.context.place.env, "AXL_API_KEY": "k", "COPY": "Bearer provider-key-1234"}
+    )
     assert await agent.ok("bash", command='echo "<$OPENAI_API_KEY$AXL_API_KEY$COPY>"') == "<>"
     split = "printf 'my secret '; sleep 0.3; echo token"
     assert await agent.ok("bash", command=split) == "[REDACTED:MY_TOKEN]"
-    assert not any("secret" in tail for tail in agent.desk.tails)
+    assert not any("secret" in tail for tail in agent.context.tails)
 
 
 async def test_a_job_can_be_read_and_stopped(agent, nap):

@@ -145,8 +145,8 @@ async def test_of_agents_that_race_to_create_one_file_only_one_wins(agents, proj
     won = []
 
     async def create(agent):
-        if not (await agent.call("write", path="f", content=agent.desk.place.name)).error:
-            won.append(agent.desk.place.name)
+        if not (await agent.call("write", path="f", content=agent.context.place.name)).error:
+            won.append(agent.context.place.name)
 
     async with anyio.create_task_group() as tasks:
         for agent in [agents(name=f"agent{n}") for n in range(6)]:
@@ -166,15 +166,15 @@ async def test_a_file_is_checked_again_after_a_wait_for_approval(agents, project
     agent = agents(approval="ask", attended=True)
     (project / "f").write_text("old\n")
     await agent.ok("read", path="f")
-    agent.desk.while_asking = lambda: (project / "f").write_text("old\nthe user's line\n")
+    agent.context.while_asking = lambda: (project / "f").write_text("old\nthe user's line\n")
     assert "changed since" in await agent.refused("edit", path="f", old="old", new="new")
-    assert "-old\n+new" in agent.desk.asked[0].detail
+    assert "-old\n+new" in agent.context.asked[0].detail
     assert (project / "f").read_text() == "old\nthe user's line\n"
 
 
 async def test_a_folder_that_becomes_a_link_during_the_wait_is_not_followed(agents, project, user):
     agent = agents(approval="ask", attended=True)
-    agent.desk.while_asking = lambda: (project / "sub").symlink_to(user)
+    agent.context.while_asking = lambda: (project / "sub").symlink_to(user)
     await agent.refused("write", path="sub/f", content="x")
     assert not (user / "f").exists()
 

@@ -56,7 +56,7 @@ async def test_a_bad_call_is_explained_and_nothing_runs(agent, name, arguments, 
     result = await agent.kit.call(call, {"read": agent.kit.tools["read"]})
     assert result.error
     assert said in result.text
-    assert agent.desk.performed == []
+    assert agent.context.performed == []
 
 
 async def test_any_tools_output_is_bounded_and_redacted(agents):
@@ -81,7 +81,7 @@ async def test_the_whole_of_a_long_output_is_kept_redacted(agents, from_a_node):
         return Yielded(text="It is in /node/1.txt", files=(file,)) if from_a_node else ToolResult(text=text)
 
     agent = agents(api_key="stored-key-123")
-    agent.desk.move(shelf=SimpleNamespace(keep=keep))
+    agent.context.move(store=SimpleNamespace(keep=keep))
     result = await call_custom(agent, run)
     assert f"is in {result.artifacts[0].address}" in result.text
     assert kept[0].count(" and more\n") == 5000 and "stored-key" not in kept[0]
@@ -114,35 +114,35 @@ async def test_with_nobody_to_ask_changes_are_refused_at_once(agents, project):
     assert "Nobody" in await agent.refused("ask_user", question="Which?")
     with pytest.raises(NotAllowed, match="--yes"):
         await agent.kit.command("touch f", by_person=False)
-    assert not agent.desk.asked
+    assert not agent.context.asked
     assert not (project / "f").exists()
     assert not (await agent.kit.command("touch f", by_person=True)).error
-    assert agent.desk.performed == [None]
+    assert agent.context.performed == [None]
 
 
 async def test_a_denial_reaches_the_model_with_its_reason(agents, project):
     agent = agents(approval="ask", attended=True)
-    agent.desk.outcome, agent.desk.reply = "denied", "use the other file"
+    agent.context.outcome, agent.context.reply = "denied", "use the other file"
     assert "use the other file" in await agent.refused("bash", command="touch f")
-    assert agent.desk.asked[0].detail == "touch f"
+    assert agent.context.asked[0].detail == "touch f"
     assert not (project / "f").exists()
 
 
 async def test_allowing_for_the_tree_covers_that_command_or_edits_in_the_workspace(agents):
     agent = agents(approval="ask", attended=True)
-    agent.desk.outcome = "allowed_for_tree"
+    agent.context.outcome = "allowed_for_tree"
     for command in ("true", "true", "true; echo more"):
         await agent.ok("bash", command=command)
     for path in ("a", "b", "../outside"):
         await agent.ok("write", path=path, content="")
-    asked = [each.arguments.get("path") or each.detail for each in agent.desk.asked]
+    asked = [each.arguments.get("path") or each.detail for each in agent.context.asked]
     assert asked == ["true", "true; echo more", "a", "../outside"]
 
 
 async def test_with_no_sandbox_yes_warns_and_doctor_says_why(agents, home):
     agent = agents(bare=True)
     assert await agent.ok("bash", command="echo ran") == "ran"
-    assert "bubblewrap is not installed" in agent.desk.warnings[0]
+    assert "bubblewrap is not installed" in agent.context.warnings[0]
     bare = await Toolkits(home, search_path="").checks(Settings(sandbox="required"))
     assert [check.status for check in bare] == ["failed", "warning"]
     assert [check.status for check in await Toolkits(home).checks(Settings())] == ["ok", "ok"]
@@ -150,8 +150,8 @@ async def test_with_no_sandbox_yes_warns_and_doctor_says_why(agents, home):
 
 async def test_a_question_and_a_plan_reach_the_person(agents):
     agent = agents(attended=True)
-    agent.desk.outcome, agent.desk.reply = "answered", "blue"
+    agent.context.outcome, agent.context.reply = "answered", "blue"
     assert await agent.ok("ask_user", question="Colour?", options=["red", "blue"]) == "blue"
-    assert agent.desk.asked[0].options == ("red", "blue")
+    assert agent.context.asked[0].options == ("red", "blue")
     await agent.ok("plan", steps=["look", {"text": "fix", "status": "completed"}])
-    assert [(step.text, step.status) for step in agent.desk.plan] == [("look", "pending"), ("fix", "done")]
+    assert [(step.text, step.status) for step in agent.context.plan] == [("look", "pending"), ("fix", "done")]

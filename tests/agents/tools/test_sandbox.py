@@ -77,13 +77,13 @@ async def test_granted_folders_and_full_access_reach_further(agents, user):
 async def test_an_escalated_command_asks_even_with_yes_and_runs_outside(agents, user):
     agent = agents(attended=True)
     await agent.ok("bash", command="touch ~/f", escalate="to install it")
-    assert "to install it" in agent.desk.asked[0].why
+    assert "to install it" in agent.context.asked[0].why
     assert (user / "f").exists()
 
 
 async def test_credentials_and_axls_home_are_hidden_even_inside_the_workspace(agents, user):
     agent = agents(cwd=user)
-    agent.desk.move(home=Home(user / "state/axl"))
+    agent.context.move(home=Home(user / "state/axl"))
     for name in (".ssh/key", ".netrc", "state/axl/credentials"):
         (user / name).parent.mkdir(parents=True, exist_ok=True)
         (user / name).write_text("private")

@@ -176,7 +176,7 @@ async def test_a_reader_who_scrolled_up_stays_put_while_text_streams(tmp_path):
         terminal.press("pageup", "pageup")
         before = (await terminal.settled()).split("\n")[:15]
         story.stream("root", text="fresh words\n\n" * 30)
-        terminal.cockpit.touch()
+        terminal.tui.touch()
         await terminal.sees("writing")
         assert terminal.text.split("\n")[:15] == before
         terminal.press("ctrl+end")

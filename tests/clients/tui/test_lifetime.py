@@ -68,7 +68,7 @@ async def test_a_watched_tree_goes_on_after_a_crash_and_an_unwatched_one_waits_t
 
     async with running(own_axl, connect=connect, first_message="go") as terminal:
         await terminal.sees("Working on")
-        root = terminal.cockpit.root
+        root = terminal.tui.root
         await anyio.to_thread.run_sync(own_axl.kill)
         await terminal.until(lambda: continued(root) == 1)
         await terminal.ends("running")
@@ -87,15 +87,15 @@ async def test_quit_asks_before_it_stops_others_and_they_leave_without_a_new_dae
     hold(own_axl)
     own_axl.start()
     async with running(own_axl, connect=connect) as bystander:
-        await bystander.cockpit.client()
+        await bystander.tui.client()
         async with running(own_axl, connect=connect, first_message="go") as terminal:
             await terminal.sees("Working on")
             terminal.enter("/quit")
             await terminal.sees("disconnect 1 other client")
             terminal.press("1")
             await terminal.parting()
-        assert own_axl.log(terminal.cockpit.root)[-1]["result"]["status"] == "aborted"
-        assert bystander.cockpit.parting is None
+        assert own_axl.log(terminal.tui.root)[-1]["result"]["status"] == "aborted"
+        assert bystander.tui.parting is None
 
         async with running(own_axl, connect=connect, first_message="go") as terminal:
             await terminal.sees("Working on")
@@ -115,7 +115,7 @@ async def test_a_stuck_daemon_is_named_and_so_is_the_way_out_of_a_failed_shutdow
     monkeypatch.setattr(sessions, "_SENDING_SECONDS", 0.2)
     async with running(own_axl, connect=connect, first_message="go") as terminal:
         await terminal.sees("Working on")
-        root, status = terminal.cockpit.root, own_axl.status()
+        root, status = terminal.tui.root, own_axl.status()
         daemon = psutil.Process(status.pid)
         daemon.suspend()
         try:

@@ -33,7 +33,7 @@ async def test_what_is_not_granted_is_neither_listed_nor_run(axl):
     axl.script({"root": [{"text": "Hello."}]})
     granted = CAPABILITIES - {"undo", "shell"}
     async with running(axl, connect=partial(axl.connect, capabilities=granted), host=None) as terminal:
-        await terminal.cockpit.client()
+        await terminal.tui.client()
         terminal.press(*"/re")
         await terminal.sees("/resume")
         assert "/redo" not in terminal.text
@@ -63,8 +63,8 @@ async def test_messages_typed_before_the_daemon_answers_arrive_in_order(axl):
         await terminal.sees("sending", "third")
         opened.set()
         await terminal.sees("Got it.", "scripted model")
-        await terminal.until(lambda: not terminal.app.seat.outbox)
-        assert said(axl, terminal.cockpit.root) == ["first", "second\n\nparagraph"]
+        await terminal.until(lambda: not terminal.app.viewer.outbox)
+        assert said(axl, terminal.tui.root) == ["first", "second\n\nparagraph"]
         assert terminal.draft == "third"
 
 
@@ -74,7 +74,7 @@ async def test_a_refused_message_returns_to_the_prompt_and_leaves_no_session(axl
         terminal.enter("keep me")
         await terminal.sees("✗", "/no/such/script.json")
         await terminal.until(lambda: terminal.draft == "keep me")
-        assert terminal.cockpit.root is None
+        assert terminal.tui.root is None
 
 
 async def test_a_queued_message_can_be_taken_back_or_sent_at_once(axl):
@@ -88,7 +88,7 @@ async def test_a_queued_message_can_be_taken_back_or_sent_at_once(axl):
         await terminal.loses("queued")
         terminal.press("!", "ctrl+s")
         await terminal.until(
-            lambda: any(each.get("end") == "interrupted" for each in axl.log(terminal.cockpit.root))
+            lambda: any(each.get("end") == "interrupted" for each in axl.log(terminal.tui.root))
         )
         await terminal.sees("❯ use tabs!")
         await terminal.loses("queued")
@@ -102,7 +102,7 @@ async def test_escape_asks_again_before_it_interrupts_children_and_resume_contin
         await terminal.sees("waiting on scout")
         terminal.press("escape")
         await terminal.sees("Esc again interrupts root and 1 below it")
-        assert not terminal.cockpit.projection.settled
+        assert not terminal.tui.projection.settled
         terminal.press("escape", "escape")
         await terminal.sees("Interrupted.")
         (axl.folder / "go").touch()
@@ -116,7 +116,7 @@ async def test_the_tree_sends_to_interrupts_and_disposes_of_a_child(axl):
         await terminal.sees("Working on")
         terminal.enter("/spawn scout Look around")
         await terminal.sees("● scout")
-        scout = list(terminal.cockpit.projection.walk())[1]
+        scout = list(terminal.tui.projection.walk())[1]
         terminal.press("ctrl+t", "down", "s")
         await terminal.sees("Message scout")
         terminal.enter("look left")
@@ -165,7 +165,7 @@ async def test_a_grandchilds_requests_are_allowed_denied_and_answered_from_the_r
         await terminal.sees("root asks", "Type your answer")
         terminal.enter("2 more things")
         await terminal.sees("answered: 2 more things", "Over.")
-        log = axl.log(list(terminal.cockpit.projection.walk())[2].id)
+        log = axl.log(list(terminal.tui.projection.walk())[2].id)
     outcomes = [(each["outcome"], each["text"]) for each in log if each["type"] == "approval_resolved"]
     assert outcomes == [("allowed", ""), ("denied", "not that"), ("answered", "blue")]
     assert [path.name for path in axl.project.iterdir()] == ["yes.txt"]
@@ -224,13 +224,13 @@ async def test_clear_starts_afresh_and_the_picker_goes_back(axl):
     axl.script({"root": [{"text": "An answer."}]})
     async with running(axl, first_message="the picker's own title") as terminal:
         await terminal.sees("An answer.")
-        first = terminal.cockpit.root
+        first = terminal.tui.root
         terminal.enter("/clear")
         await terminal.sees("Subagents are on")
         terminal.enter("another")
         await terminal.sees("An answer.")
         await terminal.ends()
-        assert terminal.cockpit.root != first
+        assert terminal.tui.root != first
         terminal.enter("/resume")
         await terminal.sees("Sessions")
         terminal.enter("picker's own")
@@ -288,7 +288,7 @@ async def test_the_bell_rings_when_the_tree_needs_someone_and_when_it_ends(axl, 
         await terminal.ends("running")
         (axl.folder / "go").touch()
         await terminal.sees("root asks")
-        await client.answer(terminal.cockpit.projection.approvals()[0].id, "yes")
+        await client.answer(terminal.tui.projection.approvals()[0].id, "yes")
         await terminal.ends()
         await terminal.settled()
         assert len(heard) == rings

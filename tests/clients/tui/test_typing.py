@@ -30,12 +30,12 @@ async def test_a_long_paste_stands_as_one_word_and_is_sent_whole(tmp_path):
         await terminal.sees("see [Paste 1: 500 lines]")
         terminal.press("enter")
         await terminal.sees("sending")
-        assert terminal.app.seat.outbox == ["see " + pasted.replace("\r", "\n")]
+        assert terminal.app.viewer.outbox == ["see " + pasted.replace("\r", "\n")]
 
 
 async def test_arrows_walk_the_history_and_come_back_to_the_draft(tmp_path):
     async with showing(None, tmp_path) as terminal:
-        terminal.cockpit.history += ["fix the cart", "/help", "run the tests"]
+        terminal.tui.history += ["fix the cart", "/help", "run the tests"]
         terminal.press(*"mine", "up", "up", "up", "up")
         await terminal.until(lambda: terminal.draft == "fix the cart")
         terminal.press("down", "down", "down")
@@ -51,7 +51,7 @@ async def test_a_mistyped_command_is_kept_and_a_path_is_a_message(tmp_path):
         assert terminal.draft == "/modle x"
         terminal.press("ctrl+c")
         terminal.enter("/usr/bin/env is missing")
-        await terminal.until(lambda: terminal.app.seat.outbox == ["/usr/bin/env is missing"])
+        await terminal.until(lambda: terminal.app.viewer.outbox == ["/usr/bin/env is missing"])
 
 
 async def test_completion_offers_commands_verbs_and_children(tmp_path):
@@ -83,7 +83,7 @@ async def test_an_approval_takes_no_key_that_was_meant_for_a_draft(tmp_path):
         await terminal.sees("step")
         story.request("cart", "bash", "rm -r build")
         terminal.press("1", "enter", "enter")
-        await terminal.until(lambda: terminal.app.seat.outbox == ["step 1"])
+        await terminal.until(lambda: terminal.app.viewer.outbox == ["step 1"])
         assert "cart needs approval" in await terminal.settled()
 
 

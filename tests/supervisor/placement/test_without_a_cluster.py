@@ -17,8 +17,8 @@ from axl.supervisor.placement import parcels
 from axl.supervisor.placement.cluster import Cluster, checked_address
 from axl.supervisor.placement.frames import Collected
 from axl.supervisor.placement.mirror import Mirror
+from support.context import Agent, FakeContext
 from support.daemon import call, spawn
-from support.desk import Agent, FakeDesk
 from support.repository import picture, put, repository
 from support.workspace import KEY, keeps_the_contract, project_for_contract
 
@@ -46,9 +46,9 @@ def closed_port():
 
 async def test_the_local_workspace_keeps_the_contract(home, tmp_path):
     project = project_for_contract(tmp_path / "project")
-    desk = FakeDesk(home, project, tmp_path, env={"OPENAI_API_KEY": KEY})
+    context = FakeContext(home, project, tmp_path, env={"OPENAI_API_KEY": KEY})
     async with anyio.create_task_group() as tasks:
-        agent = Agent(desk, Toolkits(home).open(desk, tasks))
+        agent = Agent(context, Toolkits(home).open(context, tasks))
         try:
             await keeps_the_contract(agent, project)
         finally:

@@ -169,8 +169,8 @@ class Toolkits:
         self._world = world
         self.runs = Counter()
 
-    def open(self, desk, tasks):
-        return Toolkit(self._world, desk, self.runs)
+    def open(self, context, tasks):
+        return Toolkit(self._world, context, self.runs)
 
 
 class Toolkit:
@@ -178,13 +178,13 @@ class Toolkit:
 
     busy = False
 
-    def __init__(self, world, desk, runs):
-        self._world, self._desk, self._runs, self._logs = world, desk, runs, world.logs
-        self.call = Gate(SimpleNamespace(desk=desk, terms=None, redact=str), ("bash", "ask_user")).call
+    def __init__(self, world, context, runs):
+        self._world, self._context, self._runs, self._logs = world, context, runs, world.logs
+        self.call = Gate(SimpleNamespace(context=context, terms=None, redact=str), ("bash", "ask_user")).call
         self.tools = {
             "bash": TypedTool("bash", "Run it.", _Command, self._bash),
             "ask_user": TypedTool(
-                "ask_user", "Ask.", person.AskArguments, lambda a: person.ask_user(desk, a), ordered=True
+                "ask_user", "Ask.", person.AskArguments, lambda a: person.ask_user(context, a), ordered=True
             ),
         }
 
@@ -192,7 +192,7 @@ class Toolkit:
         async def run():
             if not self._logs.dead:
                 self._runs[arguments.command] += 1
-                self._world.before_command(self._desk)
+                self._world.before_command(self._context)
             await anyio.sleep(self._world.chance.choice((0, 1, 20)))
             return ToolResult(text=self._world.chance.choice(("", "ok", "line\n" * 500)))
 

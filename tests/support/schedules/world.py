@@ -164,8 +164,8 @@ class World:
         if not self.disk.garbled:
             self._judge(laws.caps_hold, self.tree, self.caps)
 
-    def before_command(self, desk):
-        self._judge(laws.command_is_allowed, self.tree, desk)
+    def before_command(self, context):
+        self._judge(laws.command_is_allowed, self.tree, context)
 
     def _judge(self, law, *arguments):
         # Raised here, it would pass for a tool's or a run's own failure.

@@ -1,4 +1,4 @@
-"""What one terminal shows, and what it is in the middle of. The root has a seat, and so has each pane."""
+"""What one terminal shows, and what it is in the middle of. The root has a viewer, and so has each pane."""
 
 from collections.abc import Awaitable, Callable, Generator
 from contextlib import contextmanager
@@ -11,10 +11,10 @@ from textual.app import App
 from ...protocol.content import Artifact
 from ...sdk import AxlError, SessionView
 from . import desktop
-from .cockpit import Cockpit
 from .dialogs import Dialog
 from .drawing.transcript import Transcript
 from .prompt import Prompt
+from .tui import Tui
 
 T = TypeVar("T")
 
@@ -27,9 +27,9 @@ class Remark:
     level: Literal["info", "warning", "error"] = "info"
 
 
-class Seat:
-    def __init__(self, cockpit: Cockpit, app: App[None], pane: str | None) -> None:
-        self.cockpit, self.app, self.pane = cockpit, app, pane
+class Viewer:
+    def __init__(self, tui: Tui, app: App[None], pane: str | None) -> None:
+        self.tui, self.app, self.pane = tui, app, pane
         self.prompt = Prompt()
         self.transcript: Transcript | None = None
         self.unfolded = False
@@ -49,12 +49,12 @@ class Seat:
 
     @property
     def view(self) -> SessionView | None:
-        projection = self.cockpit.projection
+        projection = self.tui.projection
         if projection is None:
             return None
         if self.pane:
             return projection.sessions.get(self.pane)
-        return projection.sessions.get(self.cockpit.inline or "") or projection.top
+        return projection.sessions.get(self.tui.inline or "") or projection.top
 
     @property
     def dialog(self) -> Dialog[Any] | None:
@@ -69,12 +69,12 @@ class Seat:
         """The session that is shown. A new root is created now."""
         if view := self.view:
             return view.id
-        root = await self.cockpit.need_root(ready=ready)
-        return self.pane or self.cockpit.inline or root
+        root = await self.tui.need_root(ready=ready)
+        return self.pane or self.tui.inline or root
 
     def touch(self) -> None:
         self.revision += 1
-        self.cockpit.touch(pulse=False)
+        self.tui.touch(pulse=False)
 
     def tell(self, text: str, level: Literal["info", "warning", "error"] = "info") -> None:
         self.remark = Remark(text, level)
@@ -89,10 +89,10 @@ class Seat:
             except AxlError as error:
                 self.tell(str(error), "error")
             except Exception as error:
-                self.tell(f"That {self.cockpit.fault(error)}", "error")
+                self.tell(f"That {self.tui.fault(error)}", "error")
             self.touch()
 
-        self.cockpit.tasks.start_soon(guarded)
+        self.tui.tasks.start_soon(guarded)
 
     @contextmanager
     def busy(self, label: str) -> Generator[None]:
@@ -132,7 +132,7 @@ class Seat:
             return True
         self._armed = (what, now + _SECOND_PRESS_SECONDS)
         self.tell(question)
-        self.start(Seat._expire, self.remark)
+        self.start(Viewer._expire, self.remark)
         return False
 
     def disarm(self) -> None:
@@ -146,5 +146,5 @@ class Seat:
     def copy(self, text: str) -> None:
         if text.strip():
             self.app.copy_to_clipboard(text)
-            self.cockpit.attempt(desktop.copy, text, self.cockpit.launch.env)
+            self.tui.attempt(desktop.copy, text, self.tui.launch.env)
             self.tell(f"Copied {len(text):,} characters.")

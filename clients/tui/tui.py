@@ -36,7 +36,7 @@ class Panes(Protocol):
 OpenPanes = Callable[[Subscription], AbstractAsyncContextManager[Panes | None]]
 
 
-class Cockpit:
+class Tui:
     def __init__(
         self, launch: Launch, tasks: TaskGroup, now: Callable[[], datetime] = lambda: datetime.now(UTC)
     ) -> None:

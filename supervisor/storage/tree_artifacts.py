@@ -14,7 +14,7 @@ from ..trees.tree import Tree
 from .access import OwnTree
 
 
-class TreeShelf:
+class TreeArtifacts:
     def __init__(self, services: Services, tree: Tree) -> None:
         self._services, self._tree = services, tree
 

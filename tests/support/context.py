@@ -1,4 +1,4 @@
-"""A session's tools without a daemon: real files, processes and sandbox, and a desk that a test controls."""
+"""A session's tools without a daemon: real files, processes and sandbox, in a context that a test sets."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from axl.protocol.settings import Settings
 from axl.protocol.spec import Authority, Mode
 
 
-class FakeDesk:
+class FakeContext:
     def __init__(self, home, project, user, *, name="root", access="write", approval="yes", **more):
         self.authority = Authority(
             access=access, network=more.pop("network", False), paths=more.pop("paths", ())
@@ -72,8 +72,8 @@ class FakeDesk:
 
 
 class Agent:
-    def __init__(self, desk, kit):
-        self.desk, self.kit = desk, kit
+    def __init__(self, context, kit):
+        self.context, self.kit = context, kit
 
     async def call(self, tool, **arguments):
         return await self.kit.call(

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ...agents.loop import RunEnded
-from ...agents.speaker import Speaker
+from ...agents.requester import Requester
 from ...protocol import events as ev
 from ...protocol.content import Text, Usage
 from ...protocol.spec import REPLAY
-from ..runs.model import ModelLine
+from ..runs.model import SupervisedModel
 from ..trees.session import Session
 from ..trees.tree import Tree
 from . import observed
@@ -21,14 +21,14 @@ if TYPE_CHECKING:
     from .player import Player
 
 
-class Voice(Speaker):
+class ReplayedRequester(Requester):
     """It measures no request, since a longer path must not move a compaction to another step."""
 
-    def __init__(self, player: "Player", tree: Tree, session: Session, line: ModelLine) -> None:
-        super().__init__(line)
+    def __init__(self, player: "Player", tree: Tree, session: Session, model: SupervisedModel) -> None:
+        super().__init__(model)
         self._player, self._session = player, session
         self._recording, self._here = player.recording, player.portable.here
-        self._asked = observed.request_of(tree, session, line, player.portable.stored)
+        self._asked = observed.request_of(tree, session, model, player.portable.stored)
 
     async def reply(self) -> None:
         player, session, mark = self._player, self._session, mark_at(self._session, "reply")

@@ -16,7 +16,7 @@ from .request import Conversation, build_turns
 _OVERFLOW_RETRIES = 5
 
 
-class Line(Protocol):
+class SessionModel(Protocol):
     """The session's log and its model, as the supervisor offers them."""
 
     @property
@@ -36,9 +36,9 @@ class Line(Protocol):
     async def record(self, *events: AnyEvent) -> None: ...
 
 
-class Speaker:
-    def __init__(self, line: Line) -> None:
-        self._line = line
+class Requester:
+    def __init__(self, model: SessionModel) -> None:
+        self._model = model
         self._learned: dict[ModelChoice | None, int] = {}
         self._events: list[AnyEvent] = []
         self._seen = 0
@@ -47,20 +47,20 @@ class Speaker:
         """Get the model's next reply, and record it."""
         overflows = 0
         while True:
-            model, window = self._line.state.spec.model, await self._window()
+            choice, window = self._model.state.spec.model, await self._window()
             request = self._request(window)
             if self._tokens(request) > window.usable and await self._compact(window, window.usable // 4):
                 request = self._request(window)
             try:
-                reply = await self._line.request(request)
+                reply = await self._model.request(request)
                 break
             except ContextOverflow:
                 overflows += 1
                 if overflows > _OVERFLOW_RETRIES:
                     raise
                 # The provider knows better than any table: work with a window that this request overfills.
-                self._learned[model] = int(0.7 * min(self._tokens(request), window.tokens or 1 << 40))
-        await self._line.record(
+                self._learned[choice] = int(0.7 * min(self._tokens(request), window.tokens or 1 << 40))
+        await self._model.record(
             ModelReplied(
                 model=reply.model,
                 parts=_with_distinct_ids(reply.parts),
@@ -89,32 +89,32 @@ class Speaker:
 
     async def _compact(self, window: Window, keep_tokens: int) -> bool:
         async def ask(system: str, text: str) -> Reply:
-            request = replace(self._line.frame(), system=system, turns=(UserTurn(text),), tools=())
-            return await self._line.request(replace(request, purpose="summary"))
+            request = replace(self._model.frame(), system=system, turns=(UserTurn(text),), tools=())
+            return await self._model.request(replace(request, purpose="summary"))
 
         async def record(compacted: Compacted) -> None:
-            await self._line.record(compacted.model_copy(update={"roster": self._line.roster()}))
+            await self._model.record(compacted.model_copy(update={"roster": self._model.roster()}))
 
         return await context.compact(self._talk(window), window, keep_tokens, ask, record)
 
     def _talk(self, window: Window) -> Conversation:
-        new = self._line.history[self._seen :]
+        new = self._model.history[self._seen :]
         self._seen += len(new)
         self._events += new
         if any(isinstance(event, Compacted) for event in new):
             self._events = context.still_needed(self._events)
-        learned = self._line.state.spec.model in self._learned
+        learned = self._model.state.spec.model in self._learned
         return context.fitted(self._events, window, mail_too=learned)
 
     async def _window(self) -> Window:
-        window = await self._line.window()
-        return replace(window, tokens=self._learned.get(self._line.state.spec.model, window.tokens))
+        window = await self._model.window()
+        return replace(window, tokens=self._learned.get(self._model.state.spec.model, window.tokens))
 
     def _request(self, window: Window) -> ModelRequest:
-        return replace(self._line.frame(), turns=build_turns(self._talk(window), window.longest))
+        return replace(self._model.frame(), turns=build_turns(self._talk(window), window.longest))
 
     def _tokens(self, request: ModelRequest) -> int:
-        return context.request_tokens(request, self._line.state.context_used)
+        return context.request_tokens(request, self._model.state.context_used)
 
 
 def _with_distinct_ids(parts: Sequence[Part]) -> tuple[Part, ...]:
