@@ -18,6 +18,7 @@ from ...sdk import AxlError, Home
 
 _HISTORY_ENTRIES = 1000
 _HISTORY_CHARACTERS = 100_000
+_NEWER = re.compile(rb'\{"version": ?(?!1\b)\d')
 _KEY_SHAPE = re.compile(
     r"\b(?:(?:sk|xai|gsk|hf|gh[pousr]|github_pat|glpat|xox[abp])[-_][\w-]{16,}|AIza[\w-]{30,}|AKIA[A-Z0-9]{16})"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)"
@@ -47,7 +48,8 @@ class Store:
         lines = _read(path).split(b"\n")
         texts = list(dict.fromkeys(text for line in reversed(lines) if (text := _text(line))))
         texts = texts[:_HISTORY_ENTRIES][::-1]
-        if len(lines) > 2 * _HISTORY_ENTRIES:
+        # Shortening the file would drop the lines of a newer Axl.
+        if len(lines) > 2 * _HISTORY_ENTRIES and not any(map(_NEWER.match, lines)):
             self._replace(path, b"".join(map(self._line, texts)))
         return texts
 

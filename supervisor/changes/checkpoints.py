@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Set
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from ...protocol.base import Frozen, OsString, encode
 from ...protocol.errors import StorageFailed
@@ -37,9 +38,10 @@ class Checkpoint(Frozen):
 
     @classmethod
     def load(cls, store: Store, name: str) -> "Checkpoint":
-        if not re.fullmatch(r"[0-9a-f]{40}-\d+", name):
-            raise StorageFailed(f"{name!r} is not a checkpoint that this version of Axl can read.")
-        return cls.model_validate_json(store.get(name[:40]))
+        if re.fullmatch(r"[0-9a-f]{40}-\d+", name):
+            with suppress(ValidationError):
+                return cls.model_validate_json(store.get(name[:40]))
+        raise StorageFailed(f"{name!r} is not a checkpoint that this version of Axl can read.")
 
 
 def moment_of(name: str) -> int:

@@ -10,7 +10,7 @@ from typing import TypeVar
 from ...agents import library
 from ...policies.trust import fingerprint, needs_trust
 from ...protocol.durable import replace_file
-from ...protocol.errors import BadConfiguration, StorageFailed
+from ...protocol.errors import BadConfiguration, StorageFailed, VersionMismatch
 from ...protocol.events import PromptOpened
 from ...protocol.home import Home
 from ...protocol.reports import Trusted
@@ -145,7 +145,7 @@ def set_trust(home: Home, cwd: Path, env: Mapping[str, str], trusted: bool | Non
     layers, project = read_layers(home, cwd, env), str(project_root(cwd, home))
     files = [file for kind in _files(cwd, Path(project), layers, env) for file in kind if not file.problem]
     if trusted is not None:
-        projects = {key: mark for key, mark in _trusted(home).items() if key != project}
+        projects = {key: mark for key, mark in _trusted(home, to_change=True).items() if key != project}
         if trusted:
             projects[project] = " ".join((_mark(layers), *(file.mark for file in files)))
         try:
@@ -182,9 +182,12 @@ def _mark(layers: Layers) -> str:
     return fingerprint(layers.project.values)
 
 
-def _trusted(home: Home) -> dict[str, str]:
+def _trusted(home: Home, *, to_change: bool = False) -> dict[str, str]:
+    """A file that cannot be read trusts nothing."""
     try:
         stored = json.loads((home.path / "trust.json").read_bytes())
+        if to_change and stored["format"] > _TRUST_FORMAT:
+            raise VersionMismatch(f"{home.path / 'trust.json'} was written by a newer Axl. Upgrade Axl.")
         return dict(stored["projects"]) if stored["format"] == _TRUST_FORMAT else {}
     except (OSError, ValueError, KeyError, TypeError):
         return {}

@@ -1,12 +1,14 @@
 """Logs on disk: one JSONL file a session, a header and then its events. Damage costs only its own line."""
 
+import difflib
 import json
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, get_args
 
 import anyio.to_thread
 from pydantic import ValidationError
@@ -14,7 +16,7 @@ from pydantic import ValidationError
 from ...protocol.base import Frozen, encode
 from ...protocol.durable import replace_file, sync_folder, write_all
 from ...protocol.errors import StorageFailed, VersionMismatch
-from ...protocol.events import LOG_FORMAT, AnyEvent, ChildSpawned, SessionCreated, parse_event
+from ...protocol.events import LOG_FORMAT, AnyEvent, ChildSpawned, Envelope, SessionCreated, parse_event
 from ...protocol.spec import Authority, SessionSpec
 
 
@@ -145,6 +147,7 @@ def _parse(path: Path, data: bytes) -> tuple[Header | None, list[AnyEvent], list
             continue
         event = _event(line, path.stem)
         if event is None:
+            _refuse_later_event(path, line)
             damaged.append(line)
             # A whole event can follow the zeros of a power cut, or a torn line.
             line = line[max(0, line.rfind(b'{"id":"', 0, line.rfind(b',"prior":'))) :].strip(b"\0")
@@ -166,6 +169,16 @@ def _header(path: Path, line: bytes) -> Header | None:
         header = Header.model_validate_json(line)
         return header if _describes(header.spec, path.stem) else None
     return None
+
+
+def _refuse_later_event(path: Path, line: bytes) -> None:
+    """Mending would set such an event aside. A kind that is nearly a known one is only garbled."""
+    with suppress(ValueError, TypeError, KeyError, RecursionError):
+        kind, envelope = json.loads(line)["type"], Envelope.model_validate_json(line)
+        known = [each.model_fields["type"].default for each in get_args(AnyEvent)]
+        garbled = any(len(each) == len(kind) for each in difflib.get_close_matches(kind, known, cutoff=0.8))
+        if envelope.session == path.stem and re.fullmatch("[a-z_]+", kind) and not garbled:
+            raise VersionMismatch(f"{path} has an event `{kind}` from a newer Axl. Upgrade Axl.")
 
 
 def _event(line: bytes, session: str) -> AnyEvent | None:

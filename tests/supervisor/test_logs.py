@@ -111,3 +111,11 @@ def test_a_newer_format_is_refused_by_name_and_left_untouched(logs):
     with pytest.raises(VersionMismatch, match=r"abc\.jsonl has log format 2.*Upgrade"):
         read(logs, data)
     assert [(path.name, path.read_bytes()) for path in logs.folder.iterdir()] == [("abc.jsonl", data)]
+
+
+def test_a_later_kind_of_event_is_refused_and_a_garbled_kind_is_damage(logs):
+    later = WHOLE.replace(b'"notice"', b'"goal_set"', 1)
+    with pytest.raises(VersionMismatch, match=r"`goal_set` from a newer Axl"):
+        read(logs, later)
+    assert logs.path("abc").read_bytes() == later
+    assert numbers(read(logs, WHOLE.replace(b'"notice"', b'"notize"', 1))) == [1, 3, 4, 5]

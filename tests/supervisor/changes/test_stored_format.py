@@ -46,3 +46,7 @@ async def test_checkpoints_in_format_1_are_restored(spaces, store, project):
     before = store.put(stored("files", project=project, blob=blob))
     await undo_to(spaces, project, before, await spaces.checkpoint(project, [project / "new"]))
     assert (project / "new").read_text() == "old"
+
+    newer = store.put(stored("files", project=project, blob=blob).replace(b'"version":1', b'"version":2'))
+    with pytest.raises(StorageFailed, match="this version of Axl"):
+        await undo_to(spaces, project, newer, await spaces.checkpoint(project, [project / "new"]))
