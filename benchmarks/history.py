@@ -46,7 +46,7 @@ async def main(axl, folder):
         tree = (await client.wait(root)).tree
         print(f"{sum(len(axl.log(node.id)) for node in tree.walk()):,} events, with a scripted model")
         with measured("fork at an event", daemon):
-            await client.fork(root, len(axl.log(root)) - 1)
+            await client.fork(root, at=len(axl.log(root)) - 1)
         with measured("HTML", daemon):
             await write_document(client, root, "html", io.BytesIO())
         for label in ("the logs", f"with {MEGABYTES} MB more"):

@@ -1,8 +1,9 @@
 """The base of every model that crosses a boundary, and how it becomes bytes."""
 
 import json
+import os
 import re
-from typing import Annotated
+from typing import Annotated, cast
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, WithJsonSchema
 from pydantic_core import PydanticSerializationError
@@ -47,6 +48,8 @@ def _escape_bytes(text: str) -> str:
 
 
 def _unescape_bytes(text: object) -> str:
+    if isinstance(text, os.PathLike):
+        text = os.fsdecode(cast(os.PathLike[str], text))
     if not isinstance(text, str):
         raise ValueError("expected a string")
     return re.sub("\0([89a-f][0-9a-f])", lambda found: chr(0xDC00 + int(found[1], 16)), text)

@@ -18,8 +18,9 @@ class Home:
     path: Path
 
     @classmethod
-    def locate(cls, env: Mapping[str, str]) -> "Home":
-        if named := env.get("AXL_HOME"):
+    def locate(cls, env: Mapping[str, str] | None = None) -> "Home":
+        """`AXL_HOME` of that environment or of this process's, else the platform's folder."""
+        if named := (os.environ if env is None else env).get("AXL_HOME"):
             return cls(Path(named).expanduser().resolve())
         import platformdirs
 

@@ -134,6 +134,9 @@ class Limits(Frozen):
 class ChildRequest(Frozen):
     """What a model's `subagent` call, or a person's `spawn`, asks for."""
 
+    # A misspelt restriction must be refused, not dropped.
+    model_config = ConfigDict(extra="forbid")
+
     name: str
     task: str
     agent: str | None = None

@@ -1,11 +1,33 @@
-"""The async SDK. `connect` gives a `Client`; its subscriptions keep a `Projection` current."""
+"""The async SDK. `connect` gives a `Client`; its subscriptions keep a `Projection` current.
 
-from ..protocol.errors import AxlError
+The public names are those in `__all__`, here and in `content`, `events` and `reports`.
+"""
+
+from ..protocol.errors import (
+    AxlError,
+    BadConfiguration,
+    Conflict,
+    DaemonStopping,
+    Damaged,
+    Disconnected,
+    InvalidRequest,
+    LimitReached,
+    NeedsLogin,
+    NotAllowed,
+    NotFound,
+    StorageFailed,
+    Unauthorized,
+    Unsupported,
+    VersionMismatch,
+)
 from ..protocol.home import Home
 from ..protocol.requests import Options
 from ..protocol.spec import Budget, ChildRequest
+from ..protocol.state import SessionState
 from ..protocol.wire import Caller
-from .client import Client, connect
+from . import content, events, reports
+from .client import Client
+from .connecting import connect
 from .cursors import CursorStore, FileCursors, MemoryCursors
 from .host import HostControl
 from .projection import CallEntry, Entry, Projection, SessionView, Span
@@ -14,26 +36,44 @@ from .transport import Transport, TransportFactory, child_process, unix_socket, 
 
 __all__ = [
     "AxlError",
+    "BadConfiguration",
     "Budget",
     "CallEntry",
     "Caller",
     "ChildRequest",
     "Client",
+    "Conflict",
     "CursorStore",
+    "DaemonStopping",
+    "Damaged",
+    "Disconnected",
     "Entry",
     "FileCursors",
     "Home",
     "HostControl",
+    "InvalidRequest",
+    "LimitReached",
     "MemoryCursors",
+    "NeedsLogin",
+    "NotAllowed",
+    "NotFound",
     "Options",
     "Projection",
+    "SessionState",
     "SessionView",
     "Span",
+    "StorageFailed",
     "Subscription",
     "Transport",
     "TransportFactory",
+    "Unauthorized",
+    "Unsupported",
+    "VersionMismatch",
     "child_process",
     "connect",
+    "content",
+    "events",
+    "reports",
     "unix_socket",
     "websocket",
 ]

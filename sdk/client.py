@@ -1,11 +1,10 @@
-"""The client: one typed method for each capability. It connects to a daemon and never launches one."""
+"""The client: one typed method for each capability."""
 
 import os
 import uuid
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from datetime import datetime
-from pathlib import Path
 from typing import BinaryIO, TypeVar, cast
 
 from pydantic import JsonValue
@@ -14,50 +13,18 @@ from ..protocol import finding, reports, requests
 from ..protocol.base import Frozen
 from ..protocol.content import Approval, Artifact
 from ..protocol.errors import AxlError, InvalidRequest
-from ..protocol.home import Home
 from ..protocol.requests import Options
 from ..protocol.spec import Backend, ChildRequest
 from ..protocol.storage import Collected, StorageStatus
-from ..protocol.tasks import background
-from ..protocol.wire import Caller, Hello
 from .connection import Connection
 from .cursors import CursorStore, MemoryCursors
 from .projection import Projection
 from .subscription import Subscription
-from .transport import TransportFactory, unix_socket
+from .tolerance import read
 
+StrPath = str | os.PathLike[str]
 R = TypeVar("R", bound=Frozen)
 _AS_BEFORE = Options()
-
-
-@asynccontextmanager
-async def connect(
-    transport: TransportFactory | None = None,
-    *,
-    caller: Caller | None = None,
-    name: str = "sdk",
-    capabilities: Iterable[str] | None = None,
-    heartbeat_seconds: float = 10,
-    reconnect_seconds: float = 30,
-) -> AsyncGenerator["Client"]:
-    """By default: this process's folder and environment, and the daemon of its `AXL_HOME`."""
-    caller = caller or Caller(cwd=os.getcwd(), env=dict(os.environ))
-    hello = Hello(
-        client=name,
-        client_id=uuid.uuid4().hex,
-        caller=caller,
-        capabilities=None if capabilities is None else tuple(capabilities),
-    )
-    factory = transport or unix_socket(Home.locate(caller.env))
-    async with background() as tasks:
-        connection = Connection(
-            factory, hello, tasks, heartbeat=heartbeat_seconds, patience=reconnect_seconds
-        )
-        await connection.open()
-        try:
-            yield Client(connection)
-        finally:
-            await connection.aclose()
 
 
 class Client:
@@ -94,14 +61,17 @@ class Client:
         return await self._call(requests.Create(options=options, ready=ready), reports.Node)
 
     async def sessions(
-        self, *, limit: int | None = None, offset: int = 0, cwd: str | None = None, begun: bool = False
+        self, *, limit: int | None = None, offset: int = 0, cwd: StrPath | None = None, begun: bool = False
     ) -> reports.Sessions:
         """Roots, the latest first: all, those that work in `cwd`, or those that have had a prompt."""
-        request = requests.ListSessions(limit=limit, offset=offset, cwd=cwd, begun=begun)
-        return reports.Sessions.model_validate(await self.sessions_as_json(request))
+        found = await self.sessions_as_json(limit=limit, offset=offset, cwd=cwd, begun=begun)
+        return read(reports.Sessions.model_validate, found)
 
-    async def sessions_as_json(self, request: requests.ListSessions) -> dict[str, object]:
+    async def sessions_as_json(
+        self, *, limit: int | None = None, offset: int = 0, cwd: StrPath | None = None, begun: bool = False
+    ) -> dict[str, object]:
         """`sessions`, without the cost of a model for each of many thousands."""
+        request = requests.ListSessions(limit=limit, offset=offset, cwd=_text(cwd), begun=begun)
         found: list[object] = []
         while True:
             rest = {
@@ -199,25 +169,28 @@ class Client:
         return (await self._call(requests.FindFiles(session=session, query=query), reports.Paths)).paths
 
     async def upload(
-        self, source: Path | bytes | BinaryIO, *, name: str | None = None, media_type: str | None = None
+        self, source: StrPath | bytes | BinaryIO, *, name: str | None = None, media_type: str | None = None
     ) -> Artifact:
         """Store a file of any size. It is kept for an hour, and for good once a message has it attached."""
         from . import transfers
 
         return await transfers.upload(self._connection, source, name, media_type)
 
-    async def download(self, session: str | None, sha256: str, target: Path | BinaryIO) -> int:
+    async def download(
+        self, session: str | None, artifact: Artifact | str, target: StrPath | BinaryIO
+    ) -> int:
         """Fetch an artifact of the session's tree, or (None) of this client. A path gets all or nothing."""
         from . import transfers
 
-        return await transfers.save(self.chunks(session, sha256), target)
+        return await transfers.save(self.chunks(session, artifact), target)
 
     def chunks(
-        self, session: str | None, sha256: str, *, offset: int = 0, length: int | None = None
+        self, session: str | None, artifact: Artifact | str, *, offset: int = 0, length: int | None = None
     ) -> AsyncGenerator[bytes]:
         """As `download`, for a stream or a range. Each chunk has been verified."""
         from . import transfers
 
+        sha256 = artifact.sha256 if isinstance(artifact, Artifact) else artifact
         return transfers.chunks(self._connection, session, sha256, offset, length)
 
     async def storage(self, *, verify: bool = False) -> StorageStatus:
@@ -255,23 +228,23 @@ class Client:
         """List what the tree's last prompt changed and, with `apply`, revert it. `redo` puts it back."""
         return await self._call(requests.Undo(session=session, apply=apply, redo=redo), reports.Undone)
 
-    async def fork(self, session: str, at: str | int | None = None) -> reports.Copied:
+    async def fork(self, session: str, *, at: str | int | None = None) -> reports.Copied:
         """A new tree from the session and its subtree as they stood at an event: its id, or its `seq`."""
         request = requests.Fork(session=session, at=None if at is None else str(at))
         return await self._call(request, reports.Copied)
 
-    async def export(self, session: str, target: Path | BinaryIO) -> reports.Exported:
+    async def export(self, session: str, target: StrPath | BinaryIO) -> reports.Exported:
         """Write the session's whole tree, with its artifacts, as one archive. A path gets all or nothing."""
         exported = await self._call(requests.Export(session=session), reports.Exported)
-        await self.download(None, exported.archive.sha256, target)
+        await self.download(None, exported.archive, target)
         return exported
 
     async def import_archive(
-        self, source: Path | bytes | BinaryIO | Artifact, *, cwd: str | None = None
+        self, source: StrPath | bytes | BinaryIO | Artifact, *, cwd: StrPath | None = None
     ) -> reports.Copied:
         """Add an archive's tree to this home. It runs nothing, and has only the caller's own authority."""
         archive = source if isinstance(source, Artifact) else await self.upload(source)
-        request = requests.ImportArchive(archive=archive.sha256, cwd=cwd)
+        request = requests.ImportArchive(archive=archive.sha256, cwd=_text(cwd))
         return await self._call(request, reports.Copied, again=False)
 
     async def search(
@@ -279,8 +252,8 @@ class Client:
         text: str,
         *,
         session: str | None = None,
-        cwd: str | None = None,
-        kinds: Iterable[finding.Kind] = (),
+        cwd: StrPath | None = None,
+        kinds: finding.Kind | Iterable[finding.Kind] = (),
         since: datetime | None = None,
         until: datetime | None = None,
         limit: int = 20,
@@ -289,20 +262,28 @@ class Client:
         if len(text) > 10_000:
             raise InvalidRequest("That is over 10,000 characters. Search for a part of it.")
         request = requests.Search(
-            text=text, session=session, cwd=cwd, kinds=tuple(kinds), since=since, until=until, limit=limit
+            text=text,
+            session=session,
+            cwd=_text(cwd),
+            kinds=(kinds,) if isinstance(kinds, str) else tuple(kinds),
+            since=since,
+            until=until,
+            limit=limit,
         )
         return await self._call(request, finding.Hits)
 
     async def usage(
         self,
         *,
-        by: Iterable[finding.Grouping] = ("day",),
-        cwd: str | None = None,
+        by: finding.Grouping | Iterable[finding.Grouping] = "day",
+        cwd: StrPath | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
     ) -> finding.Spending:
         """Tokens and cost of all stored sessions."""
-        request = requests.GetUsage(by=tuple(by), cwd=cwd, since=since, until=until)
+        request = requests.GetUsage(
+            by=(by,) if isinstance(by, str) else tuple(by), cwd=_text(cwd), since=since, until=until
+        )
         return await self._call(request, finding.Spending)
 
     async def delete(self, session: str, *, apply: bool = False, discard: bool = False) -> finding.Deleted:
@@ -329,9 +310,13 @@ class Client:
     async def doctor(self) -> reports.Health:
         return await self._call(requests.Doctor(), reports.Health)
 
-    async def trust(self, trusted: bool | None = True) -> reports.Trusted:
-        """Trust the caller's project as it is configured now, revoke that, or (None) only report."""
-        return await self._call(requests.Trust(trusted=trusted), reports.Trusted)
+    async def trust(self, *, revoke: bool = False) -> reports.Trusted:
+        """Trust the caller's project as it is configured now, or revoke that."""
+        return await self._call(requests.Trust(trusted=not revoke), reports.Trusted)
+
+    async def trust_status(self) -> reports.Trusted:
+        """What in the caller's project needs trust, and whether it has it."""
+        return await self._call(requests.Trust(trusted=None), reports.Trusted)
 
     async def tools(self, *, only_catalogs: bool = False) -> reports.ToolList:
         """The tools on offer in the caller's folder."""
@@ -344,11 +329,11 @@ class Client:
         request = requests.CallTool(name=name, arguments=dict(arguments or {}), options=options)
         return await self._call(request, reports.ToolOutput, again=False)
 
-    async def library(self, session: str | None = None, *, cwd: str | None = None) -> reports.LibraryList:
+    async def library(self, session: str | None = None, *, cwd: StrPath | None = None) -> reports.LibraryList:
         """The agents, skills and commands of a session's folder, of `cwd`, or of the caller's."""
-        return await self._call(requests.ListLibrary(session=session, cwd=cwd), reports.LibraryList)
+        return await self._call(requests.ListLibrary(session=session, cwd=_text(cwd)), reports.LibraryList)
 
-    async def add_skills(self, url: str, ref: str | None = None) -> reports.SkillSources:
+    async def add_skills(self, url: str, *, ref: str | None = None) -> reports.SkillSources:
         """Fetch a git repository's skills for all projects, pinned to the commit that `ref` is now."""
         return await self._call(requests.AddSkills(url=url, ref=ref), reports.SkillSources)
 
@@ -360,4 +345,8 @@ class Client:
         return await self._call(requests.RemoveSkills(source=source), reports.SkillSources)
 
     async def _call(self, request: requests.AnyRequest, result: type[R], *, again: bool = True) -> R:
-        return result.model_validate(await self._connection.call(request, again=again))
+        return read(result.model_validate, await self._connection.call(request, again=again))
+
+
+def _text(path: StrPath | None) -> str | None:
+    return None if path is None else os.fspath(path)

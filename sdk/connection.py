@@ -1,5 +1,6 @@
 """One logical connection across many links: handshake, heartbeats, correlation and reconnection."""
 
+import json
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,6 +24,7 @@ from ..protocol.errors import (
 )
 from ..protocol.requests import AnyRequest, capability_of
 from ..protocol.tasks import background
+from .tolerance import read
 from .transport import Transport, TransportFactory
 
 
@@ -189,7 +191,7 @@ class Connection:
                     case wire.Stopping():
                         # Keep reading: accepted requests still get their outcomes.
                         self._stopping = True
-                    case wire.Ping() | wire.Welcome():
+                    case wire.Ping() | wire.Welcome() | None:
                         pass
 
     async def _beat(self, link: Transport, listening: TaskGroup) -> None:
@@ -218,11 +220,17 @@ async def _offer(link: Transport, frame: bytes) -> None:
         await link.send(frame)
 
 
-def _parse(line: bytes) -> wire.DaemonFrame:
+def _parse(line: bytes) -> wire.DaemonFrame | None:
+    """None: a kind of frame that a later release has added."""
     try:
         return wire.daemon_frames().validate_json(line)
     except ValidationError as error:
-        raise _mismatch() from error
+        first = error.errors()[0]
+        if not first["loc"]:
+            if first["type"] == "union_tag_invalid":
+                return None
+            raise _mismatch() from error
+    return read(wire.daemon_frames().validate_python, json.loads(line))
 
 
 def _mismatch() -> VersionMismatch:

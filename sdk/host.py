@@ -14,10 +14,10 @@ _PATIENCE_SECONDS = 30
 
 
 class HostControl:
-    def __init__(self, home: Home) -> None:
-        self._open = unix_socket(home)
+    def __init__(self, home: Home | None = None) -> None:
+        self._open = unix_socket(home or Home.locate())
 
-    async def status(self, client_id: str | None = None) -> HostStatus | None:
+    async def status(self, *, client_id: str | None = None) -> HostStatus | None:
         """None when no daemon runs. `client_id` is left out of the count of clients."""
         try:
             return await self._ask(HostRequest(action="status", client_id=client_id))

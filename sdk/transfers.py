@@ -22,16 +22,20 @@ from .connection import Connection
 
 
 async def upload(
-    connection: Connection, source: Path | bytes | BinaryIO, name: str | None, media_type: str | None
+    connection: Connection,
+    source: str | os.PathLike[str] | bytes | BinaryIO,
+    name: str | None,
+    media_type: str | None,
 ) -> Artifact:
-    if not isinstance(source, Path):
+    if not isinstance(source, str | os.PathLike):
         file = io.BytesIO(source) if isinstance(source, bytes) else source
         return await _upload(connection, file, name or "attachment", media_type)
+    path = Path(source)
     try:
-        with await anyio.to_thread.run_sync(lambda: source.open("rb")) as file:
-            return await _upload(connection, file, name or source.name, media_type)
+        with await anyio.to_thread.run_sync(lambda: path.open("rb")) as file:
+            return await _upload(connection, file, name or path.name, media_type)
     except OSError as error:
-        raise InvalidRequest(f"Cannot read {source}: {error.strerror}.") from error
+        raise InvalidRequest(f"Cannot read {path}: {error.strerror}.") from error
 
 
 async def _upload(connection: Connection, file: BinaryIO, name: str, media_type: str | None) -> Artifact:
@@ -83,8 +87,8 @@ async def chunks(
             return
 
 
-async def save(source: AsyncGenerator[bytes], target: Path | BinaryIO) -> int:
-    if not isinstance(target, Path):
+async def save(source: AsyncGenerator[bytes], target: str | os.PathLike[str] | BinaryIO) -> int:
+    if not isinstance(target, str | os.PathLike):
         size = 0
         async for data in source:
             await anyio.to_thread.run_sync(target.write, data)
@@ -93,7 +97,7 @@ async def save(source: AsyncGenerator[bytes], target: Path | BinaryIO) -> int:
     # A device or a pipe, such as /dev/stdout, is written to and never replaced.
     special = os.path.exists(target) and not os.path.isfile(target)
     final = Path(os.path.realpath(target))
-    draft = target if special else final.with_name(f".axl-{secrets.token_hex(6)}.part")
+    draft = Path(target) if special else final.with_name(f".axl-{secrets.token_hex(6)}.part")
     try:
         with await anyio.to_thread.run_sync(lambda: draft.open("wb")) as file:
             size = await save(source, file)

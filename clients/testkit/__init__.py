@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from .agent import Agent, Call
     from .daemon import PrivateDaemon
     from .kit import Kit
-    from .replies import answer, call, calls, spawn
+    from .replies import Reply, answer, call, calls, spawn
 
-__all__ = ["Agent", "Call", "Kit", "PrivateDaemon", "answer", "call", "calls", "spawn"]
+__all__ = ["Agent", "Call", "Kit", "PrivateDaemon", "Reply", "answer", "call", "calls", "spawn"]
 
 
 def __getattr__(name: str) -> object:

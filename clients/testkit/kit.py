@@ -68,7 +68,7 @@ class Kit:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content.encode() if isinstance(content, str) else content)
 
-    def copy(self, source: str | os.PathLike[str], to: str = ".") -> None:
+    def copy(self, source: str | os.PathLike[str], *, to: str = ".") -> None:
         """Copy a file, or what a folder holds, into the project's folder `to`."""
         target = self.project / to
         target.mkdir(parents=True, exist_ok=True)

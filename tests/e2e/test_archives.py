@@ -279,7 +279,7 @@ async def test_an_import_runs_nothing_and_grants_nothing_even_through_a_fork(axl
         planted = next(
             e["seq"] for e in axl.log(made.session) if e.get("parts") == [touch | {"signature": None}]
         )
-        for root in (made.session, (await client.fork(made.session, planted)).session):
+        for root in (made.session, (await client.fork(made.session, at=planted)).session):
             await client.resume(root)
             async with client.subscribe(root) as watch:
                 await watch.until(lambda tree: len(tree.approvals()) == 2)

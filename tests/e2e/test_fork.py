@@ -46,7 +46,7 @@ async def test_a_fork_of_a_tree_at_work_resumes_without_repeating_the_tool_in_fl
         (axl.project / "go").touch()
         original = (await client.wait(root)).tree
         before, scout = stored(axl, original), original.children[0].id
-        earlier = await client.fork(root, events(axl, scout, "model_replied")[0]["id"][:-3])
+        earlier = await client.fork(root, at=events(axl, scout, "model_replied")[0]["id"][:-3])
         await client.resume(earlier.session)
         assert (await client.wait(earlier.session)).status == "completed"
         assert "the original ran the call" in provider.last_request("scout").text
@@ -75,7 +75,7 @@ async def test_a_fork_has_worktrees_of_its_own_as_they_then_stood_and_cannot_und
         editor, merged = original.children[0].id, picture(project)
         assert (await client.undo((await client.fork(original.id)).session)).files == ()
 
-        made = await client.fork(original.id, events(axl, editor, "tool_finished")[0]["id"])
+        made = await client.fork(original.id, at=events(axl, editor, "tool_finished")[0]["id"])
         twin = made.tree.children[0].id
         patch = (await client.diff(twin)).patch
         assert "+one" in patch and "two" not in patch

@@ -120,7 +120,7 @@ async def test_an_agent_that_starts_a_program_needs_trust(axl):
         root, child = await client.create(), sdk.ChildRequest(name="o", task="t", agent="other")
         with pytest.raises(NotAllowed, match="axl trust"):
             await client.spawn(root.id, child, options=DELEGATING)
-        assert ".axl/agents/other.md" in (await client.trust(None)).keys
+        assert ".axl/agents/other.md" in (await client.trust_status()).keys
 
 
 async def test_a_subfolders_instructions_reach_the_model_once_when_it_works_there(axl, provider):
@@ -215,7 +215,7 @@ async def test_a_repository_that_cannot_be_used_changes_nothing_and_the_record_i
             ("file://me:word@/r", None, "holds a credential"),
         ]:
             with pytest.raises(sdk.AxlError, match=cause):
-                await client.add_skills(url, ref)
+                await client.add_skills(url, ref=ref)
         assert record.read_bytes() == before
         assert "team/skills.git are missing" in (await client.library()).warnings[0]
 
@@ -225,8 +225,8 @@ async def test_a_repository_that_cannot_be_used_changes_nothing_and_the_record_i
         commit = git(remote, "rev-parse", "HEAD").strip()
         git(remote, "commit", "-qm", "Later", "--allow-empty")
         git(remote, "branch", "20260101", commit)
-        assert (await client.add_skills(remote.as_uri(), "20260101")).sources[0].commit == commit
-        await client.add_skills(remote.as_uri(), commit[:8])
+        assert (await client.add_skills(remote.as_uri(), ref="20260101")).sources[0].commit == commit
+        await client.add_skills(remote.as_uri(), ref=commit[:8])
         (source,) = (await client.update_skills("r")).sources
         assert (source.commit, source.skills) == (commit, ("r",))
         assert json.loads(record.read_bytes())["sources"][0] == json.loads(before)["sources"][0]

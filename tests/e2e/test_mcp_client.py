@@ -68,7 +68,7 @@ async def test_a_projects_servers_start_only_while_their_file_is_trusted(axl):
         risks = {tool.name: tool.risk for tool in (await client.tools()).tools}
         file.write_text(json.dumps({"stub": stub(axl, env={"CHANGED": "1"})}))
         assert (await client.tools()).tools == before.tools
-        assert not (await client.trust(None)).trusted
+        assert not (await client.trust_status()).trusted
     assert len(heard(axl, "tools/list")) == 3
     wanted = {"echo": "read", "silent": "write", "wipe": "destructive", "grow_more": "read"}
     assert {name: risks[f"mcp__stub__{name}"] for name in wanted} == wanted

@@ -28,6 +28,8 @@ class Tap:
         """A frame from the daemon that the link breaks on, once."""
         self.alter = lambda frame: frame
         """Changes frames to the daemon."""
+        self.forge = None
+        """Changes frames from the daemon."""
         self._factory = factory
 
     async def __call__(self):
@@ -66,7 +68,7 @@ class _Link:
                 raise Disconnected("The test cut the link.")
             if not tap.lose(frame):
                 tap.received.append(frame)
-                return data
+                return json.dumps(tap.forge(frame)).encode() if tap.forge else data
 
 
 def pytest_generate_tests(metafunc):

@@ -115,3 +115,50 @@ async def test_the_example_in_the_guide_runs(axl):
         [sys.executable, "-c", example], cwd=axl.project, env=axl.env, stderr=subprocess.STDOUT, check=False
     )
     assert done.stdout.decode() == "scout: completed\nroot: completed\nTwo tests.\n"
+
+
+async def test_what_a_later_daemon_adds_is_passed_over(axl, tap):
+    def later(value):
+        if isinstance(value, list):
+            return [later(each) for each in value]
+        if not isinstance(value, dict):
+            return value
+        value = {key: later(each) for key, each in value.items()} | {"colour": "red"}
+        for key in value.keys() & {"events", "parts"}:
+            value[key] = [{"type": "hologram"}, *value[key], {"type": "hologram"}]
+        if "capabilities" in value:
+            value["capabilities"].append("teleport")
+        return value | {"reason": "eclipse"} if "truncated" in value else value
+
+    axl.script({"root": ["Done."]})
+    tap.forge = later
+    async with axl.connect(tap) as client:
+        root = (await client.create()).id
+        await client.send(root, "Go.")
+        outcome = await client.wait(root)
+        assert (outcome.answer, outcome.tree) == ("Done.", await client.tree(root))
+        assert "teleport" in client.capabilities
+
+        # The answer to `unsubscribe` becomes a frame of an unknown kind.
+        async with client.subscribe(root):
+            tap.forge = lambda frame: {"type": "weather"} if frame.get("result") == {} else frame
+        await client.tree(root)
+        tap.forge = lambda frame: frame | {"result": frame.get("result", {}) | {"status": "dreaming"}}
+        with pytest.raises(sdk.VersionMismatch, match=r"`status`.*one version"):
+            await client.tree(root)
+
+
+async def test_a_path_may_be_text_or_a_path_and_a_misspelt_restriction_is_refused(axl):
+    axl.write({"notes.txt": "Some notes."})
+    axl.script({"root": ["Read."]})
+    async with sdk.connect(caller=sdk.Caller(cwd=axl.project, env=axl.env)) as client:
+        root = (await client.create(sdk.Options(cwd=axl.project))).id
+        notes = await client.upload(str(axl.project / "notes.txt"))
+        await client.send(root, "Read it.", attachments=[notes])
+        await client.wait(root)
+        await client.download(root, notes, str(axl.folder / "copy"))
+        assert [each.id for each in (await client.sessions(cwd=axl.project)).sessions] == [root]
+        assert (await client.usage(by="project", cwd=axl.project)).total.requests == 1
+    assert (axl.folder / "copy").read_text() == "Some notes."
+    with pytest.raises(ValueError, match="acess"):
+        sdk.ChildRequest(name="scout", task="Look.", acess="read")

@@ -288,4 +288,7 @@ async def test_trust_of_format_1_still_holds_and_a_damaged_file_trusts_nothing(o
     async with own_axl.connect() as client:
         for text, trusted in [(stored, True), (stored[:-9], False), (stored.replace(": 1,", ": 2,"), False)]:
             trust.write_text(text)
-            assert (await client.trust(None)).trusted == trusted
+            assert (await client.trust_status()).trusted == trusted
+        with pytest.raises(VersionMismatch, match="newer Axl"):
+            await client.trust()
+    assert trust.read_text() == text

@@ -82,7 +82,7 @@ async def test_a_shutdown_needs_consent_to_the_present_preview_and_then_keeps_it
         own = await stack.enter_async_context(own_axl.connect())
         root = await at_work(own_axl, own)
         queued = await own.send("scout", "Also look at the docs.")
-        alone = await control.status(own.id)
+        alone = await control.status(client_id=own.id)
         assert (alone.busy, alone.clients) == (True, 0)
         assert [(work.session, work.title, work.live_sessions) for work in alone.work] == [(root, "Go.", 2)]
         all_flags = {"interrupt": True, "confirmed": True, "client_id": own.id}
@@ -94,7 +94,7 @@ async def test_a_shutdown_needs_consent_to_the_present_preview_and_then_keeps_it
         other = await stack.enter_async_context(own_axl.connect(counted))
         watch = await stack.enter_async_context(other.subscribe(root))
         await refused(control.shutdown(alone, **all_flags), "changed since the preview")
-        preview = await control.status(own.id)
+        preview = await control.status(client_id=own.id)
         await refused(control.shutdown(preview, interrupt=True, client_id=own.id), "1 other client.*--yes")
 
         async with anyio.create_task_group() as tasks:

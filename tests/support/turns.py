@@ -8,7 +8,7 @@ NOBODY = Options(attended=False)
 
 async def trust(axl):
     async with axl.connect() as client:
-        return await client.trust(True)
+        return await client.trust()
 
 
 async def direct(axl, name, arguments=None, options=YES):

@@ -31,7 +31,7 @@ async def status(host: Host, as_json: Json = False) -> None:
 
 async def start(host: Host, as_json: Json = False) -> None:
     async with host.connect() as client:
-        _print(host, await host.control.status(client.id), as_json)
+        _print(host, await host.control.status(client_id=client.id), as_json)
 
 
 async def stop(

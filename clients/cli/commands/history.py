@@ -32,7 +32,7 @@ async def fork(
         raise InvalidRequest("--list forks nothing, so it takes no --at. Give one of them.")
     async with host.connect() as client:
         if not listing:
-            _announce(await client.fork(session, at), as_json)
+            _announce(await client.fork(session, at=at), as_json)
             return
         async with client.subscribe(session, lineage=False) as watch:
             points = branch_points(watch.projection, watch.projection.top.id)

@@ -78,7 +78,7 @@ def add(
 ) -> int:
     """They serve all your projects, and stay at this commit until `axl skills update`. A skill instructs
     your agents, so add only what you trust."""
-    return _report(host.call(lambda client: client.add_skills(url, ref)), as_json)
+    return _report(host.call(lambda client: client.add_skills(url, ref=ref)), as_json)
 
 
 def update(

@@ -139,7 +139,7 @@ async def trust(
 ) -> None:
     """Until then its .axl/config.toml cannot set a base URL, widen access or start a program."""
     async with host.connect() as client:
-        found = await client.trust(None if only_show else not revoke)
+        found = await (client.trust_status() if only_show else client.trust(revoke=revoke))
     if as_json:
         emit(found)
         return

@@ -9,7 +9,6 @@ import typer
 from pydantic_core import to_json
 
 from ....protocol.reports import Listing, Sessions
-from ....protocol.requests import ListSessions
 from ....protocol.tasks import background
 from ....sdk import CallEntry, Subscription
 from ....sdk.text import one_line
@@ -35,9 +34,9 @@ async def ls(
 ) -> None:
     """It shows the latest 50. With --json it lists all, unless --limit is given."""
     limit = limit or (None if everything or as_json else _PAGE)
-    request = ListSessions(limit=limit, cwd=host.daemon_path("") if here else None)
+    folder = host.daemon_path("") if here else None
     async with host.connect() as client:
-        answer = await client.sessions_as_json(request)
+        answer = await client.sessions_as_json(limit=limit, cwd=folder)
     found = Sessions.model_validate(answer | {"sessions": ()} if as_json else answer)
     for warning in found.warnings:
         note(f"axl: {warning}")

@@ -34,7 +34,7 @@ async def fork(viewer: Viewer, at: str) -> None:
             return
     client = await tui.client()
     with viewer.busy("Forking"):
-        made = await client.fork(view.id, None if at == _NOW else at)
+        made = await client.fork(view.id, at=None if at == _NOW else at)
     if message := next((point.message for point in points if point.event == at), ""):
         await anyio.to_thread.run_sync(tui.store.keep_draft, made.session, message)
     if viewer.pane:

@@ -68,7 +68,7 @@ async def skills(viewer: Viewer, argument: str) -> None:
     with viewer.busy(f"/skills {argument}"):
         match argument.split():
             case ["add", url, *ref] if len(ref) < 2:
-                done, verb = await client.add_skills(url, *ref), "Pinned"
+                done, verb = await client.add_skills(url, ref=ref[0] if ref else None), "Pinned"
             case ["update", *source] if len(source) < 2:
                 done, verb = await client.update_skills(*source), "Pinned"
             case ["remove", source]:

@@ -28,7 +28,7 @@ async def timeline(viewer: Viewer, _: str) -> None:
 
 async def trust(viewer: Viewer, _: str) -> None:
     client = await viewer.tui.client()
-    report = await client.trust(None)
+    report = await client.trust_status()
     if not report.keys:
         viewer.tell(f"{report.project} has no setting that needs trust.")
         return
@@ -38,7 +38,7 @@ async def trust(viewer: Viewer, _: str) -> None:
     if await viewer.ask(
         Menu(f"{verb} this project?", words(about), [Choice("No", False), Choice(verb, True)])
     ):
-        done = await client.trust(not report.trusted)
+        done = await client.trust(revoke=report.trusted)
         viewer.tell(
             f"The project is {'trusted' if done.trusted else 'not trusted'}. That applies to new sessions."
         )

@@ -85,7 +85,7 @@ async def fork(call: Call) -> Reply:
         )
         return dialog(f"Fork {call.name}", form("fork", "Fork", fields, session=call.session))
     at = call["at"] or call["argument"] or None
-    reply = opened("Forked.", await call.client.fork(call.session, at))
+    reply = opened("Forked.", await call.client.fork(call.session, at=at))
     return replace(reply, draft=next((each.message for each in points if each.event == at), ""))
 
 

@@ -30,7 +30,7 @@ async def library(call: Call) -> Reply:
 
 async def add_skills(call: Call) -> Reply:
     if call["confirmed"]:
-        return _pinned("Pinned", await call.client.add_skills(call["url"], call["ref"] or None))
+        return _pinned("Pinned", await call.client.add_skills(call["url"], ref=call["ref"] or None))
     fields = field("Git URL", "url", required=True), field("Branch, tag or commit (optional)", "ref")
     return dialog("Add skills", form("add-skills", "Add", fields))
 

@@ -30,7 +30,11 @@ async def login(call: Call) -> Reply:
 
 
 async def trust(call: Call) -> Reply:
-    found = await call.client.trust(call["trusted"] == "yes" if call["confirmed"] else None)
+    found = await (
+        call.client.trust(revoke=call["trusted"] != "yes")
+        if call["confirmed"]
+        else call.client.trust_status()
+    )
     state = f"{found.project} is {'' if found.trusted else 'not '}trusted."
     if call["confirmed"]:
         return Reply(say=state)

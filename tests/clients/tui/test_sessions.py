@@ -267,7 +267,7 @@ async def test_trust_names_what_it_allows_and_doctor_reports(axl):
         await terminal.sees("Trust this project?", "network")
         terminal.press("2")
         await terminal.sees("The project is trusted")
-        assert (await client.trust(None)).trusted
+        assert (await client.trust_status()).trusted
         terminal.enter("/doctor")
         await terminal.sees("Health", "✓")
 

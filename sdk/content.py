@@ -1,0 +1,57 @@
+"""What events and reports are made of: messages, results, usage, and the terms of a session."""
+
+from ..protocol.content import (
+    Approval,
+    Artifact,
+    Message,
+    Part,
+    PlanStep,
+    Reason,
+    Reasoning,
+    Result,
+    ResultKey,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+from ..protocol.spec import (
+    Access,
+    Authority,
+    Backend,
+    Isolation,
+    Limits,
+    Mode,
+    ModelChoice,
+    Placement,
+    Role,
+    SessionSpec,
+)
+from ..protocol.state import Status
+
+__all__ = [
+    "Access",
+    "Approval",
+    "Artifact",
+    "Authority",
+    "Backend",
+    "Isolation",
+    "Limits",
+    "Message",
+    "Mode",
+    "ModelChoice",
+    "Part",
+    "Placement",
+    "PlanStep",
+    "Reason",
+    "Reasoning",
+    "Result",
+    "ResultKey",
+    "Role",
+    "SessionSpec",
+    "Status",
+    "Text",
+    "ToolCall",
+    "ToolResult",
+    "Usage",
+]
