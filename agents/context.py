@@ -168,9 +168,9 @@ def _pages(turns: Iterable[tuple[int, Turn]], room: int) -> Iterator[tuple[int, 
     page: list[str] = []
     size = first = 0
     for seq, turn in turns:
-        requester = {UserTurn: "To the agent", AssistantTurn: "Agent", ToolTurn: "Tool"}[type(turn)]
+        speaker = {UserTurn: "To the agent", AssistantTurn: "Agent", ToolTurn: "Tool"}[type(turn)]
         longest = min(room // 2, 4000) if isinstance(turn, ToolTurn) else room // 2
-        item = f"## {requester}\n{clip(_text(turn), longest)}"
+        item = f"## {speaker}\n{clip(_text(turn), longest)}"
         if page and size + len(item.encode()) > room:
             yield first, "\n\n".join(page)
             page, size = [], 0

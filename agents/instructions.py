@@ -14,7 +14,7 @@ from ..protocol.settings import decode_text
 from .authored import places
 from .authored.header import Entry, parse
 from .authored.mentions import mentioned
-from .authored.places import ArtifactStore, Broken
+from .authored.places import Broken, ConfigFolder
 
 _NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _BYTES = 64 * 1024
@@ -27,7 +27,7 @@ class Instructions:
     """Gathers them for one agent, each file once. It reads the disk."""
 
     def __init__(self, cwd: Path, home: Home, env: Mapping[str, str]) -> None:
-        self._cwd, self._home, self._env = cwd, home, env
+        self._home, self._env = home, env
         self._folders = places.project_folders(cwd, home)
         self._seen: set[object] = set()
         self._room = _ALL_CHARACTERS
@@ -35,8 +35,8 @@ class Instructions:
 
     def standing(self) -> list[str]:
         """The user's own first, then the project's from its top down to the working folder."""
-        shelves = places.user_shelves(self._home, self._env)
-        own = (store.folder / name for store in shelves for name in _NAMES[:2])
+        configs = places.user_configs(self._home, self._env)
+        own = (config.folder / name for config in configs for name in _NAMES[:2])
         # People keep one copy for each tool, so only the first counts.
         found = [*self._file(first, None)] if (first := next(filter(os.path.isfile, own), None)) else []
         for folder in reversed(self._folders):
@@ -69,13 +69,13 @@ class Instructions:
         for folder in reversed(self._folders):
             if not os.path.isdir(folder / ".claude/rules"):
                 continue
-            store = ArtifactStore(folder / ".claude", "claude", self._inside(folder))
+            config = ConfigFolder(folder / ".claude", "claude", self._inside(folder))
             names = [str(path.relative_to(folder)) for path in touched if path.is_relative_to(folder)]
-            for path in places.files_in(store, ("rules",), ".md", self.warnings):
+            for path in places.files_in(config, ("rules",), ".md", self.warnings):
                 try:
-                    patterns = parse(places.read_text(path, store.inside)).get("paths")
+                    patterns = parse(places.read_text(path, config.inside)).get("paths")
                     if patterns is None or (names and _matches(patterns, names)):
-                        yield from self._file(path, store.inside)
+                        yield from self._file(path, config.inside)
                 except Broken as error:
                     self.warnings.append(error.warning(path))
 

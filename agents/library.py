@@ -13,7 +13,7 @@ from .authored import places
 from .authored.claude_settings import unapplied_rules
 from .authored.commands import Command, load_commands
 from .authored.listing import bounded
-from .authored.places import ArtifactStore, Broken
+from .authored.places import Broken, ConfigFolder
 from .authored.roles import AgentFile, agents_on, load_agents
 from .authored.skill_tool import skill_tool
 from .authored.skills import Skill, by_name, skills_of_checkout, skills_of_repository, skills_on
@@ -63,35 +63,35 @@ class Library:
 def load_library(cwd: Path, home: Home, env: Mapping[str, str], trusted: bool) -> Library:
     """It reads the disk, and raises nothing: a file that cannot be used becomes a warning."""
     warnings: list[str] = []
-    shelves = places.shelves(cwd, home, env)
-    agents = load_agents(shelves, warnings)
-    skills = by_name(_skills(shelves, cwd, home, env, warnings))
-    commands = load_commands(shelves, skills.values(), warnings)
-    warnings += unapplied_rules(shelves)
+    configs = places.config_folders(cwd, home, env)
+    agents = load_agents(configs, warnings)
+    skills = by_name(_skills(configs, cwd, home, env, warnings))
+    commands = load_commands(configs, skills.values(), warnings)
+    warnings += unapplied_rules(configs)
     own = project_root(cwd, home) / ".axl" if trusted else None
     return Library(agents, skills, commands, own, _readable(skills), tuple(dict.fromkeys(warnings)))
 
 
 def needs_trust(project: Path) -> Mapping[str, bytes]:
     """The project's agent files that start a program, by their path in it."""
-    store = ArtifactStore(project / ".axl", "axl", project.resolve())
+    config = ConfigFolder(project / ".axl", "axl", project.resolve())
     found: dict[str, bytes] = {}
-    for path, _, agent in agents_on(store, []):
+    for path, _, agent in agents_on(config, []):
         if agent and agent.command:
             with suppress(Broken):
-                found[str(path.relative_to(project))] = places.read_bytes(path, store.inside)
+                found[str(path.relative_to(project))] = places.read_bytes(path, config.inside)
     return found
 
 
 def _skills(
-    shelves: list[ArtifactStore], cwd: Path, home: Home, env: Mapping[str, str], warnings: list[str]
+    configs: list[ConfigFolder], cwd: Path, home: Home, env: Mapping[str, str], warnings: list[str]
 ) -> Iterator[Skill]:
-    for store in (each for each in shelves if each.inside):
-        yield from skills_on(store, warnings)
+    for config in (each for each in configs if each.inside):
+        yield from skills_on(config, warnings)
     top = places.project_folders(cwd, home)[-1]
     yield from skills_of_repository(top, places.boundary(top, top, env), warnings)
-    for store in (each for each in shelves if not each.inside):
-        yield from skills_on(store, warnings)
+    for config in (each for each in configs if not each.inside):
+        yield from skills_on(config, warnings)
     try:
         sources = read_sources(home)
     except BadConfiguration as error:

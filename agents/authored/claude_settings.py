@@ -5,22 +5,22 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 
 from .header import Entry, as_mapping
-from .places import ArtifactStore, Broken, read_text
+from .places import Broken, ConfigFolder, read_text
 
 _SHOWN = 5
 
 
-def unapplied_rules(shelves: Iterable[ArtifactStore]) -> Iterator[str]:
-    for store in (each for each in shelves if each.dialect == "claude"):
-        paths = (store.folder / name for name in ("settings.json", "settings.local.json"))
+def unapplied_rules(configs: Iterable[ConfigFolder]) -> Iterator[str]:
+    for config in (each for each in configs if each.dialect == "claude"):
+        paths = (config.folder / name for name in ("settings.json", "settings.local.json"))
         for path in filter(os.path.isfile, paths):
             try:
-                settings = _settings(read_text(path, store.inside))
+                settings = _settings(read_text(path, config.inside))
                 rules = _rules(settings)
             except Broken as error:
                 yield error.warning(path)
                 continue
-            ours = ".axl/config.toml" if store.inside else "your own config.toml"
+            ours = ".axl/config.toml" if config.inside else "your own config.toml"
             if rules:
                 more = f" and {len(rules) - _SHOWN} more" if rules[_SHOWN:] else ""
                 yield (

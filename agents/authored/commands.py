@@ -10,7 +10,7 @@ from ...protocol.errors import InvalidRequest
 from ...protocol.slash import full_name
 from .header import Document, checked_name, parse
 from .mentions import mentioned
-from .places import ArtifactStore, Broken, Dialect, each_read, files_in, read_text
+from .places import Broken, ConfigFolder, Dialect, each_read, files_in, read_text
 from .skills import Skill
 
 _WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
@@ -43,12 +43,12 @@ class Expanded:
 
 
 def load_commands(
-    shelves: Iterable[ArtifactStore], skills: Iterable[Skill], warnings: list[str]
+    configs: Iterable[ConfigFolder], skills: Iterable[Skill], warnings: list[str]
 ) -> dict[str, Command]:
     found: dict[str, Command] = {}
-    for store in shelves:
-        paths = files_in(store, _FOLDERS.get(store.dialect, ("commands",)), ".md", warnings)
-        for command in each_read(paths, partial(_read, store), warnings):
+    for config in configs:
+        paths = files_in(config, _FOLDERS.get(config.dialect, ("commands",)), ".md", warnings)
+        for command in each_read(paths, partial(_read, config), warnings):
             found.setdefault(command.name, command)
     for skill in (each for each in skills if each.for_person):
         name = _typed(skill.name)
@@ -119,13 +119,13 @@ def _names(document: Document) -> list[str]:
         return []
 
 
-def _read(store: ArtifactStore, path: Path) -> Command:
-    document = parse(read_text(path, store.inside))
+def _read(config: ConfigFolder, path: Path) -> Command:
+    document = parse(read_text(path, config.inside))
     if not document.body:
         raise Broken("it has no prompt", 1)
-    name = checked_name(":".join(map(_typed, path.relative_to(store.folder).with_suffix("").parts[1:])))
+    name = checked_name(":".join(map(_typed, path.relative_to(config.folder).with_suffix("").parts[1:])))
     return Command(
-        name, document.description()[:200], document.text("argumenthint"), path, store.inside, store.dialect
+        name, document.description()[:200], document.text("argumenthint"), path, config.inside, config.dialect
     )
 
 

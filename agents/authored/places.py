@@ -37,7 +37,7 @@ class Broken(Exception):
 
 
 @dataclass(frozen=True)
-class ArtifactStore:
+class ConfigFolder:
     """One tool's folder, such as `.claude`."""
 
     folder: Path
@@ -67,37 +67,37 @@ def boundary(folder: Path, top: Path, env: Mapping[str, str]) -> Path:
     return folder.resolve() if user and user.resolve().is_relative_to(wanted) else wanted
 
 
-def project_shelves(folder: Path, inside: Path) -> list[ArtifactStore]:
-    return [ArtifactStore(folder / name, dialect, inside) for dialect, name in _IN_PROJECT.items()]
+def project_configs(folder: Path, inside: Path) -> list[ConfigFolder]:
+    return [ConfigFolder(folder / name, dialect, inside) for dialect, name in _IN_PROJECT.items()]
 
 
-def user_shelves(home: Home, env: Mapping[str, str]) -> list[ArtifactStore]:
-    found, user = [ArtifactStore(home.path, "axl")], user_folder(env)
+def user_configs(home: Home, env: Mapping[str, str]) -> list[ConfigFolder]:
+    found, user = [ConfigFolder(home.path, "axl")], user_folder(env)
     if user:
         found += [
-            ArtifactStore(user / ".axl", "axl"),
-            ArtifactStore(user / (env.get("CLAUDE_CONFIG_DIR") or ".claude"), "claude"),
-            ArtifactStore(user / ".agents", "shared"),
-            ArtifactStore(user / (env.get("XDG_CONFIG_HOME") or ".config") / "opencode", "opencode"),
-            ArtifactStore(user / ".opencode", "opencode"),
-            ArtifactStore(user / (env.get("CODEX_HOME") or ".codex"), "codex"),
-            ArtifactStore(user / (env.get("PI_CODING_AGENT_DIR") or ".pi/agent"), "pi"),
-            ArtifactStore(user / ".pi", "pi"),
+            ConfigFolder(user / ".axl", "axl"),
+            ConfigFolder(user / (env.get("CLAUDE_CONFIG_DIR") or ".claude"), "claude"),
+            ConfigFolder(user / ".agents", "shared"),
+            ConfigFolder(user / (env.get("XDG_CONFIG_HOME") or ".config") / "opencode", "opencode"),
+            ConfigFolder(user / ".opencode", "opencode"),
+            ConfigFolder(user / (env.get("CODEX_HOME") or ".codex"), "codex"),
+            ConfigFolder(user / (env.get("PI_CODING_AGENT_DIR") or ".pi/agent"), "pi"),
+            ConfigFolder(user / ".pi", "pi"),
         ]
     return found
 
 
-def shelves(cwd: Path, home: Home, env: Mapping[str, str]) -> list[ArtifactStore]:
+def config_folders(cwd: Path, home: Home, env: Mapping[str, str]) -> list[ConfigFolder]:
     """Those that exist. Where two define one name, the earlier wins."""
-    folders, own = project_folders(cwd, home), user_shelves(home, env)
-    taken = {os.path.realpath(store.folder.parent) + "/" + store.folder.name for store in own}
+    folders, own = project_folders(cwd, home), user_configs(home, env)
+    taken = {os.path.realpath(config.folder.parent) + "/" + config.folder.name for config in own}
     found = [
-        store
+        config
         for folder in folders
-        for store in project_shelves(folder, boundary(folder, folders[-1], env))
-        if f"{os.path.realpath(folder)}/{store.folder.name}" not in taken
+        for config in project_configs(folder, boundary(folder, folders[-1], env))
+        if f"{os.path.realpath(folder)}/{config.folder.name}" not in taken
     ]
-    return [store for store in dict.fromkeys(found + own) if os.path.isdir(store.folder)]
+    return [config for config in dict.fromkeys(found + own) if os.path.isdir(config.folder)]
 
 
 def contained(path: Path, inside: Path | None) -> Path:
@@ -163,9 +163,9 @@ def walk(
         pending += [(here / name, left - 1) for name in reversed(folders) if left and name != "node_modules"]
 
 
-def files_in(store: ArtifactStore, names: Sequence[str], suffix: str, warnings: list[str]) -> Iterator[Path]:
+def files_in(config: ConfigFolder, names: Sequence[str], suffix: str, warnings: list[str]) -> Iterator[Path]:
     for name in names:
-        for folder, _, files in walk(store.folder / name, store.inside, warnings):
+        for folder, _, files in walk(config.folder / name, config.inside, warnings):
             wanted = (file for file in files if file.lower().endswith(suffix) and file.lower() != "readme.md")
             yield from (folder / file for file in wanted)
 

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from ...protocol.spec import Access, Budget, Isolation
 from .header import Document, Entry, checked_name, folded, parse
-from .places import ArtifactStore, Broken, contained, each_read, files_in, read_text
+from .places import Broken, ConfigFolder, contained, each_read, files_in, read_text
 from .restrictions import Restrictions
 
 BUILT_IN = "built-in"
@@ -66,11 +66,11 @@ class AgentFile:
     notes: tuple[str, ...]
 
 
-def load_agents(shelves: Iterable[ArtifactStore], warnings: list[str]) -> dict[str, AgentFile]:
+def load_agents(configs: Iterable[ConfigFolder], warnings: list[str]) -> dict[str, AgentFile]:
     found: dict[str, AgentFile | None] = {}
-    for store in shelves:
+    for config in configs:
         here: dict[str, Path] = {}
-        for path, name, agent in agents_on(store, warnings):
+        for path, name, agent in agents_on(config, warnings):
             if here.setdefault(name, path) != path:
                 warnings.append(f"Skipped {path}: {here[name]} already defines the agent `{name}`.")
             found.setdefault(name, agent)
@@ -79,35 +79,35 @@ def load_agents(shelves: Iterable[ArtifactStore], warnings: list[str]) -> dict[s
     return {name: agent for name, agent in found.items() if agent}
 
 
-def agents_on(store: ArtifactStore, warnings: list[str]) -> Iterator[tuple[Path, str, AgentFile | None]]:
+def agents_on(config: ConfigFolder, warnings: list[str]) -> Iterator[tuple[Path, str, AgentFile | None]]:
     """None: the file switches its agent off."""
-    suffix = ".toml" if store.dialect == "codex" else ".md"
-    folders = {"opencode": ("agents", "agent"), "shared": ()}.get(store.dialect, ("agents",))
-    return each_read(files_in(store, folders, suffix, warnings), partial(_read, store), warnings)
+    suffix = ".toml" if config.dialect == "codex" else ".md"
+    folders = {"opencode": ("agents", "agent"), "shared": ()}.get(config.dialect, ("agents",))
+    return each_read(files_in(config, folders, suffix, warnings), partial(_read, config), warnings)
 
 
 @cache
 def _built_in() -> tuple[AgentFile, ...]:
     folder = Path(__file__).with_name("built_in")
     return tuple(
-        _agent(parse(read_text(folder / f"{name}.md", None)), name, BUILT_IN, ArtifactStore(folder, "axl"))
+        _agent(parse(read_text(folder / f"{name}.md", None)), name, BUILT_IN, ConfigFolder(folder, "axl"))
         for name in ("explorer", "reviewer", "worker", "coordinator")
     )
 
 
-def _read(store: ArtifactStore, path: Path) -> tuple[Path, str, AgentFile | None]:
-    text = read_text(path, store.inside)
-    document = _toml(text) if store.dialect == "codex" else parse(text)
+def _read(config: ConfigFolder, path: Path) -> tuple[Path, str, AgentFile | None]:
+    text = read_text(path, config.inside)
+    document = _toml(text) if config.dialect == "codex" else parse(text)
     if document.header is None:
         raise Broken("an agent file starts with front matter between two `---` lines", 1)
-    name = checked_name(path.stem) if store.dialect == "opencode" else document.name(path.stem)
+    name = checked_name(path.stem) if config.dialect == "opencode" else document.name(path.stem)
     if document.flag("disable"):
         return path, name, None
-    agent = _agent(document, name, str(path), store)
-    if agent.command and store.inside:
+    agent = _agent(document, name, str(path), config)
+    if agent.command and config.inside:
         # Agents cannot write in `.axl`, but could in a file that it links to.
-        own = contained(store.folder.parent, store.inside) / store.folder.name
-        if not contained(path, store.inside).is_relative_to(own):
+        own = contained(config.folder.parent, config.inside) / config.folder.name
+        if not contained(path, config.inside).is_relative_to(own):
             raise Broken("an agent with a `command` must lie in `.axl` itself, not behind a link")
     return path, name, agent
 
@@ -129,8 +129,8 @@ def _toml(text: str) -> Document:
     return Document({folded(key): Entry(key, value, line_of(key)) for key, value in values.items()}, "")
 
 
-def _agent(document: Document, name: str, source: str, store: ArtifactStore) -> AgentFile:
-    limits = Restrictions(store.dialect)
+def _agent(document: Document, name: str, source: str, config: ConfigFolder) -> AgentFile:
+    limits = Restrictions(config.dialect)
     for keys, apply in (
         (_ONLY, limits.tools),
         (_WITHOUT, limits.disallowed),
@@ -139,7 +139,7 @@ def _agent(document: Document, name: str, source: str, store: ArtifactStore) -> 
     ):
         for entry in filter(None, map(document.get, keys)):
             apply(entry)
-    own = document if store.dialect == "axl" else Document({}, "")
+    own = document if config.dialect == "axl" else Document({}, "")
     steps, skills, env = document.get(*_STEPS), document.get("skills", "skill"), own.get("env")
     model = document.text("model")
     return AgentFile(
@@ -160,13 +160,13 @@ def _agent(document: Document, name: str, source: str, store: ArtifactStore) -> 
         command=_command(own.get("command")),
         env_names=_env_names(env) if env else (),
         state_folders=_folders(own.get("statefolders")),
-        in_project=store.inside is not None,
-        notes=tuple(dict.fromkeys((*limits.notes, *_unread(document.header or {}, store)))),
+        in_project=config.inside is not None,
+        notes=tuple(dict.fromkeys((*limits.notes, *_unread(document.header or {}, config)))),
     )
 
 
-def _unread(header: Mapping[str, Entry], store: ArtifactStore) -> Iterator[str]:
-    known = (*_READ, *_OWN) if store.dialect == "axl" else _READ
+def _unread(header: Mapping[str, Entry], config: ConfigFolder) -> Iterator[str]:
+    known = (*_READ, *_OWN) if config.dialect == "axl" else _READ
     for key, entry in header.items():
         if key not in known and key not in _DECORATION:
             close = difflib.get_close_matches(key, known, n=1, cutoff=0.8)

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from .header import parse
-from .places import ArtifactStore, Broken, each_read, read_text, walk
+from .places import Broken, ConfigFolder, each_read, read_text, walk
 from .sources import Source
 
 _DESCRIPTION_CHARACTERS = 1024
@@ -46,9 +46,9 @@ class Skill:
         return f"# Skill: {self.name}\n{where}\n\n{body}"
 
 
-def skills_on(store: ArtifactStore, warnings: list[str]) -> Iterator[Skill]:
-    for name in ("skills", "skill") if store.dialect == "opencode" else ("skills",):
-        yield from _under(store.folder / name, store.inside, warnings)
+def skills_on(config: ConfigFolder, warnings: list[str]) -> Iterator[Skill]:
+    for name in ("skills", "skill") if config.dialect == "opencode" else ("skills",):
+        yield from _under(config.folder / name, config.inside, warnings)
 
 
 def skills_of_repository(top: Path, inside: Path, warnings: list[str]) -> Iterator[Skill]:
