@@ -13,7 +13,7 @@ from ...protocol.content import ToolResult
 from ...protocol.errors import AxlError, NotFound
 from ...protocol.media import IMAGE_TYPES, is_text
 from ..models.port import ToolSpec
-from .port import Action, NewFile, Tool
+from .port import Action, NewFile, Tool, Yielded
 from .surroundings import Surroundings
 from .workspace import Workspace
 
@@ -83,6 +83,9 @@ class Addressing:
                 )
             result = await (await self._here.prepare({**arguments, "path": str(copy)})).run()
             text = result.text.replace(self._around.shown(copy), artifact.address)
+            if isinstance(result, Yielded) and artifact.media_type in IMAGE_TYPES:
+                # An image keeps its own name, and does not take that of the copy.
+                return ToolResult(text=text + await place(), artifacts=(artifact,))
             first = self.spec.name == "read" and arguments.get("offset") in (None, 0, 1)
             return result.model_copy(update={"text": text + await place() if first else text})
 

@@ -185,3 +185,13 @@ def test_the_command_line_attaches_lists_and_fetches_and_never_serves_damage(axl
     axl.cli("send", session, "Once more.", "--attach", notes)
     axl.cli("wait", session)
     assert provider.requests[-1].text.count(notes.read_text()) == 2
+
+
+async def test_an_image_that_is_read_by_its_address_keeps_its_name(axl):
+    async with axl.connect() as client:
+        shot = await client.upload(png(7), name="shot.png")
+        axl.script({"root": [call("read", path=shot.address), "Seen."]})
+        root = (await client.create()).id
+        await client.send(root, "Look.", attachments=[shot], options=Options(model=axl.env["AXL_MODEL"]))
+        await client.wait(root)
+    assert results(axl, root)[0]["artifacts"] == [shot.model_dump()]
