@@ -64,16 +64,16 @@ def check_stopping(tree: Tree, session: Session) -> None:
         check_steering(tree)
 
 
-async def before_resume(tree: Tree, session: Session) -> list[Session]:
-    """A replay that was paused is ended instead, so that whoever waits for it is told. Returns those runs."""
+async def before_resume(tree: Tree, session: Session) -> None:
+    """A replay that was paused is ended instead, so that whoever waits for it is told."""
     if _is_replay(tree) and tree.root.state.pause:
         tree.timing = Timing(tree)
         why = f"The replay was cut short. {tree.root.state.pause.detail} {_AGAIN}"
-        return await tree.end(tree.root, Ending("failed", "replay", why), own=False)
+        await tree.end(tree.root, Ending("failed", "replay", why), own=False)
+        raise Conflict(why)
     if not (tree.timing.fixed and session is tree.root):
         await check_new_work(tree)
     await _notice_break(tree)
-    return []
 
 
 def _is_replay(tree: Tree) -> bool:

@@ -134,8 +134,7 @@ class Steering:
                 tree.admit(session, tree.prompt.limits)
             if not tree.root.state.live and session.state.status not in ("aborted", "failed"):
                 return []
-            if cut_short := await replay_rules.before_resume(tree, session):
-                return cut_short
+            await replay_rules.before_resume(tree, session)
             # A limit that ended the tree would end it again at once, so it counts afresh.
             ended = [] if tree.root.state.live else [tree.root.state.result, session.state.result]
             opening = await self._opening(Options(), new_prompt=False)

@@ -9,6 +9,7 @@ import typer
 
 from ....protocol.errors import InvalidRequest, StorageFailed
 from ....protocol.reports import Copied
+from ....protocol.spec import REPLAY
 from ...history.points import branch_points
 from ...history.saving import Format, file_for, format_of, occupied, write_document
 from ...wording.tables import heading, table
@@ -111,5 +112,7 @@ def _announce(made: Copied, as_json: bool) -> None:
     emit(made) if as_json else say(made.session)
     for text in made.notes:
         note(text)
-    if made.tree.status == "paused":
+    if (made.tree.model or "").startswith(REPLAY):
+        note("It is a replay: it can be read, but has no model to go on with.")
+    elif made.tree.status == "paused":
         note(f"Its work is paused. `axl resume {made.session}` continues it.")
