@@ -12,7 +12,7 @@ from pydantic import JsonValue
 from ..protocol import finding, reports, requests
 from ..protocol.base import Frozen
 from ..protocol.content import Approval, Artifact
-from ..protocol.errors import AxlError, InvalidRequest
+from ..protocol.errors import AxlError, Disconnected, InvalidRequest
 from ..protocol.requests import Options
 from ..protocol.spec import Backend, ChildRequest
 from ..protocol.storage import Collected, StorageStatus
@@ -245,7 +245,12 @@ class Client:
         """Add an archive's tree to this home. It runs nothing, and has only the caller's own authority."""
         archive = source if isinstance(source, Artifact) else await self.upload(source)
         request = requests.ImportArchive(archive=archive.sha256, cwd=_text(cwd))
-        return await self._call(request, reports.Copied, again=False)
+        try:
+            return await self._call(request, reports.Copied, again=False)
+        except Disconnected as error:
+            raise type(error)(
+                f"{error} The import is whole or absent: `axl ls --all` shows which."
+            ) from error
 
     async def search(
         self,
