@@ -45,6 +45,7 @@ async def export(services: Services, tree: Tree, asked: Session, client: str) ->
     check_sizes(manifest)
     async with aclosing(pack(manifest, contents)) as packed:
         archive = await artifacts.put(client, _gathered(packed), f"{root}.axl", "application/gzip")
+    artifacts.fetched_once.add(archive.sha256)
     return Exported(
         session=root,
         archive=archive,

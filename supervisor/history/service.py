@@ -58,10 +58,17 @@ class History:
         # A client repeats its request after a crash, which may have come after the fork was made.
         if arrival.exists(self._services.home, identity):
             return await self._report(identity, ())
-        async with self._forest.hold(request.session) as (tree, top):
-            made = await branch(self._services.files.workspaces, tree, top, request.at, identity)
-        async with self._arrivals:
-            await self._add(made.logs)
+        artifacts = self._services.artifacts
+        try:
+            async with self._forest.hold(request.session) as (tree, top):
+                # The original may be deleted, and collected, before the fork's logs are written.
+                for sha256 in {key for each in tree.sessions.values() for key in each.state.artifacts}:
+                    await artifacts.hold(identity, sha256)
+                made = await branch(self._services.files.workspaces, tree, top, request.at, identity)
+            async with self._arrivals:
+                await self._add(made.logs)
+        finally:
+            artifacts.release(identity)
         return await self._report(identity, made.notes)
 
     async def _add(self, logs: Snapshot) -> None:

@@ -26,6 +26,8 @@ class Artifacts:
         """Taken to remove an artifact, and to begin a hold: so neither happens in the middle of the other."""
         self._holds: dict[str, dict[str, float]] = {}
         """For each hash, until when each owner holds it."""
+        self.fetched_once: set[str] = set()
+        """Exports. Their holds end with their download, so that no copy of a tree outlives it for long."""
 
     async def put(
         self, owner: str, data: bytes | AsyncIterable[bytes], name: str, media_type: str
@@ -88,6 +90,7 @@ class Artifacts:
 
     def forget(self, sha256: str) -> None:
         self._holds.pop(sha256, None)
+        self.fetched_once.discard(sha256)
 
     def put_by(self, owner: str) -> Authorizer:
         """Lets an owner read what was stored for it."""

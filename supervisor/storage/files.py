@@ -1,5 +1,6 @@
 """Records and blobs as plain files, in any folder. Nothing is created before the first write."""
 
+import errno
 import hashlib
 import json
 import os
@@ -169,7 +170,8 @@ def _reported(path: Path) -> Generator[None]:
     try:
         yield
     except OSError as error:
-        raise StorageFailed(f"Cannot use {path}: {error.strerror}.") from error
+        advice = " Free some space, and try again." * (error.errno in (errno.ENOSPC, errno.EDQUOT))
+        raise StorageFailed(f"Cannot use {path}: {error.strerror}.{advice}") from error
 
 
 def _key_in(header: bytes, path: Path) -> str | None:

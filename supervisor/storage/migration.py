@@ -7,6 +7,7 @@ whole, and a second copy that the next migration takes in.
 import hashlib
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
@@ -26,12 +27,23 @@ async def migrate(storage: Storage, to: Backends) -> None:
     async with storage.upkeep:
         async with storage.using(writing=True) as now:
             move = _Move(storage.folder, now, to)
+        targets = place(storage.folder, "records", to.records), place(storage.folder, "blobs", to.blobs)
+        others = set(targets) - {place(storage.folder, port, backend) for port, backend in now.backends}
+        fresh = [path for path in others if not path.exists()]
         try:
             await anyio.to_thread.run_sync(move.copy)
             async with storage.alone():
                 await anyio.to_thread.run_sync(move.copy)
                 await anyio.to_thread.run_sync(storage.adopt, move.target)
                 move.switched = True
+        except StorageFailed as error:
+            if await anyio.to_thread.run_sync(storage.remembered) != now.backends:
+                raise
+            # Half a copy would keep a full disk full.
+            await anyio.to_thread.run_sync(move.close)
+            with suppress(StorageFailed):
+                await anyio.to_thread.run_sync(_remove, fresh)
+            raise StorageFailed(f"{error} Nothing was moved.") from error
         finally:
             with anyio.CancelScope(shield=True):
                 await anyio.to_thread.run_sync(move.close)
@@ -108,9 +120,7 @@ def _copy_blob(source: BlobStore, target: BlobStore, space: str, key: str) -> st
         found.update(data)
     if found.digest() != written.digest():
         target.delete(space, key)
-        raise StorageFailed(
-            f"The copy of {key[:12]} did not read back, so nothing was moved. Check the disk."
-        )
+        raise StorageFailed(f"The copy of {key[:12]} did not read back. Check the disk.")
     return written.hexdigest()
 
 

@@ -42,7 +42,7 @@ class StorageService:
                 return await self._transfers.upload(request, hello.client_id)
             case requests.Download():
                 if request.session is None:
-                    return await self._transfers.download(request, self._artifacts.put_by(hello.client_id))
+                    return await self._transfers.download_own(request, hello.client_id)
                 async with self._forest.hold(request.session) as (tree, _):
                     return await self._transfers.download(request, OwnTree(tree))
             case requests.GetStorage():

@@ -168,6 +168,10 @@ class SqliteBlobs:
             abandoned = {blob: size for blob, size in staged if blob not in self._open}
             if not dry_run:
                 db.executemany("DELETE FROM blobs WHERE id = ?", [(blob,) for blob in abandoned])
+        if not dry_run:
+            # Until then the write-ahead log holds what was deleted, and the space that it took.
+            with self._database.transaction() as db:
+                db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         return list(abandoned.values())
 
     def close(self) -> None:

@@ -62,6 +62,14 @@ class Transfers:
         size = await self._artifacts.size(by, request.sha256)
         return reports.Chunk(data=base64.b64encode(data).decode(), size=size)
 
+    async def download_own(self, request: requests.Download, client: str) -> reports.Chunk:
+        chunk = await self.download(request, self._artifacts.put_by(client))
+        if request.sha256 in self._artifacts.fetched_once:
+            await self._artifacts.hold(client, request.sha256)
+            if request.offset + request.length >= chunk.size:
+                self._artifacts.release(client, request.sha256)
+        return chunk
+
     async def drop_silent(self, seconds: float = SILENT_SECONDS) -> None:
         """End the uploads whose clients have sent nothing for that long."""
         for key, upload in list(self._uploads.items()):

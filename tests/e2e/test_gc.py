@@ -62,13 +62,14 @@ async def test_gc_frees_a_deleted_tree_and_spares_one_that_is_in_the_middle_of_a
         await half_an_upload(client)
         assert (await client.gc()).artifacts.count == 0
 
+        await client.export(doomed, io.BytesIO())
         await client.delete(doomed, apply=True)
         before = [path for name in ("storage", "package-caches") for path in (home / name).rglob("*")]
         preview = await client.gc(dry_run=True)
         assert all(path.exists() for path in before)
         done = await client.gc()
         assert (done.artifacts, done.caches) == (preview.artifacts, preview.caches)
-        assert (done.artifacts.count, done.caches.count, done.staged.count) == (2, 1, 0)
+        assert (done.artifacts.count, done.caches.count, done.staged.count) == (3, 1, 0)
 
         assert (await half_an_upload(client, 4, last=True))["artifact"]["size"] == 8
         await client.download(None, unsent.sha256, io.BytesIO())

@@ -184,3 +184,28 @@ async def test_format_1_stays_readable_and_a_later_one_is_refused(tmp_path, back
         open_records(folder, backend).get("notes", "a key")
     with pytest.raises(VersionMismatch):
         await put(artifacts_in(tmp_path), b"x")
+
+
+async def test_a_migration_that_fills_the_disk_takes_its_copy_away(tmp_path, monkeypatch):
+    def full(source, target, space, key):
+        target.append(space, key, 0, b"half")
+        raise StorageFailed("The disk is full.")
+
+    sha256 = await put(artifacts := artifacts_in(tmp_path), b"kept")
+    monkeypatch.setattr(migration, "_copy_blob", full)
+    with pytest.raises(StorageFailed, match="Nothing was moved"):
+        await migration.migrate(artifacts.storage, MIXES[3])
+    assert not list(tmp_path.rglob("*.sqlite*")) and await whole(artifacts, sha256) == b"kept"
+
+
+@pytest.mark.parametrize("backend", ["files", "sqlite"])
+def test_a_deleted_blob_is_in_no_file_after_a_sweep(tmp_path, backend):
+    with closing(open_blobs(tmp_path, backend)) as blobs:
+        for key, data in (("0" * 64, b"private " * 9000), ("1" * 64, b"private"), ("2" * 64, b"kept" * 9000)):
+            blobs.append("artifacts", key, 0, data)
+        blobs.delete("artifacts", "0" * 64)
+        blobs.delete("artifacts", "1" * 64)
+        blobs.sweep()
+        assert not [
+            path for path in tmp_path.rglob("*") if path.is_file() and b"private" in path.read_bytes()
+        ]
