@@ -42,6 +42,11 @@ class Host:
         return cls(home, cwd, env)
 
     @property
+    def command(self) -> str:
+        """What a person types to reach this daemon."""
+        return "axl"
+
+    @property
     def control(self) -> HostControl:
         return HostControl(self.home)
 
@@ -52,9 +57,10 @@ class Host:
     @asynccontextmanager
     async def connect(self, name: str = "cli", only: Iterable[str] | None = None) -> AsyncGenerator[Client]:
         """Starts a daemon if none runs, and another if that one crashes."""
-        transport, deadline = on_demand(self.home, self.env), anyio.current_time() + _STOPPING_SECONDS
+        deadline = anyio.current_time() + _STOPPING_SECONDS
         async with AsyncExitStack() as stack:
             while True:
+                transport = on_demand(self.home, self.env)
                 try:
                     client = await stack.enter_async_context(
                         connect(transport, caller=self.caller, name=name, capabilities=only)

@@ -1,6 +1,10 @@
 """`--host`: the command runs here, and its daemon on another machine."""
 
+import io
 import posixpath
+import re
+import shlex
+import sys
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -27,6 +31,7 @@ _ONLY_THERE: Mapping[str, str] = {
     "demo": "The demo's project is on this machine. Use `ssh -t {box} axl demo`.",
     "gateways:acp": "An editor and its agent must see the same files. Use the editor's own remote mode.",
 }
+_ADVICE = re.compile(r"`axl (?!--host|rpc|web|demo|acp|mcp)(?=(daemon|token)?)")
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,13 @@ class RemoteHost(Host):
     start: str
     """The folder that the address names, from which relative paths there start."""
     user_home: str
+    address: str
+
+    @property
+    def command(self) -> str:
+        return (
+            "axl" if self.env.get("AXL_HOST") == self.address else f"axl --host {shlex.quote(self.address)}"
+        )
 
     @property
     def control(self) -> HostControl:
@@ -94,7 +106,22 @@ def reach(here: Host, address: str, command: Callable[..., object], cwd: str | N
     start = _within("~", folder)
     ready = _sign_in(ssh, _within(start, cwd or ""), here.env)
     start = _expanded(start, ready.home) if cwd else ready.cwd
-    return RemoteHost(here.home, here.cwd, here.env, ssh, Remote(box, ready.cwd), start, ready.home)
+    host = RemoteHost(here.home, here.cwd, here.env, ssh, Remote(box, ready.cwd), start, ready.home, address)
+    sys.stderr = _Remarks(host)
+    return host
+
+
+class _Remarks(io.TextIOWrapper):
+    """Stderr. Much of the advice on it is the daemon's, which cannot know how it was reached."""
+
+    def __init__(self, host: RemoteHost) -> None:
+        stream = open(sys.stderr.fileno(), "wb", closefd=False)  # noqa: SIM115
+        super().__init__(stream, sys.stderr.encoding, "replace", line_buffering=True)
+        self._here, self._there = f"`{host.command} ", f"`ssh {host.ssh.destination} axl "
+
+    def write(self, s: str, /) -> int:
+        super().write(_ADVICE.sub(lambda found: self._there if found[1] else self._here, s))
+        return len(s)
 
 
 def _sign_in(ssh: Ssh, folder: str, env: Mapping[str, str]) -> Ready:

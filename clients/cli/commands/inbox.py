@@ -25,10 +25,10 @@ async def approvals(host: Host, as_json: Json = False) -> None:
     elif not waiting:
         note("Nothing waits for you.")
     else:
-        show(line for approval in waiting for line in _lines(approval))
+        show(line for approval in waiting for line in _lines(approval, host.command))
 
 
-def _lines(approval: Approval) -> Iterator[Line]:
+def _lines(approval: Approval, axl: str) -> Iterator[Line]:
     wants = "asks" if approval.is_question else f"wants to use {approval.tool}"
     why = f" ({text.one_line(approval.why, 300)})" if approval.why else ""
     yield [(approval.id, "1"), (f"  {approval.name} {wants}{why}", "1;33"), (f"  in {approval.session}", "2")]
@@ -40,11 +40,11 @@ def _lines(approval: Approval) -> Iterator[Line]:
     for option in approval.options:
         yield [(f"    - {text.one_line(option, 300)}", "36")]
     how = (
-        "axl answer {0} TEXT"
+        "{1} answer {0} TEXT"
         if approval.is_question
-        else "axl approve {0} [--tree]  or  axl deny {0} [REASON]"
+        else "{1} approve {0} [--tree]  or  {1} deny {0} [REASON]"
     )
-    yield [(f"  {how.format(approval.id)}", "2")]
+    yield [(f"  {how.format(approval.id, axl)}", "2")]
 
 
 async def approve(
