@@ -1,6 +1,7 @@
 """The wire over the stdin and stdout of a child process: `axl rpc`, here or behind `ssh`."""
 
 import os
+import signal
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -73,7 +74,8 @@ class _ProcessLink(Lines):
     async def aclose(self) -> None:
         if self._process.returncode is None:
             with suppress(ProcessLookupError):
-                self._process.terminate()
+                # `terminate` would reap one that has just ended, about which asyncio complains on stderr.
+                os.kill(self._process.pid, signal.SIGTERM)
         await super().aclose()
         # It is killed if the time runs out.
         with anyio.move_on_after(_EXIT_SECONDS, shield=True), suppress(ProcessLookupError):
