@@ -21,6 +21,7 @@ from ...protocol.tasks import background
 from ...protocol.wire import REQUEST_BYTES
 from .app import build_app
 from .gateway import Gateway
+from .sockets import Sockets
 
 
 class Address(Frozen):
@@ -80,6 +81,7 @@ async def serve(gateway: Gateway, listener: socket.socket) -> None:
             access_log=False,
             proxy_headers=False,
             server_header=False,
+            ws=Sockets,
             ws_max_size=REQUEST_BYTES,
             ws_per_message_deflate=False,
             timeout_graceful_shutdown=2,
