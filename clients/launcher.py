@@ -12,7 +12,7 @@ from pathlib import Path
 
 import anyio
 
-from ..protocol.errors import AxlError, Disconnected
+from ..protocol.errors import AxlError, DaemonStopping, Disconnected
 from ..sdk import Home, Transport, TransportFactory, unix_socket
 
 PYTHON = (sys.executable, "-E", "-P")
@@ -28,14 +28,21 @@ _INHERITED = re.compile(
 )
 
 
-def on_demand(home: Home, env: Mapping[str, str]) -> TransportFactory:
+def on_demand(home: Home, env: Mapping[str, str], *, returning: bool = False) -> TransportFactory:
+    """For one client. Once it has had a link it is `returning`, and replaces only a daemon that crashed."""
     dial = unix_socket(home)
 
     async def open_link() -> Transport:
+        nonlocal returning
+        link = await reach()
+        returning = True
+        return link
+
+    async def reach() -> Transport:
         with suppress(Disconnected):
             return await dial()
         with anyio.move_on_after(_PATIENCE_SECONDS):
-            return await _launch(home, env, dial)
+            return await _launch(home, env, dial, returning)
         raise AxlError(f"The daemon did not start within {_PATIENCE_SECONDS} s. See {home.daemon_log}.")
 
     return open_link
@@ -47,7 +54,7 @@ def owned(home: Home) -> bool:
         return not _take(home.lock, held)
 
 
-async def _launch(home: Home, env: Mapping[str, str], dial: TransportFactory) -> Transport:
+async def _launch(home: Home, env: Mapping[str, str], dial: TransportFactory, returning: bool) -> Transport:
     process: subprocess.Popen[bytes] | None = None
     elected, attempts, logged = False, 0, 0
     with ExitStack() as held:
@@ -61,6 +68,9 @@ async def _launch(home: Home, env: Mapping[str, str], dial: TransportFactory) ->
                     raise _died(home, process.returncode, logged)
                 process = None
             if elected and process is None and not owned(home):
+                # A client that was frozen or away has missed the announcement. Only a crash leaves a socket.
+                if returning and not attempts and not home.socket.exists():
+                    raise DaemonStopping("The daemon was stopped. `axl resume` continues paused work.")
                 (process, logged), attempts = start_apart("axl.supervisor", home, env), attempts + 1
             await anyio.sleep(_POLL_SECONDS if elected else 3 * _POLL_SECONDS)
 

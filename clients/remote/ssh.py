@@ -16,7 +16,7 @@ from ...protocol.errors import AxlError, BadConfiguration, Disconnected, Invalid
 from ...protocol.home import Home
 from ...protocol.settings import Settings
 from ...protocol.stdio import READY_MARK, Ready, read_ready
-from ...sdk import TransportFactory, child_process
+from ...sdk import Transport, TransportFactory, child_process
 from ...sdk.text import one_line
 
 # Where installers put it, and where a shell that is not interactive seldom looks.
@@ -89,8 +89,19 @@ class Ssh:
         raise self._explain(done.returncode, "")
 
     def transport(self, folder: str) -> TransportFactory:
-        argv = self._argv(folder, "-oBatchMode=yes")
-        return child_process(argv, env=self.env, peer=self.destination, explain=self._explain)
+        """For one client."""
+        *ssh, rpc = self._argv(folder, "-oBatchMode=yes")
+        again = ""
+
+        async def open_link() -> Transport:
+            nonlocal again
+            dial = child_process(
+                [*ssh, rpc + again], env=self.env, peer=self.destination, explain=self._explain
+            )
+            link, again = await dial(), " --reconnect"
+            return link
+
+        return open_link
 
     def _argv(self, folder: str, *options: str) -> list[str]:
         remote = f"{self.axl} rpc --cwd={shlex.quote(folder)}"

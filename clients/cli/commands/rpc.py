@@ -19,6 +19,10 @@ async def rpc(
     host: Host,
     cwd: Annotated[str | None, typer.Option(metavar="DIR", help="The folder of new sessions.")] = None,
     scope: Annotated[Scope, typer.Option(help="What the client may do.")] = "admin",
+    reconnect: Annotated[
+        bool,
+        typer.Option("--reconnect", help="The client has lost a link: start no daemon that was stopped."),
+    ] = False,
 ) -> int:
     """`axl --host` runs it over SSH. Sessions get this process's environment, never the client's.
     Work goes on when it ends."""
@@ -29,5 +33,6 @@ async def rpc(
     except InvalidRequest as error:
         announce(Ready(error=f"There is no folder {cwd!r}."))
         return error.exit_status
-    await serve(on_demand(host.home, host.env), Caller(cwd=str(folder), env=dict(host.env)), scope)
+    daemon = on_demand(host.home, host.env, returning=reconnect)
+    await serve(daemon, Caller(cwd=str(folder), env=dict(host.env)), scope)
     return 0

@@ -19,10 +19,11 @@ from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from axl import sdk
+from axl.clients.launcher import on_demand
 from axl.clients.remote.relay import BACKLOG_FRAMES
 from axl.clients.remote.route import LINKS_PER_TOKEN
 from axl.clients.remote.tokens import Tokens
-from axl.protocol.errors import BadConfiguration, Disconnected, LimitReached, Unauthorized
+from axl.protocol.errors import BadConfiguration, DaemonStopping, Disconnected, LimitReached, Unauthorized
 from axl.protocol.scopes import capabilities_of
 from axl.protocol.wire import REQUEST_BYTES
 from support.daemon import COMMAND, Axl, call, eventually, spawn
@@ -151,6 +152,19 @@ async def test_host_control_and_garbage_end_the_link_with_a_reason(web, messages
     assert (last["type"], last["code"]) == ("failure", "invalid_request")
 
 
+async def flood(link, frame, bystander):
+    """Bursts of a frame that is masked with zeros, until the link is closed. Returns what came back."""
+    answers = []
+    with anyio.fail_after(15), suppress(ConnectionClosed):
+        while True:
+            link.transport.write(frame * 5 * BACKLOG_FRAMES)
+            await bystander.sessions()
+            with anyio.move_on_after(2):
+                while True:
+                    answers.append(json.loads(await link.recv()))
+    return answers
+
+
 async def test_bad_clients_are_refused_and_a_good_one_keeps_its_link(web):
     secret = token(web)
     async with sdk.connect(sdk.websocket(web.url, token(web)), reconnect_seconds=0) as bystander:
@@ -161,20 +175,21 @@ async def test_bad_clients_are_refused_and_a_good_one_keeps_its_link(web):
 
         async with raw(web, secret) as link:
             await ask(link, HELLO)
-            with pytest.raises(ConnectionClosed):
+            with anyio.fail_after(30), pytest.raises(ConnectionClosed):
                 await link.send(" " * (REQUEST_BYTES + 1))
                 await link.recv()
 
         async with raw(web, secret) as link:
             await ask(link, HELLO)
-            # Masked with zeros and written at once, so that the test is quicker than any gateway.
-            link.transport.write((b"\x81\x8f\0\0\0\0" + b'{"type":"ping"}') * 5 * BACKLOG_FRAMES)
-            await bystander.sessions()
-            frames = []
-            with suppress(ConnectionClosed):
-                while True:
-                    frames.append(json.loads(await link.recv()))
-            assert frames[-1]["code"] == "limit_reached"
+            *_, last = await flood(link, b"\x81\x8f\0\0\0\0" + b'{"type":"ping"}', bystander)
+            assert last["code"] == "limit_reached"
+
+        # The WebSocket's own pings, and a message that never ends.
+        for opening, frame in ((b"", b"\x89\x80\0\0\0\0"), (b"\x01\x80\0\0\0\0", b"\0\x80\0\0\0\0")):
+            async with raw(web, secret) as link:
+                await ask(link, HELLO)
+                link.transport.write(opening)
+                assert await flood(link, frame, bystander) == []
 
         dial = sdk.websocket(web.url, token(web))
         links = [await dial() for _ in range(LINKS_PER_TOKEN)]
@@ -206,6 +221,18 @@ def test_the_stdio_gateway_starts_a_daemon_keeps_to_its_scope_and_ends_with_its_
     assert json.loads(ready)["cwd"] == own_axl.env["HOME"]
     assert set(json.loads(welcome)["capabilities"]) == capabilities_of("read")
     assert own_axl.status().running
+
+
+async def test_a_client_that_missed_the_stop_starts_no_daemon_but_replaces_a_crashed_one(own_axl):
+    own_axl.start()
+    dial = on_demand(own_axl.home, own_axl.env)
+    await (await dial()).aclose()
+    own_axl.kill()
+    await (await dial()).aclose()
+    own_axl.stop()
+    with pytest.raises(DaemonStopping):
+        await dial()
+    assert not own_axl.status()
 
 
 def validator(name):

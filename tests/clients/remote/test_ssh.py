@@ -11,7 +11,13 @@ import pytest
 
 from axl import sdk
 from axl.clients.remote.ssh import Ssh, split_address
-from axl.protocol.errors import BadConfiguration, InvalidRequest, Unauthorized, VersionMismatch
+from axl.protocol.errors import (
+    BadConfiguration,
+    DaemonStopping,
+    InvalidRequest,
+    Unauthorized,
+    VersionMismatch,
+)
 from axl.protocol.settings import Settings
 from support.daemon import COMMAND, Axl, call, eventually, spawn
 from support.sshd import Sshd
@@ -127,6 +133,23 @@ async def test_a_silent_link_is_replaced_and_a_refused_key_is_not_tried_again(ax
         error = await client.ended()
     assert isinstance(error, Unauthorized) and "box wants you to sign in again" in str(error)
     assert len(sshd.connections) == before + 1 >= 3
+
+
+async def test_a_link_that_comes_back_starts_no_daemon_that_was_stopped_meanwhile(own_axl, sshd, here):
+    own_axl.start()
+    sshd.env = own_axl.env
+    async with sdk.connect(link(here, own_axl.project)) as client:
+        sshd.refusing = True
+        sshd.cut()
+        own_axl.stop()
+        sshd.refusing = False
+        assert isinstance(await client.ended(), DaemonStopping)
+    assert not own_axl.status()
+
+
+def test_advice_leads_to_the_same_host(here):
+    advice = here.cli("--host", "box:.", "tree", "nobody-at-all", status=2).stderr
+    assert advice == "axl: There is no session 'nobody-at-all'. `axl --host box:. ls` lists them.\n"
 
 
 @pytest.mark.parametrize(
