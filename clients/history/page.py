@@ -16,6 +16,7 @@ from ...protocol.state import Status
 from ...sdk import Projection, SessionView
 from ...sdk.text import one_line
 from ..wording.display import STATUS_MARKS, money
+from ..wording.prose import tokens_of
 from .blocks import Block, Listing, blocks_of, facts_of, facts_of_tree, title_of
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
@@ -31,7 +32,7 @@ class _Parser(MarkdownIt):
 def page(projection: Projection) -> Iterator[str | Artifact]:
     """Pieces of HTML, and the images that go between them."""
     parser = _Parser("commonmark", {"html": False, "breaks": True, "highlight": _fence})
-    parser.enable(["table", "strikethrough"]).disable("image")
+    parser.enable(["table", "strikethrough"]).disable(["image", "reference"])
     title, style = escape(title_of(projection)), Path(__file__).with_name("page.css").read_text("utf-8")
     yield (
         f'<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
@@ -105,7 +106,7 @@ def _block(parser: MarkdownIt, block: Block) -> str:
 
 
 def _prose(parser: MarkdownIt, text: str) -> str:
-    return f'<div class="prose">{parser.render(text)}</div>'
+    return f'<div class="prose">{parser.renderer.render(tokens_of(parser, text), parser.options, {})}</div>'
 
 
 def _listing(listing: Listing) -> str:

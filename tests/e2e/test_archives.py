@@ -320,7 +320,10 @@ async def test_documents_show_the_tree_and_its_images_and_keep_outside_text_as_t
     axl.script(
         {
             "root": [{"calls": [spawn(name, HOSTILE)]}, {"text": HOSTILE, "after": [name]}],
-            "*": [{"calls": [call("<b>", path=HOSTILE)], "reasoning": HOSTILE}, {"text": HOSTILE}],
+            "*": [
+                {"calls": [call("<b>", path=HOSTILE)], "reasoning": HOSTILE, "text": "> " * 30 + "<i>deep"},
+                {"text": HOSTILE, "reasoning": "[note]: defined\n\n| a |\n|-|\n| b | beyond |"},
+            ],
         }
     )
     async with axl.connect() as client:
@@ -338,6 +341,7 @@ async def test_documents_show_the_tree_and_its_images_and_keep_outside_text_as_t
     inside = {href for href in page.values("href") if href != "http://localhost/x.png"}
     assert inside == {f"#{each}" for each in page.values("id")} == {f"#s-{node.id}" for node in tree.walk()}
     assert "<script>alert(1)</script>" in page.text and "scripted model" in page.text
+    assert all(word in page.text for word in ("<i>deep", "defined", "beyond"))
     assert ("strong", {}) in page.found and "\x1b" not in page.text
 
     text = axl.cli("export", root, "-", "--format", "markdown").stdout

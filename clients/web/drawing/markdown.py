@@ -9,6 +9,7 @@ from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
 from ....sdk.text import plain
+from ...wording.prose import tokens_of
 from ..elements import Content, Element, h
 from .code import code_block
 
@@ -22,9 +23,8 @@ _NESTING = 24
 
 @cache
 def _parser() -> MarkdownIt:
-    return MarkdownIt("commonmark", {"html": False, "maxNesting": _NESTING}).enable(
-        ["table", "strikethrough"]
-    )
+    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": _NESTING})
+    return parser.enable(["table", "strikethrough"]).disable("reference")
 
 
 def markdown(text: str) -> Element:
@@ -94,11 +94,8 @@ def _continued(block: Element, words: str) -> Element | None:
 
 
 def _blocks(text: str) -> list[SyntaxTreeNode]:
-    tokens = _parser().parse(text)
-    # The parser drops what nests too deeply, and no text may be lost.
-    if all(token.level < _NESTING - 2 for token in tokens):
-        with suppress(RecursionError):
-            return SyntaxTreeNode(tokens).children
+    with suppress(RecursionError):
+        return SyntaxTreeNode(tokens_of(_parser(), text)).children
     return SyntaxTreeNode([Token("code_block", "code", 0, content=text)]).children
 
 

@@ -161,3 +161,8 @@ def test_prose_reads_rightly_at_every_moment_of_its_stream(step):
     )
     for end in range(step, len(text) + step, step):
         assert packed(draft.draw(text[:end]))[2:] == packed(markdown(text[:end]))[2:]
+
+
+@pytest.mark.parametrize("text", ["| a |\n|-|\n| `x | core` |", "[note]: core"])
+def test_words_that_the_parser_would_drop_are_drawn(text):
+    assert "core" in text_of(packed(markdown(text)))

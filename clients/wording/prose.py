@@ -1,0 +1,29 @@
+"""Parsing a model's Markdown so that none of its words are lost."""
+
+import re
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+_CELL_BORDER = re.compile(r"(?<!\\)\|")
+_LINE_END = re.compile(r"\r\n|\r|\n")
+
+
+def tokens_of(parser: MarkdownIt, text: str) -> list[Token]:
+    """The parser drops what nests too deeply, and a row's cells beyond the header's. Those stay verbatim."""
+    tokens = parser.parse(text)
+    if any(token.level >= parser.options["maxNesting"] - 2 for token in tokens):
+        return [Token("code_block", "code", 0, content=text)]
+    kept: list[Token] = []
+    start, lines = 0, None
+    for token in tokens:
+        kept.append(token)
+        if token.type == "table_open":
+            start = len(kept) - 1
+        elif token.type == "table_close":
+            lines = lines or _LINE_END.split(text)
+            span, columns = kept[start].map, sum(each.type == "th_open" for each in kept[start:])
+            rows = lines[slice(*span or (0, 0))]
+            if any(len(_CELL_BORDER.findall(row.strip(" \t>|"))) >= columns for row in rows[2:]):
+                kept[start:] = [Token("code_block", "code", 0, map=span, content="\n".join(rows))]
+    return kept
