@@ -38,6 +38,12 @@ class Call:
             raise InvalidRequest("Open a session first.")
         return self["session"]
 
+    def named(self, name: str) -> str:
+        """A name that is unique in the tree on show means that child. The daemon resolves any other."""
+        views = self.scene.projection.walk() if self.scene.projection else ()
+        found = [view.id for view in views if view.name == name]
+        return found[0] if len(found) == 1 else name
+
     @property
     def attachments(self) -> tuple[Artifact, ...]:
         return (

@@ -31,7 +31,10 @@ async def library(call: Call) -> Reply:
 async def add_skills(call: Call) -> Reply:
     if call["confirmed"]:
         return _pinned("Pinned", await call.client.add_skills(call["url"], ref=call["ref"] or None))
-    fields = field("Git URL", "url", required=True), field("Branch, tag or commit (optional)", "ref")
+    fields = (
+        field("Git URL", "url", call["argument"], required=True),
+        field("Branch, tag or commit (optional)", "ref"),
+    )
     return dialog("Add skills", form("add-skills", "Add", fields))
 
 
@@ -43,7 +46,7 @@ async def remove_skills(call: Call) -> Reply:
     if call["confirmed"]:
         return _pinned("Removed", await call.client.remove_skills(call["source"]))
     urls = dict.fromkeys(each.url for each in (await call.client.library()).skills if each.url)
-    box = field("Repository", "source", required=True, offers=urls)
+    box = field("Repository", "source", call["argument"], required=True, offers=urls)
     return dialog("Remove skills", form("remove-skills", "Remove", box, danger=True))
 
 

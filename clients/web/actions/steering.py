@@ -1,5 +1,7 @@
 """Starting, writing to, stopping and continuing sessions."""
 
+from dataclasses import replace
+
 from ....protocol.errors import InvalidRequest
 from ....sdk import ChildRequest, Options
 from ...slash import check_command
@@ -12,7 +14,7 @@ from .call import Call, Reply, dialog
 
 def _prompt_options(call: Call) -> Options:
     """The flags that configure a session are only for those that a page creates."""
-    plan = bool(call["plan"]) or call.gateway.options.plan
+    plan = call["plan"] == "yes" if call["plan"] else call.gateway.options.plan
     update: dict[str, object] = {"model": None, "cwd": None, "access": None, "plan": plan}
     if call["delegate"]:
         update["delegate"] = call["delegate"] == "yes"
@@ -38,6 +40,13 @@ async def send(call: Call) -> Reply:
         attachments=call.attachments,
     )
     return Reply(go=None if call["session"] else address(session), sent=True)
+
+
+async def plan(call: Call) -> Reply:
+    if not (task := call["text"] or call["argument"]):
+        box = field("Task", "text", kind="lines", required=True)
+        return dialog("Plan first", form("plan", "Plan", box, session=call["session"]))
+    return await send(replace(call, values={**call.values, "text": task, "plan": "yes"}))
 
 
 async def create(call: Call) -> Reply:

@@ -4,14 +4,14 @@ The gateway holds back no capability of its own accord: a login's scope alone na
 """
 
 import json
-import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 
 from ....protocol.errors import InvalidRequest, Unsupported
+from ....protocol.slash import called, full_name
 from ..elements import h
-from . import changes, history, inbox, library, setup, steering, storage
+from . import changes, history, inbox, library, moving, setup, steering, storage
 from .call import Call, Reply, dialog
 
 
@@ -51,21 +51,41 @@ async def _submit(call: Call) -> Reply:
     text = call["text"]
     if text.startswith("!") and text[1:].strip():
         return await perform("shell", replace(call, values={**call.values, "argument": text[1:].strip()}))
-    slash = re.fullmatch(r"/([a-z-]+)(?:\s+(.*))?", text.rstrip(), re.DOTALL)
-    if slash and any(each.name == slash[1] and each.summary for each in ACTIONS):
-        return await perform(
-            slash[1], replace(call, values={"session": call["session"], "argument": slash[2] or ""})
-        )
+    typed, argument = called(text) or ("", "")
+    name = _ALIASES.get(typed.lower(), typed.lower())
+    if name == "subagents" and (verb := argument.partition(" "))[0] in _FOR_A_CHILD:
+        name, argument = verb[0], verb[2].strip()
+    built_in = [each.name for each in ACTIONS if each.summary or each.name in _ALIASES.values()]
+    if name in built_in:
+        values = {"session": call["session"], "attachments": call["attachments"], "argument": argument}
+        if argument and name in _FOR_A_CHILD:
+            values["session"] = call.named(argument)
+        return await perform(name, replace(call, values=values))
+    if typed and "library" in call.client.capabilities:
+        # It refuses a slip of a command's name, which would be paid for as a prompt.
+        full_name(typed, [*await _custom(call), *built_in, *_ALIASES])
     return await perform("send", call)
 
 
+async def _custom(call: Call) -> list[str]:
+    found = await call.client.library(call["session"] or None, cwd=call.gateway.options.cwd)
+    return [each.name for each in found.commands]
+
+
 async def _complete(call: Call) -> Reply:
-    custom = (await call.client.library(call["session"] or None, cwd=call.gateway.options.cwd)).commands
-    names = (each.name for each in (*_commands(call), *custom))
+    names = (*(each.name for each in _commands(call)), *await _custom(call))
     return Reply(offers=tuple(dict.fromkeys(name for name in names if name.startswith(call["query"])))[:8])
 
 
+_FOR_A_CHILD = frozenset({"interrupt", "resume", "dispose", "diff", "merge", "delete"})
+# The terminal's names.
+_ALIASES: Mapping[str, str] = MappingProxyType(
+    {"help": "menu", "new": "clear", "tree": "subagents", "cost": "timeline"}
+    | {"agents": "library", "skills": "library", "exit": "quit", "detach": "quit"}
+)
+
 ACTIONS: tuple[Action, ...] = (
+    Action("plan", "Only read, until you accept a plan", steering.plan, ("send",)),
     Action("spawn", "Start a child", steering.spawn, ("spawn", "library"), True),
     Action("interrupt", "Interrupt it, and all below it", steering.interrupt, ("interrupt",), True),
     Action("resume", "Continue stopped work", steering.resume, ("resume",), True),
@@ -83,6 +103,9 @@ ACTIONS: tuple[Action, ...] = (
     Action("delete", "Delete the whole tree", history.delete, ("delete",), True),
     Action("search", "Search all sessions", history.search, ("search",)),
     Action("usage", "Tokens and cost of all sessions", history.usage, ("usage",)),
+    Action("subagents", "The tree", moving.tree, (), True),
+    Action("timeline", "Who ran when", moving.timeline, (), True),
+    Action("clear", "New session", moving.clear, ("create",)),
     Action("create", "New session in another folder or model", steering.create, ("create", "send", "models")),
     Action("sessions", "All sessions", history.sessions, ("sessions",)),
     Action("approvals", "What waits for you, in every tree", inbox.approvals, ("approvals",)),
@@ -102,6 +125,7 @@ ACTIONS: tuple[Action, ...] = (
     Action("share", "Link another browser", setup.share, ("send",)),
     Action("sign-out", "Sign this browser out", setup.sign_out),
     Action("menu", "", _menu),
+    Action("quit", "", moving.leave),
     Action("submit", "", _submit),
     Action("complete", "", _complete, ("library",)),
     Action("send", "", steering.send, ("send",)),

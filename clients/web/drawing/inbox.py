@@ -87,9 +87,8 @@ def _plan(projection: Projection) -> Element | None:
     root = projection.top
     if not (root.state.prompt and root.state.prompt.mode.plan and root.state.status == "completed"):
         return None
-    accept = button(
-        "Carry it out", "send", "primary", session=root.id, text="The plan is accepted. Carry it out."
-    )
+    text = "The plan is accepted. Carry it out."
+    accept = button("Carry it out", "send", "primary", session=root.id, text=text, plan="no")
     advice = h("span.dim", "Or say what to change.")
     return h(
         "section.card", h("h2", "Go ahead with this plan?"), h("div.buttons", accept, advice), key="plan"

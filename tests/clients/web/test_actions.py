@@ -9,7 +9,7 @@ from axl.clients.web.actions.table import ACTIONS, GESTURES
 from axl.protocol.requests import CAPABILITIES
 from axl.protocol.scopes import capabilities_of
 from support.daemon import call, spawn
-from support.web import text_of
+from support.web import Web, text_of
 
 
 async def begin(page, text="Go", **values):
@@ -61,6 +61,7 @@ async def test_a_read_only_login_watches_and_changes_nothing(web):
             and "not granted" in (await guest.act(action.name, **values))["error"]
         }
         watching = {"sessions", "approvals", "diff", "search", "usage", "artifacts", "menu", "sign-out"}
+        watching |= {"subagents", "timeline", "quit"}
         assert {action.name for action in ACTIONS} - refused == watching
         assert web.post("/upload", b"x", Cookie=login.cookie, Axl_Key=login.key, Axl_Page="page")[0] == 400
         assert web.axl.log(root) == before
@@ -214,3 +215,41 @@ async def test_a_tree_is_exported_and_imported(web):
             "remove-skills",
         ):
             assert await done(page, action, session=root)
+
+
+async def test_the_terminals_commands_work_here_and_a_slip_is_not_sent_to_the_model(web):
+    children = [{"calls": [spawn("a"), spawn("b")]}, {"after": ["a", "b"], "text": "Over."}]
+    web.axl.script({"root": children, "*": [{"text": "Busy.", "until_file": "never"}]})
+    async with web.page(web.log_in()) as page:
+        root = await begin(page)
+        await page.sees("Waiting")
+
+        async def typed(text):
+            return await page.act("submit", session=root, text=text)
+
+        assert "/plan" in text_of((await typed("/help"))["body"])
+        assert (await typed("/clear"))["go"] == "#"
+        assert (await typed("/subagents"))["go"] == f"#session={root}&tab=tree"
+        assert "cannot stop the daemon" in (await typed("/quit"))["error"]
+        assert "Did you mean /compact?" in (await typed("/comapct"))["error"]
+        assert (await typed("/interrupt a"))["say"] == "Interrupted 1 agent."
+        assert (await typed("/subagents dispose b"))["title"] == "Dispose of b?"
+        assert [child["status"] for child in web.axl.json("tree", root)["children"]] == ["aborted", "running"]
+        await done(page, "dispose", session=root, confirmed="yes")
+    sent = [event["message"] for event in web.axl.log(root) if event["type"] == "message_queued"]
+    assert not [each for each in sent if each["text"].startswith("/")]
+
+
+async def test_a_plan_changes_nothing_until_it_is_accepted(axl):
+    write = {"calls": [call("write", path="made", content="x")]}
+    axl.script({"root": [write, {"text": "My plan."}, write, {"text": "Carried out."}]})
+    with Web(axl, "--plan", "--yes") as web:
+        async with web.page(web.log_in()) as page:
+            root = await begin(page, "/plan Make it")
+            await page.sees("Carry it out", "inbox")
+            assert not (axl.project / "made").exists()
+            assert [event for event in axl.log(root) if event.get("message", {}).get("text") == "Make it"]
+            [accept] = re.findall(r'"data-with": ("{.*?}")', json.dumps(page.regions["inbox"]))
+            await done(page, "send", **json.loads(json.loads(accept)))
+            await page.sees("Carried out.")
+    assert (axl.project / "made").exists()
