@@ -7,19 +7,16 @@ Each connection to SOCKET asks for CPUs, and becomes the stream to one actor's n
 """
 
 import os
-import socket
 import sys
 import textwrap
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NoReturn
 
 import anyio
 import anyio.to_thread
-import psutil
 from anyio.abc import SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
@@ -27,8 +24,8 @@ from ...protocol.base import encode
 from ...protocol.errors import AxlError
 from . import actor
 from .frames import CLOSED, Progress
+from .reach import insist_on
 
-_REACH_SECONDS = 3
 _JOIN_SECONDS = 30
 _START_SECONDS = 120
 _STARTS = 3
@@ -144,22 +141,7 @@ def _gist(error: BaseException) -> str:
 
 
 def _join(address: str) -> Cluster:
-    """Ray itself would try for a minute or more before it named any of these faults."""
-    if not find_spec("ray"):
-        raise AxlError("Ray is not installed. Install Axl with its extra `ray`, or set placement to local.")
-    host, _, port = address.rpartition(":")
-    try:
-        socket.create_connection((host.strip("[]"), int(port)), _REACH_SECONDS).close()
-    except OSError as error:
-        raise AxlError(
-            f"Cannot reach the Ray cluster at {address}: {error.strerror or 'no answer'}. "
-            "Start it, or correct `ray_address`."
-        ) from error
-    if not any(process.info["name"] == "raylet" for process in psutil.process_iter(["name"])):
-        raise AxlError(
-            f"This machine has not joined the Ray cluster at {address}. "
-            f"Run `ray start --address={address} --num-cpus=0` here."
-        )
+    insist_on(address)
     try:
         return Cluster(address)
     except Exception as error:

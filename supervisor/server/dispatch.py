@@ -214,6 +214,10 @@ class Dispatch:
         checks += self._source.checks(terms.settings, terms.env)
         if terms.settings.diagnostics:
             checks += await self._services.diagnostics.checks(terms)
+        if terms.settings.placement == "ray":
+            from ..placement.reach import check
+
+            checks.append(await anyio.to_thread.run_sync(check, terms.settings.ray_address))
         from .. import direct
 
         checks += await direct.checks(self._services, terms, hello.caller.cwd)

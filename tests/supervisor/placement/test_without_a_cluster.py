@@ -65,6 +65,7 @@ def test_an_untrusted_project_cannot_choose_a_cluster_and_an_unreachable_one_is_
     [kid] = axl.json(*RUN)["tree"]["children"]
     assert (kid["status"], kid["result"]["reason"]) == ("failed", "configuration")
     assert f"Cannot reach the Ray cluster at {closed_port}" in kid["result"]["error"]
+    assert f"Cannot reach the Ray cluster at {closed_port}" in axl.cli("doctor", status=1).stdout
     assert not [each for each in psutil.Process(axl.status().pid).memory_maps() if "_raylet" in each.path]
 
 
