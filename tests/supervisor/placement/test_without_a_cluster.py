@@ -88,7 +88,7 @@ def test_only_a_heads_host_and_port_is_an_address(address):
 
 
 async def test_a_missing_extra_is_named(home, closed_port):
-    hide = "import runpy, sys; sys.modules['ray'] = None; del sys.argv[:3]; "
+    hide = "import runpy, sys; sys.modules['ray'] = None; del sys.argv[: sys.argv.index('-m') + 1]; "
     python = [sys.executable, "-c", hide + "runpy.run_module(sys.argv[0], run_name='__main__')"]
     with pytest.raises(BadConfiguration, match="its extra `ray`"):
         await Cluster(home, closed_port, {}, python).place(1, anyio.lowlevel.checkpoint)
