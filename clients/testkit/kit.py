@@ -128,7 +128,15 @@ class Kit:
             if self._trusted:
                 self.trust()
 
-    def begin(self, prompt: str, *, session: Agent | None = None, yes: bool = False, **options: Any) -> str:
+    def begin(
+        self,
+        prompt: str,
+        *,
+        session: Agent | None = None,
+        yes: bool = False,
+        attach: Sequence[str | os.PathLike[str]] = (),
+        **options: Any,
+    ) -> str:
         """Set a tree to work, and return its root's id. `options` are the fields of `sdk.Options`."""
         usual = {"delegate": True, "attended": False, "approval": "yes" if yes else "ask"}
         caller, replay = self.caller, {} if session else self._recording_options
@@ -140,8 +148,9 @@ class Kit:
 
         async def work() -> str:
             async with sdk.connect(caller=caller) as client:
+                attached = [await client.upload(self.project / name) for name in attach]
                 target = session.id if session else (await client.create(terms, ready=True)).id
-                return (await client.send(target, prompt, options=terms)).session
+                return (await client.send(target, prompt, options=terms, attachments=attached)).session
 
         self.daemon.start()
         try:
