@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import secrets
 import shutil
 from contextlib import suppress
@@ -21,6 +22,7 @@ from .format import DATA, FORMAT, VERSION, Answer, CacheRecord, Manifest, Record
 MANIFEST = "recording.json"
 _RECORDS, _BLOBS = "cache", "content"
 _STAGING = ".recording-"
+_OURS = re.compile(rf'"format"\s*:\s*"{FORMAT}"')
 _BLOB_BYTES = 64 << 20
 _BESIDE = {
     # An agent's `grep` must not find in a replay what was not there when it was recorded.
@@ -62,9 +64,9 @@ async def load(path: Path) -> Recording:
 
 
 def _is_recording(path: Path) -> bool:
-    """By the manifest's opening, so that one left with a merge conflict can still be replaced."""
+    """Without parsing, so that one which was reformatted or has a merge conflict can still be replaced."""
     with suppress(OSError):
-        return (path / MANIFEST).is_file() and f'"format": "{FORMAT}"' in _manifest_text(path)[:200]
+        return (path / MANIFEST).is_file() and bool(_OURS.search(_manifest_text(path)))
     return False
 
 

@@ -24,7 +24,7 @@ from ..trees.session import Session
 from ..trees.timing import Change
 from ..trees.tree import Tree
 from .format import Mail, Mark, Point, Request
-from .portable import agent_of
+from .portable import Portable, agent_of
 
 OWN_TOOLS = (*BUILT_IN, *delegation.NAMES)
 _BEFORE_REPLY = ("look", "merge", "hand_over", "summary", "room", "partial", "failure", "reply")
@@ -122,8 +122,8 @@ class Transaction:
         effects += [f"hands over {got.name}, run {got.result.run}" for got in self._handed()]
         return self.mark.model_copy(update={"effects": tuple(effects), "stops": tuple(stops)})
 
-    def mail(self, stored: Stored) -> Mail:
-        state = self._session.state
+    def mail(self, portable: Portable) -> Mail:
+        state, stored = self._session.state, portable.stored
         said: list[str] = []
         noted: list[str] = []
         for got in self._handed():
@@ -136,7 +136,7 @@ class Transaction:
         # Axl's notes are queued outside any transaction, so their place among the others is chance.
         for message in sorted(messages, key=lambda message: message.sender == "axl"):
             if message.sender != "axl" or _SHARED_INSTRUCTIONS.match(stored(message.text)):
-                said += [message.text, *map(_attached, message.attachments)]
+                said += [message.text, *(_attached(portable.alike(a)) for a in message.attachments)]
             elif not message.text.startswith(_INSTRUCTIONS):
                 noted.append(message.text)
         return Mail(said=tuple(map(stored, said)), noted=tuple(map(stored, noted)))

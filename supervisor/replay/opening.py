@@ -1,12 +1,14 @@
 """A prompt that asks to be recorded or replayed: its checks, and its start."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import anyio.to_thread
 
 from ...protocol import events as ev
+from ...protocol.content import Artifact
 from ...protocol.errors import InvalidRequest
 from ...protocol.requests import Options
 from ...protocol.spec import ModelChoice
@@ -16,6 +18,7 @@ from . import folder, observed
 from .departures import Departures
 from .format import Recording
 from .player import Player, replayed
+from .portable import Portable
 from .recorder import Recorder
 
 
@@ -31,15 +34,17 @@ class RecordingOption:
         """A replay's, whatever the command or the settings name."""
         return replayed(self.recording.manifest.model) if self.recording else None
 
-    async def start(self, services: Services, tree: Tree) -> None:
+    async def start(self, services: Services, tree: Tree, attachments: Sequence[Artifact]) -> None:
         """In the transaction that opens the prompt, once its terms are the tree's."""
+        portable = Portable(services, tree)
+        await portable.learn_attachments(attachments)
         if self.recording is None:
-            tree.timing = Recorder(services, tree, self.path)
+            tree.timing = Recorder(portable, tree, self.path)
             return
         made = self.recording.manifest
         axl, wording = await anyio.to_thread.run_sync(observed.release)
         departures = Departures(self.path, self.strict, None if made.axl == axl else made.axl)
-        tree.timing = Player(services, tree, self.recording, departures)
+        tree.timing = Player(portable, tree, self.recording, departures)
         label = f"This is a replay of {self.path}. The tools are real, and no model is asked."
         await tree.root.commit(ev.Notice(level="info", text=label))
         if made.wording != wording:

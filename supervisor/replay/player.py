@@ -15,7 +15,6 @@ from ...protocol.errors import AxlError, Halted, NotAllowed
 from ...protocol.spec import REPLAY, ModelChoice, Role
 from ...protocol.tasks import Signal, background
 from ..runs.model import SupervisedModel
-from ..services import Services
 from ..trees.endings import Ending
 from ..trees.session import Session
 from ..trees.timing import CHECK_CALL, Change, Choosing, Timing
@@ -41,10 +40,10 @@ class Player(Timing):
     fixed = True
     spends = False
 
-    def __init__(self, services: Services, tree: Tree, recording: Recording, departures: Departures) -> None:
+    def __init__(self, portable: Portable, tree: Tree, recording: Recording, departures: Departures) -> None:
         super().__init__(tree)
         self.recording, self.departures = recording, departures
-        self.portable, self.order = Portable(services, tree), Order(recording.manifest.order)
+        self.portable, self.order = portable, Order(recording.manifest.order)
         self._moved = Signal()
         self._failure: Ending | None = None
         self._open: Mark | None = None
@@ -189,7 +188,7 @@ class Player(Timing):
             what = f"what happens as it {doing(due)}"
             self._give_up(self.departures.changed(due, what, diff, refusal and str(refusal)))
         elif due.point == "hand_over":
-            recorded, mail = self.recording.blob(due.data, Mail), transaction.mail(self.portable.stored)
+            recorded, mail = self.recording.blob(due.data, Mail), transaction.mail(self.portable)
             if diff := self.differs(*_alike(recorded.said, mail.said), undated):
                 self._give_up(self.departures.changed(due, "what it is told", diff))
             elif diff := self.differs("\n".join(recorded.noted), "\n".join(mail.noted), untimed):

@@ -1,19 +1,27 @@
 """Text with marks in place of one run's paths and ids, so that another run can put in its own."""
 
+import hashlib
 import json
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
+import anyio.to_thread
 from pydantic import JsonValue
 
 from ...agents.authored import places
 from ...policies.redaction import Redactor
 from ...policies.repository import real
 from ...protocol.base import scrub
-from ...protocol.content import Part, Reasoning, Text, ToolCall
+from ...protocol.content import Artifact, Part, Reasoning, Text, ToolCall
+from ...protocol.errors import AxlError
+from ...protocol.media import is_text
+from ...protocol.settings import decode_text
 from ..services import Services
+from ..storage.access import TrustedLocal
+from ..storage.mentions import MENTION_BYTES
 from ..trees import lineage
 from ..trees.session import Session
 from ..trees.tree import Tree
@@ -30,6 +38,7 @@ def agent_of(session: Session) -> str:
 class Portable:
     def __init__(self, services: Services, tree: Tree) -> None:
         self._tree, terms, cwd = tree, tree.terms, Path(tree.root.spec.cwd)
+        self._artifacts, self._text_hashes = services.artifacts, dict[str, str]()
         self._secrets = (*services.secrets(), terms.settings.api_key or "")
         folders = {
             "cwd": cwd,
@@ -48,6 +57,24 @@ class Portable:
         """Name by their place what only this run's output has, such as the address of a long output."""
         for number, path in enumerate(self._passing.findall(output)):
             self._places[f"path {at.key[:8]} {quote(call)} {number}"] = path
+
+    async def learn_attachments(self, attachments: Iterable[Artifact]) -> None:
+        """Another checkout's copy of a text may have other line ends, and so another hash and address."""
+
+        def digest(data: bytes) -> str:
+            return hashlib.sha256(self.stored(decode_text(data)).encode()).hexdigest()
+
+        for number, each in enumerate(attachments):
+            self._places[f"path attachment {number}"] = each.address
+            if is_text(each.media_type) and each.size <= MENTION_BYTES:
+                with suppress(AxlError):
+                    data = await self._artifacts.read_range(TrustedLocal(), each.sha256, 0, each.size)
+                    self._text_hashes[each.sha256] = await anyio.to_thread.run_sync(digest, data)
+
+    def alike(self, attachment: Artifact) -> Artifact:
+        """With the hash that it has in every checkout."""
+        sha256 = self._text_hashes.get(attachment.sha256, attachment.sha256)
+        return attachment.model_copy(update={"sha256": sha256})
 
     def stored(self, text: str) -> str:
         """As a recording holds it: with marks, and with no secret."""

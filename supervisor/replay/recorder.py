@@ -18,7 +18,6 @@ from ...protocol.spec import ModelChoice, Role
 from ...protocol.tasks import Signal
 from ..runs.model import SupervisedModel
 from ..runs.runner import ending_for
-from ..services import Services
 from ..trees.endings import Ending
 from ..trees.session import Session
 from ..trees.timing import CHECK_CALL, Change, Choosing, Timing
@@ -50,9 +49,9 @@ _READS, _WRITES = ("read", "grep", "find"), ("write", "edit")
 class Recorder(Timing):
     fixed = True
 
-    def __init__(self, services: Services, tree: Tree, path: Path) -> None:
+    def __init__(self, portable: Portable, tree: Tree, path: Path) -> None:
         super().__init__(tree)
-        self.portable = Portable(services, tree)
+        self.portable = portable
         self._path = path
         self._order: list[Mark] = []
         self._records: dict[str, CacheRecord] = {}
@@ -174,7 +173,7 @@ class Recorder(Timing):
         (transaction, ending), self._open = self._open, None
         mark, data = transaction.done(), None
         if mark.point == "hand_over":
-            data = transaction.mail(self.portable.stored)
+            data = transaction.mail(self.portable)
         elif mark.point == "limit":
             if not (mark.stops and ending and ending.reason):
                 return  # Another agent had met the same limit.

@@ -85,7 +85,7 @@ class Steering:
                 tree.admit(session, opening.prompt.limits)
                 await self._open(opening)
                 if recording:
-                    await recording.start(self._services, tree)
+                    await recording.start(self._services, tree, request.attachments)
                 message = Message(
                     id=identity, sender="person", text=request.text, attachments=request.attachments
                 )

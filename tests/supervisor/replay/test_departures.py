@@ -1,5 +1,6 @@
 """What fails a replay, what only warns, and what it takes no notice of."""
 
+import hashlib
 import json
 import re
 import shutil
@@ -135,6 +136,10 @@ async def test_recording_replaces_only_a_recording_and_keeps_nothing_personal(us
     put(user.folder / "user", PERSONAL)
     put(user.project, {"notes.txt": "The word is hunter2-hunter2."})
     put(recording, {"README.md": "Mine."})
+    sorted_by_a_hook = json.dumps(
+        json.loads((recording / "recording.json").read_text()), indent=8, sort_keys=True
+    )
+    put(recording, {"recording.json": sorted_by_a_hook})
     user.env["DEPLOY_TOKEN"], prompt = "hunter2-hunter2", "Use hunter2-hunter2. {{axl:cwd}}"
     before = picture(user.project)
     with pytest.raises(InvalidRequest, match="not a recording"):
@@ -272,3 +277,16 @@ async def test_a_recording_that_a_stop_cut_short_gives_its_answer_and_fails(own_
         assert "cut its recording" in outcome.error
         await client.send(root, "Again.")
         assert (await client.wait(root)).status == "completed"
+
+
+def test_attached_text_replays_with_other_line_ends_and_not_with_other_words(axl, elsewhere):
+    text, recording = "one\ntwo\n", axl.folder / "recording"
+    address = f"artifact:{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+    axl.script({"root": [call("read", path=address), "Read."]})
+    axl.write({"a.txt": text, "b.txt": "more\n"})
+    axl.run("See @b.txt.", attach=["a.txt"], record=str(recording))
+    (other := elsewhere()).replay(recording, strict=True)
+    other.write({"a.txt": "one\r\ntwo\r\n", "b.txt": "more\r\n"})
+    other.run("See @b.txt.", attach=["a.txt"]).assert_used("read")
+    other.write({"b.txt": "less\r\n"})
+    assert "+Attached: b.txt" in other.run("See @b.txt.", attach=["a.txt"], status="failed").result.error
