@@ -72,7 +72,10 @@ class Repository:
         what the user had not committed. No agent has seen this directory yet, so git may run in it.
         """
         directory = checkout / ".git"
-        git = isolated(directory, checkout, "core.safecrlf=false", inherit=(lock,))
+        # `packed-refs` is written below, and git 3 would otherwise keep refs in another format.
+        git = isolated(
+            directory, checkout, "core.safecrlf=false", "init.defaultRefFormat=files", inherit=(lock,)
+        )
         hashes = self._git.text("rev-parse", "--show-object-format")
         git.run("init", "-q", "--template=", f"--object-format={hashes}", f"--initial-branch={branch}")
         (directory / "objects/info/alternates").write_bytes(_alternate(self._path("objects")) + b"\n")

@@ -145,14 +145,25 @@ def _checked(url: str, cwd: str) -> str:
 
 
 async def _fetch(url: str, ref: str | None, into: Path, env: Mapping[str, str]) -> str:
+    """Git fetches only between repositories of one hash, and the user's default may be either."""
+    try:
+        return await _fetch_as("sha1", url, ref, into, env)
+    except AxlError as error:
+        if "mismatched algorithms" not in str(error):
+            raise
+    await _delete(into / ".git")
+    return await _fetch_as("sha256", url, ref, into, env)
+
+
+async def _fetch_as(hashes: str, url: str, ref: str | None, into: Path, env: Mapping[str, str]) -> str:
     """With the user's own git configuration, which holds their proxies and credentials."""
     env = {key: value for key, value in env.items() if key not in _LOCATING} | _QUIET
 
     async def git(*arguments: str) -> str:
         return await _git(arguments, into, env, url)
 
-    await git("init", "--quiet", "--template=")
-    if ref and re.fullmatch(r"[0-9a-f]{7,40}", ref):
+    await git("init", "--quiet", "--template=", f"--object-format={hashes}")
+    if ref and re.fullmatch(r"[0-9a-f]{7,64}", ref):
         # Not every server gives a commit by its id, and none by a short one. It may also be a branch's name.
         await git("fetch", "--quiet", "--tags", "--", url, "+refs/heads/*:refs/remotes/*")
         tip = await git("rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")

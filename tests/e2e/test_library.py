@@ -167,7 +167,7 @@ async def test_a_files_model_is_used_where_it_can_be_had(axl):
     )
     outcome = await run(axl)
     assert [child.result.text for child in outcome.tree.children] == ["Other.", "Same."]
-    assert "in place of `google/gemini-pro`. Unknown model" in notices(axl, outcome.session)
+    assert "in place of `google/gemini-pro`. No key" in notices(axl, outcome.session)
 
 
 async def test_a_users_skill_can_run_its_script_in_the_sandbox(axl):
@@ -230,6 +230,9 @@ async def test_a_repository_that_cannot_be_used_changes_nothing_and_the_record_i
         (source,) = (await client.update_skills("r")).sources
         assert (source.commit, source.skills) == (commit, ("r",))
         assert json.loads(record.read_bytes())["sources"][0] == json.loads(before)["sources"][0]
+
+        newer = repository(remote.with_name("newer"), {"SKILL.md": role("")}, "--object-format=sha256")
+        assert len((await client.add_skills(str(newer))).sources[0].commit) == 64
 
         record.write_text('{"format": 2}')
         with pytest.raises(sdk.AxlError, match="newer Axl"):
