@@ -18,7 +18,9 @@ _ADDRESS = re.compile(r"(?:\w[\w.-]*|\[[0-9a-fA-F:]+\]):(\d{1,5})")
 
 def driver_environment(env: Mapping[str, str]) -> dict[str, str]:
     """Ray's own settings and token, and no provider's key."""
-    return {name: value for name, value in env.items() if name in ("PATH", "HOME") or name.startswith("RAY_")}
+    own = {name: value for name, value in env.items() if name in ("PATH", "HOME") or name.startswith("RAY_")}
+    # With `uv run` among its ancestors, Ray would upload the driver's folder, which is /, to the cluster.
+    return own | {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 
 
 def checked_address(address: str | None) -> str:

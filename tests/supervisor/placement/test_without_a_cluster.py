@@ -14,7 +14,7 @@ from axl.protocol.spec import ChildRequest
 from axl.supervisor.changes.store import Entry
 from axl.supervisor.changes.workspaces import Workspaces
 from axl.supervisor.placement import parcels
-from axl.supervisor.placement.cluster import Cluster, checked_address
+from axl.supervisor.placement.cluster import Cluster, checked_address, driver_environment
 from axl.supervisor.placement.frames import Collected
 from axl.supervisor.placement.mirror import Mirror
 from support.context import Agent, FakeContext
@@ -126,3 +126,9 @@ async def test_what_a_node_sends_stays_inside_the_worktree(home, tmp_path):
     await Mirror(workspaces, "kid").take(Collected(number=1, files=dict.fromkeys(names, entry)), parcel)
     assert [path.parent for path in tmp_path.rglob("*side")] == [worktree.root]
     assert picture(worktree.root / ".git") == git_before
+
+
+def test_ray_uploads_no_folder_when_axl_was_started_by_uv_run():
+    code = "from ray._private import ray_constants; print(ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV)"
+    said = subprocess.check_output([sys.executable, "-c", code], env=driver_environment({}), text=True)
+    assert said == "False\n"
