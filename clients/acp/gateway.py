@@ -12,7 +12,7 @@ from acp import schema
 from anyio.abc import TaskGroup
 from pydantic import JsonValue
 
-from ...protocol.content import LIMIT_REASONS, Result
+from ...protocol.content import LIMIT_REASONS, Artifact, Result
 from ...protocol.errors import AxlError, InvalidRequest, NeedsLogin, NotFound
 from ...protocol.tasks import background
 from ...sdk import Client, Options
@@ -146,22 +146,33 @@ class Gateway:
         with _as_acp_errors():
             thread, files = self._thread(session_id), [file_of(block) for block in prompt]
             text = "\n".join(_text_of(block) for block, file in zip(prompt, files, strict=True) if not file)
-            match text.split():
-                case ["/model", *name] if len(name) < 2:
-                    self._unapplied.discard(session_id)
-                    client = self._client
-                    root = await (client.set_model(session_id, *name) if name else client.tree(session_id))
-                    await thread.editor.show(remark(f"Model: {display.model_label(root.model)}"))
-                    result = None
-                case ["/compact"]:
-                    result = await self._client.compact(session_id)
-                case ["/resume"]:
-                    result = await thread.resume()
-                case _:
-                    attached = [await self._client.upload(f.data, name=f.name) for f in files if f]
-                    result = await thread.prompt(text, self._options_for(thread), attached)
-                    self._unapplied.discard(session_id)
-            return schema.PromptResponse(stop_reason=await _stop_reason(thread, result))
+            cancels = thread.cancels
+            try:
+                attached = [await self._client.upload(f.data, name=f.name) for f in files if f]
+                if thread.cancels == cancels:
+                    result = await self._take(thread, text, attached)
+                    return schema.PromptResponse(stop_reason=await _stop_reason(thread, result))
+            except AxlError:
+                # ACP wants no error for a turn that the editor has cancelled.
+                if thread.cancels == cancels:
+                    raise
+            return schema.PromptResponse(stop_reason="cancelled")
+
+    async def _take(self, thread: Thread, text: str, attached: Sequence[Artifact]) -> Result | None:
+        client, session = self._client, thread.editor.session
+        match text.split():
+            case ["/model", *name] if len(name) < 2:
+                self._unapplied.discard(session)
+                root = await (client.set_model(session, *name) if name else client.tree(session))
+                return await thread.editor.show(remark(f"Model: {display.model_label(root.model)}"))
+            case ["/compact"]:
+                return await client.compact(session)
+            case ["/resume"]:
+                return await thread.resume()
+            case _:
+                result = await thread.prompt(text, self._options_for(thread), attached)
+                self._unapplied.discard(session)
+                return result
 
     async def cancel(self, session_id: str, **_: object) -> None:
         if thread := self._threads.get(session_id):

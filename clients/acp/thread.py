@@ -35,7 +35,7 @@ class Thread:
         self._asking: dict[str, anyio.CancelScope] = {}
         self._typed: list[Approval] = []
         """Questions that the person's next messages answer."""
-        self._cancels = 0
+        self.cancels = 0
         self._error: AxlError | None = None
         self._watch: Subscription
 
@@ -89,27 +89,27 @@ class Thread:
         return await self._turn(send)
 
     async def cancel(self) -> None:
-        self._cancels += 1
+        self.cancels += 1
         await self._client.interrupt(self.editor.session)
 
     async def _turn(self, send: Callable[[], Awaitable[int]]) -> Result | None:
-        cancels, bridged = self._cancels, set[str]()
+        cancels, bridged = self.cancels, set[str]()
         async with self._telling:
             remarks, self.remarks = self.remarks, []
             await self.editor.show(*map(remark, remarks))
             run = await send()
-        if self._cancels != cancels:
+        if self.cancels != cancels:
             await self.cancel()
         while True:
             if ending := self._narrator.endings.get(run):
                 # Every update of the turn must reach the editor before the turn's end does.
                 async with self._telling:
                     aborted = Result(run=run, status="aborted")
-                    return ending.result if self._cancels == cancels else aborted
+                    return ending.result if self.cancels == cancels else aborted
             if self._error:
                 raise self._error
             pause = self._watch.projection.top.state.pause
-            if self._typed and self._cancels == cancels:
+            if self._typed and self.cancels == cancels:
                 await self.editor.show(remark(_asked(self._typed[0])))
                 return None
             if pause and pause.reason == "crash" and pause.id not in bridged:

@@ -243,3 +243,15 @@ async def test_the_editors_mcp_servers_and_its_folder_are_used(axl):
     results = [each["result"] for each in log if each["type"] == "tool_finished"]
     assert "${AS_IT_IS}" in str(results[:2]) and token not in str(log)
     assert "there.txt" in str(results[2:]) and sum(each["error"] for each in results[2:]) == 1
+
+
+async def test_a_cancelled_compaction_is_no_error(axl, provider):
+    axl.env |= provider.env()
+    provider.script({"root": [{"text": "Said. " * 200}], "(summary)": [{"hold": "never"}]})
+    async with editing(axl) as editor:
+        for text in ("One.", "Two."):
+            await editor.say(text)
+        turn = asyncio.create_task(editor.say("/compact"))
+        await editor.until(lambda: provider.requests[-1].is_summary)
+        await editor.agent.cancel(session_id=editor.session)
+        assert await turn == "cancelled"
