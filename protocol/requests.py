@@ -295,6 +295,8 @@ class Delete(Strict):
 
 class ListModels(Strict):
     method: Literal["models"] = "models"
+    model: str | None = None
+    """To report as the current one. It is refused if no session could use it."""
 
 
 class Login(Strict):

@@ -296,8 +296,8 @@ class Client:
         request = requests.Delete(session=session, apply=apply, discard=discard)
         return await self._call(request, finding.Deleted)
 
-    async def models(self) -> reports.Offers:
-        return await self._call(requests.ListModels(), reports.Offers)
+    async def models(self, model: str | None = None) -> reports.Offers:
+        return await self._call(requests.ListModels(model=model), reports.Offers)
 
     async def login(
         self,

@@ -107,10 +107,12 @@ class ModelSource:
         passwords = (unquote(each.userinfo or "").partition(":")[2] for each in stored)
         return tuple(filter(None, (*(each.key for each in stored), *passwords)))
 
-    async def offers(self, settings: Settings, env: Mapping[str, str]) -> reports.Offers:
+    async def offers(
+        self, settings: Settings, env: Mapping[str, str], chosen: str | None = None
+    ) -> reports.Offers:
         keyring, current = self._keyring(settings, env), None
         with suppress(BadConfiguration):
-            name = keyring.default_model()
+            name = chosen or keyring.default_model()
             current = name if name.startswith(SCRIPT) else keyring.endpoint(keyring.full_name(name)).model
         return await list_offers(keyring, current)
 

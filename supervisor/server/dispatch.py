@@ -93,7 +93,9 @@ class Dispatch:
 
                 return await delete(self._services, self._forest, request)
             case requests.ListModels():
-                return await self._source.offers(self._terms(hello).settings, env)
+                settings = self._terms(hello).settings
+                chosen = request.model and self._source.choose(request.model, settings, env, cwd).name
+                return await self._source.offers(settings, env, chosen)
             case requests.Login():
                 return await self._source.login(request, self._terms(hello).settings, env)
             case requests.Doctor():

@@ -107,6 +107,8 @@ async def model(viewer: Viewer, name: str) -> None:
         name = await viewer.ask(Picker("Model", choices, free=True)) or ""
     if name:
         with viewer.busy("Changing the model"):
+            if not viewer.view:
+                name = (await (await viewer.tui.client()).models(name)).current or name
             await _use(viewer, name)
 
 

@@ -292,3 +292,10 @@ async def test_the_bell_rings_when_the_tree_needs_someone_and_when_it_ends(axl, 
         await terminal.ends()
         await terminal.settled()
         assert len(heard) == rings
+
+
+async def test_an_unknown_model_is_refused_before_there_is_a_session(axl):
+    axl.script({"root": [{"text": "Hello."}]})
+    async with running(axl) as terminal:
+        terminal.enter("/model nonsense")
+        await terminal.sees("Unknown model 'nonsense'")
