@@ -5,7 +5,7 @@ from functools import cache
 from operator import not_
 from typing import Annotated, Literal
 
-from pydantic import Field, TypeAdapter
+from pydantic import ConfigDict, Field, TypeAdapter
 
 from .base import Frozen, OsString
 from .content import Approval, Artifact, Message, Part, PlanStep, Result, ResultKey, ToolResult, Usage
@@ -290,7 +290,8 @@ Event = Annotated[AnyEvent, Field(discriminator="type")]
 
 @cache
 def _adapter() -> TypeAdapter[AnyEvent]:
-    return TypeAdapter(Event)
+    # Cached values would outlive their tree, scattered so that none of its memory could be given back.
+    return TypeAdapter(Event, config=ConfigDict(cache_strings="keys"))
 
 
 def parse_event(line: bytes | str) -> AnyEvent:
