@@ -22,7 +22,7 @@ from ...protocol.spec import SessionSpec
 from ..logs.index import Index
 from ..logs.jsonl import FileLogs
 from ..logs.listing import page_of
-from ..memory import release_memory
+from ..memory import Memory
 from ..runs.hooks import run_ended
 from ..runs.runner import supervise
 from ..services import Services
@@ -148,6 +148,7 @@ class Forest:
         return self._index.warnings
 
     async def tend(self) -> None:
+        memory = Memory()
         behind = bool(self._index.entries) or (self._services.home.path / "search.db").exists()
         while True:
             await anyio.sleep(_LINGER_SECONDS)
@@ -159,7 +160,7 @@ class Forest:
                 for root in resting:
                     await self._unload(root)
                 await self._index.save()
-                release_memory()
+                memory.release(idle=not self.trees)
             # Ahead of the next search, but not at the cost of trees that are at work.
             behind = behind or bool(resting)
             if behind and not any(tree.working for tree in self.trees.values()):
