@@ -36,6 +36,7 @@ _ACTIONS_IN_FLIGHT = 8
 _DRAWINGS_IN_FLIGHT = 2
 _FRAME_SECONDS = 0.01
 _OVERVIEW_SECONDS = 2
+_BEAT_SECONDS = 10
 _BURST, _PER_SECOND = 100, 25
 
 # Close codes that the page acts on.
@@ -226,7 +227,7 @@ class _Live:
         self._wake.notify()
 
     async def _draw(self) -> Exception:
-        page = Page()
+        page, sent = Page(), anyio.current_time()
         while True:
             # Clocks on the page move once a second, whether or not anything else does.
             with anyio.move_on_after(1):
@@ -236,9 +237,10 @@ class _Live:
                 continue
             frame = page.draw(self._present())
             self._stale = not page.whole
-            if frame:
-                self._unconfirmed += 1
-                await self._send(frame)
+            # A script cannot see the socket's own pings, so an empty drawing shows that the link is alive.
+            if frame or anyio.current_time() - sent > _BEAT_SECONDS:
+                self._unconfirmed, sent = self._unconfirmed + 1, anyio.current_time()
+                await self._send(frame or {"type": "draw", "edits": {}})
             await anyio.sleep(_FRAME_SECONDS)
 
     def _present(self) -> Scene:

@@ -2,6 +2,8 @@
 
 const SIGNED_OUT = 4401;
 const FRAME_CHARACTERS = 4 * 2 ** 20;
+const BEAT_MS = 10000;
+const SILENT_BEATS = 4;
 
 export const key = () => localStorage.getItem("key") ?? "";
 
@@ -18,16 +20,20 @@ export class Link {
   #delay = 0;
   #timer;
   #page = "";
+  #silent = 0;
 
   constructor(listener) {
     this.listener = listener;
     const retry = () => this.#timer && !document.hidden && this.open();
     addEventListener("online", retry);
     document.addEventListener("visibilitychange", retry);
+    // A phone that changes its network leaves a socket that looks open for ever.
+    setInterval(() => this.#socket && ++this.#silent >= SILENT_BEATS && this.#lose({}), BEAT_MS);
   }
 
   open() {
     this.#timer = clearTimeout(this.#timer);
+    this.#silent = 0;
     this.#socket?.close();
     const url = new URL("live", location.href);
     url.protocol = url.protocol.replace("http", "ws");
@@ -35,6 +41,7 @@ export class Link {
     let first = true;
     socket.onopen = () => this.listener.opened();
     socket.onmessage = ({ data }) => {
+      this.#silent = 0;
       const frame = JSON.parse(data);
       if (frame.type === "reply") return this.#settle(frame.id, frame);
       try {
@@ -48,15 +55,18 @@ export class Link {
       this.#delay = 0;
       this.send({ type: "drawn" });
     };
-    socket.onclose = ({ code, reason }) => {
-      if (socket !== this.#socket) return;
-      const error = "The link was lost. Look whether that took effect before you try again.";
-      for (const id of this.#pending.keys()) this.#settle(id, { error });
-      if (code === SIGNED_OUT) return this.listener.signedOut(reason);
-      this.listener.lost(reason);
-      this.#delay = Math.min(2 * this.#delay + 150, 3000);
-      this.#timer = setTimeout(() => this.open(), this.#delay);
-    };
+    socket.onclose = (event) => socket === this.#socket && this.#lose(event);
+  }
+
+  #lose({ code, reason }) {
+    this.#socket.close();
+    this.#socket = null;
+    const error = "The link was lost. Look whether that took effect before you try again.";
+    for (const id of this.#pending.keys()) this.#settle(id, { error });
+    if (code === SIGNED_OUT) return this.listener.signedOut(reason);
+    this.listener.lost(reason);
+    this.#delay = Math.min(2 * this.#delay + 150, 3000);
+    this.#timer = setTimeout(() => this.open(), this.#delay);
   }
 
   send(frame) {

@@ -1,5 +1,7 @@
 """The page itself, in Chromium."""
 
+import signal
+
 from playwright.sync_api import expect
 
 from support.daemon import call, spawn
@@ -92,4 +94,15 @@ def test_a_person_watches_and_steers_twelve_descendants(axl):
         assert page.locator("#view > div").evaluate("pane => pane.scrollWidth <= pane.clientWidth")
         (axl.folder / "release").touch()
         expect(page.locator("#heading")).to_contain_text("completed")
+
+        page.clock.install()
+        page.reload()
+        expect(page.locator("#heading")).to_contain_text("completed")
+        web.process.send_signal(signal.SIGSTOP)
+        try:
+            page.clock.run_for(60_000)
+            expect(page.locator("#link")).to_contain_text("Reconnecting")
+        finally:
+            web.process.send_signal(signal.SIGCONT)
+        expect(page.locator("#link")).to_be_empty()
         assert faults == []
