@@ -17,6 +17,8 @@ from ..sdk import Home, Transport, TransportFactory, unix_socket
 
 PYTHON = (sys.executable, "-E", "-P")
 """Imports nothing from a project. `-I` would also hide what `pip install --user` has installed."""
+# Python's own allocator keeps a megabyte while one object in it lives. glibc gives memory back by the page.
+_ALLOCATOR = {"PYTHONMALLOC": "malloc"} if "CS_GNU_LIBC_VERSION" in os.confstr_names else {}
 _PATIENCE_SECONDS = 60
 _POLL_SECONDS = 0.01
 _ATTEMPTS = 5
@@ -93,12 +95,13 @@ def start_apart(module: str, home: Home, env: Mapping[str, str]) -> tuple["subpr
     with open(home.daemon_log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
         logged = log.tell()
         process = subprocess.Popen(
-            [*PYTHON, "-m", module, str(home.path)],
+            # Without -E, so that it reads PYTHONMALLOC. Nothing inherited adds a project to its path.
+            [sys.executable, "-P", "-m", module, str(home.path)],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
             cwd="/",
-            env={key: value for key, value in env.items() if _INHERITED.fullmatch(key)},
+            env={key: value for key, value in env.items() if _INHERITED.fullmatch(key)} | _ALLOCATOR,
             start_new_session=True,
             preexec_fn=_heed_signals,
         )
