@@ -120,3 +120,7 @@ def _died(home: Home, status: int, logged: int) -> AxlError:
     lines = home.daemon_log.read_bytes()[logged:].decode(errors="replace").strip().splitlines()
     cause = lines[-1].rstrip(".") if lines else f"exit status {status}"
     return AxlError(f"The daemon could not start: {cause}. See {home.daemon_log}.")
+
+
+def own_command(*arguments: str) -> list[str]:
+    return [*PYTHON, "-m", "axl.clients.cli", *arguments]

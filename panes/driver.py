@@ -1,7 +1,6 @@
 """Textual on a borrowed terminal: no threads, no signals, and never a write that blocks."""
 
 import asyncio
-import codecs
 import os
 import termios
 import tty
@@ -10,11 +9,12 @@ from contextlib import suppress
 from typing import Any
 
 from textual import constants, events
-from textual._xterm_parser import XTermParser
 from textual.app import App
 from textual.driver import Driver
 from textual.geometry import Size
 from textual.message import Message
+
+from .keys import KeyReader
 
 # The alternate screen, mouse reports, focus reports and bracketed paste; then the cursor and wrapping.
 _MODES = (1049, 1000, 1003, 1006, 1004, 2004)
@@ -30,8 +30,7 @@ class Terminal:
         self._descriptor, self._noticed = descriptor, noticed
         self._loop = asyncio.get_running_loop()
         self._cooked = termios.tcgetattr(descriptor)
-        self._parser = XTermParser()
-        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+        self._keys = KeyReader()
         self._escape: asyncio.TimerHandle | None = None
         self._backlog = bytearray()
         self._dropped = False
@@ -134,14 +133,12 @@ class Terminal:
             data = b""
         if not data:
             self._stop()
-        # Some terminals send Shift+Enter as Alt+Enter, which Textual reads as Enter.
-        elif text := self._decode(b"\n" if data == b"\x1b\r" else data):
-            self._deliver(self._parser.feed(text))
-            # Only time tells the Escape key from the start of a sequence.
+        else:
+            self._deliver(self._keys.feed(data))
             if self._escape:
                 self._escape.cancel()
             delay = constants.ESCAPE_DELAY + 0.005
-            self._escape = self._loop.call_later(delay, lambda: self._deliver(self._parser.tick()))
+            self._escape = self._loop.call_later(delay, lambda: self._deliver(self._keys.tick()))
 
     def _deliver(self, messages: Iterable[Message]) -> None:
         for message in messages:

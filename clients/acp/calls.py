@@ -1,15 +1,14 @@
 """Axl's tool calls and diffs in ACP's shapes."""
 
-import json
 import os
 import re
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 from acp import schema
 
-from ...protocol.content import ToolCall, ToolResult
+from ...protocol.content import ToolResult
 
 Content: TypeAlias = (
     schema.ContentToolCallContent
@@ -37,14 +36,6 @@ _KINDS: Mapping[str, schema.ToolKind] = MappingProxyType(
 
 def kind_of(tool: str) -> schema.ToolKind:
     return _KINDS.get(tool, "other")
-
-
-def arguments_of(call: ToolCall) -> dict[str, object]:
-    try:
-        value: object = json.loads(call.arguments)
-    except (ValueError, RecursionError):
-        return {}
-    return cast(dict[str, object], value) if isinstance(value, dict) else {}
 
 
 def path_of(arguments: Mapping[str, object], cwd: str) -> str | None:

@@ -13,7 +13,8 @@ from ...protocol.state import text_of
 from ...sdk import Projection, SessionView
 from ..attachments import describe
 from ..wording import display
-from .calls import arguments_of, kind_of, path_of, shown, verbatim
+from ..wording.display import arguments_of
+from .calls import kind_of, path_of, shown, verbatim
 
 Update: TypeAlias = (
     schema.UserMessageChunk

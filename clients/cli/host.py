@@ -13,7 +13,7 @@ import anyio
 from ...protocol.errors import BadConfiguration, Disconnected, InvalidRequest
 from ...protocol.settings import Settings, read_layers
 from ...sdk import Caller, Client, Home, HostControl, Options, connect
-from ..launcher import PYTHON, on_demand
+from ..launcher import on_demand
 from ..tui.launch import Launch
 from .flags import Flags
 
@@ -128,7 +128,3 @@ def delegation(settings: Settings, *, continuing: bool) -> bool | None:
     if continuing and "subagent_panes" not in settings.model_fields_set:
         return None
     return settings.subagent_panes != "off"
-
-
-def own_command(*arguments: str) -> list[str]:
-    return [*PYTHON, "-m", "axl.clients.cli", *arguments]

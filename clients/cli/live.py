@@ -9,8 +9,9 @@ import anyio
 
 from ...sdk import Subscription
 from ...sdk.text import plain
+from ..wording.lines import Line, cells
 from ..wording.tables import tree_lines
-from .output import Line, capable, cells, note, painted, size
+from .output import capable, note, painted, size
 
 _FRAME_SECONDS = 0.1
 

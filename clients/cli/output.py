@@ -3,11 +3,10 @@
 import json
 import os
 import sys
-import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Literal, TextIO
+from typing import TextIO
 
 from pydantic import BaseModel
 
@@ -16,10 +15,7 @@ from ...protocol.errors import InvalidRequest
 from ...protocol.requests import MESSAGE_CHARACTERS
 from ...protocol.settings import decode_text
 from ...sdk.text import plain
-
-Style = Literal["", "1", "2", "31", "32", "33", "36", "1;33"]
-"""A terminal's own code: bold, dim, red, green, yellow, cyan, bold yellow."""
-Line = Sequence[tuple[str, Style]]
+from ..wording.lines import Line, cells, clip
 
 
 def exact(text: str) -> None:
@@ -81,21 +77,6 @@ def painted(line: Line, stream: TextIO, width: int | None = None) -> str:
             width -= cells(text)
         parts.append(f"\x1b[{style}m{text}\x1b[0m" if colour and style and text else text)
     return "".join(parts).rstrip(" ")
-
-
-def cells(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
-
-
-def clip(text: str, width: int) -> str:
-    if cells(text) <= width:
-        return text
-    text = text[:width]
-    while text and cells(text) >= width:
-        text = text[:-1]
-    return text + "…" if width > 0 else ""
 
 
 def text_argument(given: str, what: str) -> str:

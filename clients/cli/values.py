@@ -6,8 +6,9 @@ from typing import Literal
 from pydantic import JsonValue
 
 from ...sdk.text import one_line
+from ..wording.lines import Line
 from ..wording.tables import heading, table
-from .output import Line, exact, note, show
+from .output import exact, note, show
 
 Form = Literal["table", "json", "yaml"]
 _CELL_CHARACTERS = 100

@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC
-from typing import Literal, cast
+from typing import Literal
 
 from ...protocol import events as ev
-from ...protocol.content import Artifact, Message, Reasoning, Text, ToolCall, ToolResult
+from ...protocol.content import Artifact, Message, Reasoning, Text, ToolResult
 from ...protocol.state import Status
 from ...sdk import CallEntry, Entry, Projection, SessionView
 from ...sdk.text import one_line, plain
@@ -68,7 +67,7 @@ def blocks_of(projection: Projection, view: SessionView) -> Iterator[Block]:
     unclaimed = [c for c in projection.children(view) if view.state.children[c.id].by == "model"]
     for entry in view.entries:
         if isinstance(entry, CallEntry):
-            task = _arguments(entry.call).get("task") if entry.call.name == "subagent" else None
+            task = display.arguments_of(entry.call).get("task") if entry.call.name == "subagent" else None
             made = entry.result and not entry.result.error
             child = next((c for c in unclaimed if made and view.state.children[c.id].task == task), None)
             unclaimed = [each for each in unclaimed if each is not child]
@@ -130,7 +129,7 @@ def _remark(text: str, status: Status | None = None) -> Block:
 
 
 def _call(entry: CallEntry, child: SessionView | None) -> Block:
-    call, arguments = entry.call, _arguments(entry.call)
+    call, arguments = entry.call, display.arguments_of(entry.call)
     key, language = _LONG_ARGUMENTS.get(call.name, ("", ""))
     if isinstance(given := arguments.get(key), str):
         asked = Listing(plain(given), language)
@@ -156,10 +155,3 @@ def _work(title: str, asked: Listing, result: ToolResult | None, child: SessionV
         status="aborted" if result is None else "failed" if result.error else None,
         child=child,
     )
-
-
-def _arguments(call: ToolCall) -> dict[str, object]:
-    with suppress(ValueError, RecursionError):
-        if isinstance(found := json.loads(call.arguments), dict):
-            return cast(dict[str, object], found)
-    return {}

@@ -2,7 +2,6 @@
 
 import hashlib
 import hmac
-import os
 import secrets
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from filelock import FileLock
 from pydantic import AwareDatetime, ValidationError
 
 from ...protocol.base import Frozen, scrub
+from ...protocol.durable import replace_file
 from ...protocol.errors import AxlError, BadConfiguration, NotFound, StorageFailed
 from ...protocol.home import Home
 from ...protocol.scopes import Scope
@@ -101,16 +101,12 @@ class Tokens:
     @contextmanager
     def _changing(self) -> Generator[list[Token]]:
         self._home.prepare()
-        draft = self._path.with_suffix(".new")
         try:
             with FileLock(self._path.with_suffix(".lock"), mode=0o600):
                 tokens = list(self.valid())
                 yield tokens
-                with open(draft, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                    file.write(_File(version=1, tokens=tuple(tokens)).model_dump_json(indent=2).encode())
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(self._path)
+                stored = _File(version=1, tokens=tuple(tokens))
+                replace_file(self._path, stored.model_dump_json(indent=2).encode())
         except OSError as error:
             raise StorageFailed(f"Cannot write {self._path}: {error.strerror}.") from error
 

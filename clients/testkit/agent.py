@@ -1,11 +1,10 @@
 """One agent of a tree, as a test looks at it. A failed assertion shows the tree and what happened in it."""
 
-import json
 from collections.abc import Iterator, Mapping
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import NoReturn, Self, cast
+from typing import NoReturn, Self
 
 from ...protocol import events as ev
 from ...protocol.content import Result, Usage
@@ -13,6 +12,7 @@ from ...protocol.state import Status
 from ...sdk import CallEntry, Projection, SessionView
 from ...sdk.text import one_line
 from ..wording import display
+from ..wording.display import arguments_of
 from .story import path_of, story
 
 # pytest then shows the line of the test, and not those of this file.
@@ -30,12 +30,7 @@ class Call:
 
     @classmethod
     def of(cls, entry: CallEntry) -> Self:
-        try:
-            written: object = json.loads(entry.call.arguments)
-        except (ValueError, RecursionError):
-            written = None
-        arguments = cast(dict[str, object], written) if isinstance(written, dict) else {}
-        result = entry.result
+        arguments, result = arguments_of(entry.call), entry.result
         return cls(
             entry.call.name, arguments, result.text if result else "", bool(result and not result.error)
         )

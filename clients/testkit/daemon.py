@@ -14,8 +14,7 @@ import psutil
 from ...protocol.errors import AxlError
 from ...protocol.host import HostStatus
 from ...sdk import Home, HostControl
-from ..cli.host import own_command
-from ..launcher import on_demand
+from ..launcher import on_demand, own_command
 from .blocking import block_on
 
 _PATIENCE_SECONDS = 30

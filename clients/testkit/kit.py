@@ -15,7 +15,7 @@ import anyio
 from ... import sdk
 from ...protocol.errors import AxlError, NeedsLogin, NotFound
 from ...protocol.state import Status
-from ..cli.host import own_command
+from ..launcher import own_command
 from .agent import Agent
 from .blocking import block_on
 from .daemon import PrivateDaemon

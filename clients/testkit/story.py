@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ...sdk import Projection, SessionView
 from ...sdk.text import plain
-from ..cli.output import Line
+from ..wording.lines import Line
 from ..wording.tables import tree_lines
 from ..wording.transcript import entry_lines
 

@@ -1,6 +1,5 @@
 """What waits for the person: an approval, a question or a plan. A card never takes keys meant for a draft."""
 
-import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,11 +9,12 @@ from rich.text import Text
 
 from ...protocol.content import Approval
 from ...sdk.text import one_line
+from ..wording import approvals
 from .commands.messages import deliver
 from .dialogs import Choice, Field, Menu, Press, words
 from .drawing.code import diff_rows
 from .drawing.look import Look
-from .drawing.rows import exact, prose
+from .drawing.rows import prose
 from .viewer import Viewer
 
 Deed = Callable[[Viewer], Awaitable[object]]
@@ -146,19 +146,19 @@ def approval_menu(approval: Approval) -> Menu[Deed]:
             Choice("Allow for this tree", partial(_approve, approval=approval, for_tree=True)),
             Choice("Deny, and say why…", partial(_deny, approval=approval)),
         ]
-        if approval.tool == "bash" and approval.arguments.get("escalate"):
-            del choices[1]  # Leaving the sandbox asks every time.
+        if approvals.only_once(approval):
+            del choices[1]
     return Menu(_title(approval, approval.name), partial(_detail, approval), choices, urgent=True)
 
 
 def _detail(approval: Approval, look: Look, width: int) -> list[Text]:
     if approval.is_question:
         return prose(approval.detail, width)
-    detail = approval.detail or json.dumps(approval.arguments, indent=2, ensure_ascii=False)
-    if approval.tool in ("edit", "write") and "\n@@ " in detail:
-        rows, _ = diff_rows(exact(detail.replace("\r\n", "\n")), look, width, names=True)
+    detail, is_diff = approvals.detail(approval)
+    if is_diff:
+        rows, _ = diff_rows(detail, look, width, names=True)
     else:
-        rows = prose(exact(detail), width, look.bold)
+        rows = prose(detail, width, look.bold)
     return rows + (prose(approval.why, width, look.dim) if approval.why else [])
 
 
@@ -188,7 +188,7 @@ def _plan_menu() -> Menu[Deed]:
 
 async def _accept_plan(viewer: Viewer) -> None:
     viewer.tui.plan = False
-    await deliver(viewer, "The plan is accepted. Carry it out.")
+    await deliver(viewer, approvals.PLAN_ACCEPTED)
 
 
 async def _decline_plan(viewer: Viewer) -> None:

@@ -3,14 +3,14 @@
 import os
 import select
 import sys
-from codecs import getincrementaldecoder
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from textual._xterm_parser import XTermParser
 from textual.app import App
 from textual.drivers.linux_driver import LinuxDriver
+
+from ...panes.keys import KeyReader
 
 
 class _Output:
@@ -55,8 +55,7 @@ class _OwnTerminal(LinuxDriver):
         return super()._get_terminal_size()
 
     def run_input_thread(self) -> None:
-        parser, decoder = XTermParser(), getincrementaldecoder("utf-8")(errors="replace")
-        recent = 0
+        keys, recent = KeyReader(), 0
         while not self.exit_event.is_set():
             # A lone Esc is known only by the silence after it.
             if self.unread or select.select([self.fileno], [], [], 0.01 if recent > 0 else 0.2)[0]:
@@ -70,10 +69,8 @@ class _OwnTerminal(LinuxDriver):
                     self._loop.call_soon_threadsafe(self._app.exit)
                     return
                 recent = 20
-                # Some terminals send Shift+Enter as Alt+Enter, which Textual reads as Enter.
-                if text := decoder.decode(b"\n" if data == b"\x1b\r" else data):
-                    for event in parser.feed(text):
-                        self.process_message(event)
+                for event in keys.feed(data):
+                    self.process_message(event)
             recent -= 1
-            for event in parser.tick():
+            for event in keys.tick():
                 self.process_message(event)

@@ -3,7 +3,7 @@
 import signal
 import sys
 from collections.abc import AsyncGenerator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, redirect_stderr, redirect_stdout
+from contextlib import asynccontextmanager, redirect_stderr, redirect_stdout
 from functools import partial
 
 import anyio
@@ -11,13 +11,13 @@ import anyio.to_thread
 from textual.driver import Driver
 
 from ...protocol.tasks import background
-from ...sdk import Subscription
 from .alerts import keep_alerting
 from .app import AxlApp
+from .beside import open_panes
 from .commands import messages, models, sessions, storage
 from .driver import own_terminal
 from .launch import Launch, Parting
-from .tui import Panes, Tui
+from .tui import Tui
 from .viewer import Viewer
 
 
@@ -57,7 +57,7 @@ async def _serve(app: AxlApp, tidy: anyio.Event) -> None:
             elif launch.session is None:
                 app.viewer.start(models.greet)
         tui.attempt(_load_history, tui)
-        await tui.run(partial(_open_panes, tui) if launch.panes else None)
+        await tui.run(partial(open_panes, tui, tui.warn) if launch.panes else None)
         app.exit()
     tidy.set()
 
@@ -65,20 +65,6 @@ async def _serve(app: AxlApp, tidy: anyio.Event) -> None:
 async def _load_history(tui: Tui) -> None:
     earlier = await anyio.to_thread.run_sync(tui.store.history)
     tui.history[:0] = [text for text in earlier if text not in tui.history]
-
-
-def _open_panes(tui: Tui, watch: Subscription) -> AbstractAsyncContextManager[Panes | None]:
-    from ...panes.host import host_panes
-
-    launch = tui.launch
-    return host_panes(
-        launch.home,
-        watch,
-        env=launch.env,
-        make_app=lambda session, _, driver_class: AxlApp(tui, session, driver_class),
-        layout=launch.settings.layout,
-        warn=tui.warn,
-    )
 
 
 async def _leave_on_signal(viewer: Viewer) -> None:

@@ -1,4 +1,4 @@
-"""How sessions read as plain text, for every client. All that it returns is safe on a terminal."""
+"""How sessions read as plain text that is safe on a terminal."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -11,7 +11,7 @@ from typing import cast
 from ...protocol.content import ToolCall, Usage
 from ...protocol.events import RunPaused
 from ...protocol.state import Status
-from ...sdk.projection import Projection, SessionView, Span
+from ...sdk.projection import Projection, SessionView
 from ...sdk.text import one_line
 
 STATUS_MARKS: Mapping[Status, str] = MappingProxyType(
@@ -28,11 +28,6 @@ STATUS_MARKS: Mapping[Status, str] = MappingProxyType(
     }
 )
 
-# Where a cell of a timeline covers several statuses, the earliest here shows.
-TIMELINE_MARKS: Mapping[Status, str] = MappingProxyType(
-    {"blocked": "!", "running": "█", "waiting": "░", "paused": "‖"}
-)
-TIMELINE_LEGEND = "█ running  ░ waiting on children  ! blocked on a person  ‖ paused"
 
 _SUBJECTS: Mapping[str, tuple[str, ...]] = MappingProxyType(
     {
@@ -96,15 +91,23 @@ def model_label(name: str | None) -> str:
     return one_line(name, 80)
 
 
+def arguments_of(call: ToolCall) -> dict[str, object]:
+    """As the model wrote them, so not yet safe on a terminal. Empty unless they are a JSON object."""
+    return _parsed(call) or {}
+
+
+def _parsed(call: ToolCall) -> dict[str, object] | None:
+    try:
+        value: object = json.loads(call.arguments)
+    except (ValueError, RecursionError):
+        return None
+    return cast(dict[str, object], value) if isinstance(value, dict) else None
+
+
 def describe_call(call: ToolCall) -> str:
     """One line: the tool, then what it acts on."""
-    try:
-        arguments: object = json.loads(call.arguments)
-    except (ValueError, RecursionError):
-        arguments = None
-    if not isinstance(arguments, dict):
+    if (values := _parsed(call)) is None:
         return one_line(f"{call.name} {call.arguments[:200]}", 200)
-    values = cast(dict[str, object], arguments)
     words = (str(values[key]) for key in _SUBJECTS.get(call.name, values) if values.get(key) is not None)
     return one_line(" ".join((call.name, *words)), 200)
 
@@ -163,7 +166,7 @@ class TreeRow:
 
 def tree_rows(projection: Projection, now: datetime) -> list[TreeRow]:
     rows: list[TreeRow] = []
-    for view, prefix in _branches(projection, projection.top):
+    for view, prefix in branches(projection, projection.top):
         below = [each.state for each in projection.walk(view)]
         rows.append(
             TreeRow(
@@ -181,66 +184,11 @@ def tree_rows(projection: Projection, now: datetime) -> list[TreeRow]:
     return rows
 
 
-@dataclass(frozen=True)
-class TimelineRow:
-    view: SessionView
-    prefix: str
-    bar: str
-    """`width` cells of `TIMELINE_MARKS` and spaces."""
-    running: float
-    waiting: float
-    blocked: float
-    paused: float
-    usage: Usage
-
-
-def timeline_rows(projection: Projection, width: int, now: datetime) -> list[TimelineRow]:
-    """Bars of `width` cells on one axis. Time in which the whole tree rested or was paused is cut out."""
-    stretches, width = _working_stretches(projection, now), max(width, 1)
-    total = sum(end - start for start, end in stretches) or 1.0
-
-    def cell(at: datetime) -> float:
-        return width * sum(max(0.0, min(at.timestamp(), end) - start) for start, end in stretches) / total
-
-    rows: list[TimelineRow] = []
-    for view, prefix in _branches(projection, projection.top):
-        bar, spent = [" "] * width, dict.fromkeys(TIMELINE_MARKS, 0.0)
-        for status, mark in reversed(tuple(TIMELINE_MARKS.items())):
-            for span in (span for span in view.spans if span.status == status):
-                spent[status] += (_end(span, now) - span.start).total_seconds()
-                first = min(round(cell(span.start)), width - 1)
-                last = max(round(cell(_end(span, now))), first + 1)
-                bar[first:last] = mark * (last - first)
-        times = (spent["running"], spent["waiting"], spent["blocked"], spent["paused"])
-        rows.append(TimelineRow(view, prefix, "".join(bar), *times, view.state.usage))
-    return rows
-
-
-def timeline_seconds(projection: Projection, now: datetime) -> float:
-    """The length of the axis of `timeline_rows`."""
-    return sum(end - start for start, end in _working_stretches(projection, now))
-
-
-def _working_stretches(projection: Projection, now: datetime) -> list[tuple[float, float]]:
-    spans = (span for view in projection.walk() for span in view.spans if span.status != "paused")
-    merged: list[tuple[float, float]] = []
-    for start, end in sorted((span.start.timestamp(), _end(span, now).timestamp()) for span in spans):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
-        else:
-            merged.append((start, end))
-    return merged
-
-
-def _end(span: Span, now: datetime) -> datetime:
-    return span.end or max(now, span.start)
-
-
-def _branches(
+def branches(
     projection: Projection, view: SessionView, prefix: str = "", stem: str = ""
 ) -> Iterator[tuple[SessionView, str]]:
     yield view, prefix
     children = projection.children(view)
     for child in children:
         branch, below = ("└─ ", "   ") if child is children[-1] else ("├─ ", "│  ")
-        yield from _branches(projection, child, stem + branch, stem + below)
+        yield from branches(projection, child, stem + branch, stem + below)

@@ -7,8 +7,9 @@ from ...protocol.content import Usage
 from ...protocol.state import Status
 from ...sdk import Projection
 from ...sdk.text import one_line
-from ..cli.output import Line, Style, cells
 from . import display
+from .lines import Line, Style, cells
+from .timeline import TIMELINE_LEGEND, timeline_rows, timeline_seconds
 
 
 def status_style(status: Status) -> Style:
@@ -86,7 +87,7 @@ def timeline_lines(projection: Projection, columns: int) -> list[Line]:
     now = datetime.now(UTC)
 
     def lines(width: int) -> list[Line]:
-        axis = "0" + display.duration(display.timeline_seconds(projection, now)).rjust(width - 1)
+        axis = "0" + display.duration(timeline_seconds(projection, now)).rjust(width - 1)
         body: list[Line] = [
             [
                 (row.prefix + one_line(row.view.name, 24), ""),
@@ -98,7 +99,7 @@ def timeline_lines(projection: Projection, columns: int) -> list[Line]:
                 (display.tokens(row.usage.tokens), ""),
                 (display.money(row.usage.cost_usd), ""),
             ]
-            for row in display.timeline_rows(projection, width, now)
+            for row in timeline_rows(projection, width, now)
         ]
         titles = heading("AGENT", axis, "RAN", "WAITED", "BLOCKED", "TOKENS", "COST")
         return table([titles, *body], right=range(2, 7))
@@ -106,4 +107,4 @@ def timeline_lines(projection: Projection, columns: int) -> list[Line]:
     beside = sum(cells(text) for text, _ in lines(10)[0]) - 10
     model = projection.top.state.spec.model_name
     total = f"{spent(projection.node().total())} · {display.model_label(model)}"
-    return [*lines(max(columns - beside, 10)), [(display.TIMELINE_LEGEND, "2")], [(total, "2")]]
+    return [*lines(max(columns - beside, 10)), [(TIMELINE_LEGEND, "2")], [(total, "2")]]

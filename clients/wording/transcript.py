@@ -7,8 +7,8 @@ from ...protocol.content import Artifact, Message, Reasoning, Text, ToolResult
 from ...sdk import CallEntry, Entry
 from ...sdk.text import plain
 from ..attachments import describe
-from ..cli.output import Line, Style
 from . import display
+from .lines import Line, Style
 from .tables import status_style
 
 _FOLDED_LINES = 8

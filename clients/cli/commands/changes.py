@@ -9,9 +9,10 @@ from ....protocol.errors import Conflict, InvalidRequest
 from ....protocol.reports import Undone
 from ....sdk.text import one_line
 from ...wording import display
+from ...wording.lines import Style
 from ..flags import Json, Session
 from ..host import Host
-from ..output import Style, ask, emit, exact, note, say, show
+from ..output import ask, emit, exact, note, say, show
 
 
 async def diff(

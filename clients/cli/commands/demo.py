@@ -8,10 +8,11 @@ from typing import Annotated
 import typer
 
 from ....sdk import Client, Options
+from ...launcher import own_command
 from ..demo import PROMPT, lay_out
 from ..flags import Flags, Json
 from ..follow import report
-from ..host import Host, own_command
+from ..host import Host
 from ..output import has_terminal, note
 from .run import run_prompt
 

@@ -14,10 +14,11 @@ from ....protocol.errors import InvalidRequest
 from ....protocol.finding import Deleted, Grouping, Hit, Kind
 from ....sdk.text import one_line
 from ...wording import display, spending
+from ...wording.lines import Line, Style
 from ...wording.tables import heading, table
 from ..flags import Json, Session, complete_session
 from ..host import Host
-from ..output import Line, Style, ask, emit, note, painted, show, size
+from ..output import ask, emit, note, painted, show, size
 
 T = TypeVar("T", bound=str)
 

@@ -8,9 +8,11 @@ import typer
 
 from ....protocol.content import Approval
 from ....sdk import text
+from ...wording.approvals import only_once
+from ...wording.lines import Line
 from ..flags import Json, complete_approval
 from ..host import Host
-from ..output import Line, emit, note, show, text_argument
+from ..output import emit, note, show, text_argument
 
 Id = Annotated[
     str, typer.Argument(metavar="ID", help="From `axl approvals`.", autocompletion=complete_approval)
@@ -55,7 +57,7 @@ async def approve(
     async with host.connect() as client:
         waiting = await client.approvals() if for_tree else ()
         await client.approve(approval, for_tree=for_tree)
-    if any(each.id.startswith(approval) and each.arguments.get("escalate") for each in waiting):
+    if any(each.id.startswith(approval) and only_once(each) for each in waiting):
         note("Allowed once: a command outside the sandbox asks each time.")
     else:
         note("Allowed for the whole tree." if for_tree else "Allowed.")

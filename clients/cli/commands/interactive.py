@@ -13,10 +13,11 @@ from ....protocol.errors import InvalidRequest, NotFound
 from ....protocol.settings import Settings
 from ....sdk import Client
 from ...attachments import to_attach
+from ...launcher import own_command
 from ...tui.launch import Launch, run_tui
 from ..first_line import carry
 from ..flags import Flags, Session
-from ..host import Host, delegation, own_command
+from ..host import Host, delegation
 from ..output import has_terminal, note, say
 
 

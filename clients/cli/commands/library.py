@@ -9,10 +9,11 @@ import typer
 from ....protocol.reports import AgentInfo, LibraryList, SkillSource, SkillSources
 from ....sdk.text import one_line
 from ...wording import display
+from ...wording.lines import Line
 from ...wording.tables import heading, table
 from ..flags import Flags, Json
 from ..host import Host
-from ..output import Line, emit, note, say, show
+from ..output import emit, note, say, show
 
 Folder = Annotated[str | None, typer.Option("--cwd", metavar="DIR", help="The folder to look from.")]
 _SOURCE = "A repository's URL, or the last part of it."

@@ -14,11 +14,12 @@ from ....protocol.errors import InvalidRequest
 from ....protocol.reports import Outcome
 from ....sdk import Client, Options, Subscription
 from ...attachments import to_attach
+from ...launcher import own_command
 from ...slash import check_command
 from ...tui.launch import Launch
 from ..flags import Attach, Flags, Json, Session, complete_session
 from ..follow import TIMED_OUT, Follower, report
-from ..host import Host, delegation, own_command
+from ..host import Host, delegation
 from ..output import emit, has_terminal, note, say, text_argument
 
 if TYPE_CHECKING:
@@ -143,7 +144,7 @@ async def run_prompt(
         if watched:
             watched(watch)
         if panes:
-            from ..beside import panes_beside
+            from ...tui.beside import panes_beside
 
             await stack.enter_async_context(panes_beside(panes, follower.warn))
 

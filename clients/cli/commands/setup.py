@@ -11,10 +11,11 @@ from ....protocol.reports import Check, Health, ModelOffer, ProviderOffer
 from ....protocol.settings import decode_text
 from ....sdk.text import one_line
 from ...wording import display
+from ...wording.lines import Line, Style
 from ...wording.tables import heading, table
 from ..flags import Json, Model
 from ..host import Host
-from ..output import Line, Style, ask, emit, note, say, show
+from ..output import ask, emit, note, say, show
 
 _KEY_BYTES = 16_384
 _OWN_SERVER = "compatible"

@@ -14,11 +14,12 @@ from ....protocol.storage import StorageStatus
 from ....sdk import Client
 from ....sdk.text import one_line
 from ... import attachments
+from ...wording.lines import Line
 from ...wording.storage import collected_lines, status_lines
 from ...wording.tables import heading, table
 from ..flags import Json, Session
 from ..host import Host
-from ..output import Line, emit, note, say, show
+from ..output import emit, note, say, show
 
 
 async def listing(host: Host, session: Session, as_json: Json = False) -> None:

@@ -10,10 +10,11 @@ from ....protocol.errors import InvalidRequest
 from ....protocol.scopes import Scope
 from ....sdk.text import one_line
 from ...remote.tokens import Token, Tokens
+from ...wording.lines import Line
 from ...wording.tables import heading, table
 from ..flags import Json
 from ..host import Host
-from ..output import Line, emit, note, say, show
+from ..output import emit, note, say, show
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 

@@ -13,12 +13,14 @@ from ....protocol.tasks import background
 from ....sdk import CallEntry, Subscription
 from ....sdk.text import one_line
 from ...wording import display
+from ...wording.lines import Line
 from ...wording.tables import heading, status_cell, table, timeline_lines, tree_lines
+from ...wording.timeline import TIMELINE_MARKS, timeline_rows
 from ...wording.transcript import entry_lines
 from ..flags import Json, Session
 from ..host import Host
 from ..live import LiveTree
-from ..output import Line, emit, note, painted, show, size
+from ..output import emit, note, painted, show, size
 
 _PAGE = 50
 
@@ -121,12 +123,12 @@ async def timeline(host: Host, session: Session, as_json: Json = False) -> None:
             "name": row.view.name,
             "depth": row.view.state.spec.depth,
             "usage": row.usage,
-            "seconds": {status: getattr(row, status) for status in display.TIMELINE_MARKS},
+            "seconds": {status: getattr(row, status) for status in TIMELINE_MARKS},
             "spans": [
                 {"status": span.status, "start": span.start, "end": span.end} for span in row.view.spans
             ],
         }
-        for row in display.timeline_rows(projection, 1, datetime.now(UTC))
+        for row in timeline_rows(projection, 1, datetime.now(UTC))
     ]
     emit(rows)
 

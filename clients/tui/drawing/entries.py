@@ -11,8 +11,10 @@ from ....protocol import events as ev
 from ....sdk import CallEntry, Entry
 from ....sdk.text import one_line
 from ...attachments import describe
+from ...wording import remarks
+from ...wording.diffs import diff_counts
 from ...wording.display import STATUS_MARKS, count, describe_call, describe_pause
-from .code import diff_counts, diff_rows
+from .code import diff_rows
 from .look import Look
 from .markdown import markdown_rows
 from .rows import banded, cut, hang, joined, prose, row, safe
@@ -75,10 +77,7 @@ class Sheet:
             case ev.ChildMerged():
                 return self._merge(entry)
             case ev.ApprovalResolved():
-                words = entry.outcome.replace("_for_", " for this ") + (
-                    f": {entry.text}" if entry.text else ""
-                )
-                return hang("  ", self._note("↳", words, look.dim))
+                return hang("  ", self._note("↳", remarks.decided(entry), look.dim))
             case ev.RunPaused():
                 return self._note("‖", describe_pause(entry), look.warn)
             case ev.RunContinued():
@@ -86,8 +85,7 @@ class Sheet:
             case ev.RunFinished():
                 return self._ending(entry.result)
             case ev.ChangesUndone():
-                verb = "Put back" if entry.redo else "Undid"
-                return self._note("↺", f"{verb} the changes to {_some(entry.paths)}", look.dim)
+                return self._note("↺", remarks.undone(entry), look.dim)
             case ev.Compacted():
                 head = self._note("≡", "Older context was summarised. The log keeps all of it.", look.dim)
                 return head + (self.output(entry.summary, 0) if self.unfolded else [])
@@ -187,24 +185,13 @@ class Sheet:
 
     def _merge(self, merge: ev.ChildMerged) -> list[Text]:
         if merge.conflicts or merge.error:
-            why = merge.error or f"Conflicts in {_some(merge.conflicts)}."
-            text = f"{merge.name} was not merged. {why} Its work is kept: /diff {merge.name}"
+            text = f"{remarks.not_merged(merge)} Its work is kept: /diff {merge.name}"
             return self._note("▲", text, self.look.warn)
-        return (
-            self._note("⇄", f"Merged {merge.name}: {_some(merge.files)}", self.look.dim)
-            if merge.files
-            else []
-        )
+        return self._note("⇄", remarks.merged(merge), self.look.dim) if merge.files else []
 
     def _ending(self, result: content.Result) -> list[Text]:
         if result.status == "completed":
             return []
-        if result.status == "failed":
-            return self._note("✗", result.error or "The run failed.", self.look.bad)
-        if result.reason == "interrupted":
-            return self._note("■", "Interrupted.", self.look.warn)
-        return self._note("■", result.error or "Stopped.", self.look.warn)
-
-
-def _some(paths: Sequence[str]) -> str:
-    return ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if paths[5:] else "")
+        return self._note(
+            STATUS_MARKS[result.status], remarks.ended_early(result), self.look.status(result.status)
+        )

@@ -15,7 +15,6 @@ LONG = 20_000
 """Characters beyond which text is folded at the margin, since word wrapping it would stall the screen."""
 
 _WORD = re.compile(r"\s*\S+\s*")
-_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2060-\u2069\ud800-\udfff]")
 
 
 def row(*pieces: Piece) -> Text:
@@ -24,11 +23,6 @@ def row(*pieces: Piece) -> Text:
 
 def safe(text: str) -> str:
     return plain(text).expandtabs(4)
-
-
-def exact(text: str) -> str:
-    """For what a person approves: nothing is dropped, and what cannot be seen is spelled out."""
-    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text).expandtabs(4)
 
 
 def cut(text: Text, width: int) -> Text:

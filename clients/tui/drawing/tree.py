@@ -11,6 +11,7 @@ from ....sdk import Projection
 from ....sdk.text import one_line
 from ...wording import display
 from ...wording.display import STATUS_MARKS, TreeRow, count, duration, money, tokens
+from ...wording.timeline import TIMELINE_MARKS, timeline_rows, timeline_seconds
 from .look import Look
 from .rows import cut, joined, padded, row
 
@@ -82,11 +83,11 @@ def timeline_table(projection: Projection, look: Look, width: int, now: datetime
     name_width = min(max(name.cell_len for name in names), width // 3)
     titles = ("running", "waiting", "cost") if width >= 72 else ("cost",)
     room = max(width - name_width - 2 - 9 * len(titles), 4)
-    axis = "0s" + duration(display.timeline_seconds(projection, now)).rjust(room - 2)
+    axis = "0s" + duration(timeline_seconds(projection, now)).rjust(room - 2)
     rows = [row((" " * (name_width + 2) + axis + "".join(f"{title:>9}" for title in titles), look.dim))]
-    for name, line in zip(names, display.timeline_rows(projection, room, now), strict=True):
+    for name, line in zip(names, timeline_rows(projection, room, now), strict=True):
         bar = row(line.bar.replace("█", BAR))
-        for status, mark in display.TIMELINE_MARKS.items():
+        for status, mark in TIMELINE_MARKS.items():
             bar.highlight_regex(f"{mark.replace('█', BAR)}+", look.status(status))
         figures = (duration(line.running), duration(line.waiting + line.blocked), money(line.usage.cost_usd))
         shown = "".join(f"{figure:>9}" for figure in figures[-len(titles) :])

@@ -1,20 +1,14 @@
 """Highlighted code and diffs."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import groupby
 
-from pygments.lexer import Lexer
-from pygments.lexers import get_lexer_by_name  # pyright: ignore[reportUnknownVariableType]
-from pygments.util import ClassNotFound
-
 from ....sdk.text import plain
-from ...tui.drawing.code import diff_counts, diff_lines
+from ...wording import syntax
+from ...wording.diffs import diff_counts, diff_lines
 from ...wording.display import count
 from ..elements import Element, Node, h
 
-_HIGHLIGHTED_CHARACTERS = 20_000
-_HIGHLIGHTED_LINE = 1000
 _SHOWN_LINE = 2000
 
 
@@ -26,42 +20,16 @@ def code_block(code: str, language: str, *, growing: bool = False) -> Element:
     )
 
 
-@lru_cache(maxsize=32)
-def _lexer(language: str) -> Lexer | None:
-    try:
-        return get_lexer_by_name(language, stripnl=False, ensurenl=False) if language else None
-    except ClassNotFound:
-        return None
-
-
 def _tokens(code: str, language: str) -> list[Node]:
-    modest = len(code) <= _HIGHLIGHTED_CHARACTERS and max(map(len, code.split("\n"))) <= _HIGHLIGHTED_LINE
-    if not modest or (lexer := _lexer(language[:30].lower())) is None:
+    if syntax.too_long(code):
         return [code]
-    styled = groupby(lexer.get_tokens(code), lambda token: _style(tuple(token[0])))
-    runs = [(style, "".join(text for _, text in run)) for style, run in styled]
-    # Some lexers drop what they cannot place.
-    if "".join(text for _, text in runs) != code:
-        return [code]
+    styled = groupby(syntax.pieces(code, language[:30]), lambda piece: _style(piece[0]))
+    runs = ((style, "".join(text for _, text in run)) for style, run in styled)
     return [h(f"span.{style}", text) if style else text for style, text in runs]
 
 
-def _style(kind: tuple[str, ...]) -> str:
-    match kind:
-        case ("Keyword", *_) | ("Operator", "Word"):
-            return "keyword"
-        case ("Comment", *_):
-            return "dim"
-        case ("Literal", "String", *_) | ("Generic", "Inserted"):
-            return "good"
-        case ("Generic", "Deleted"):
-            return "bad"
-        case ("Literal", *_):
-            return "literal"
-        case ("Name", "Function" | "Class" | "Tag" | "Builtin" | "Decorator", *_):
-            return "symbol"
-        case _:
-            return ""
+def _style(colour: syntax.Colour | None) -> str | None:
+    return "symbol" if colour in ("accent", "name") else colour
 
 
 def tally(patch: str) -> Element:

@@ -8,6 +8,7 @@ from ....protocol import content
 from ....protocol import events as ev
 from ....sdk import CallEntry, Entry
 from ....sdk.text import one_line
+from ...wording import remarks
 from ...wording.display import count, describe_call, describe_pause
 from ..elements import Content, Element, h
 from ..frames import address
@@ -71,23 +72,19 @@ class Sheet:
                 )
             case ev.ChildMerged():
                 if entry.conflicts or entry.error:
-                    why = entry.error or f"Conflicts in {_some(entry.conflicts)}."
-                    return _note(f"{entry.name} was not merged. {why} Its work is under Changes.", "warning")
-                return _note(f"Merged {entry.name}: {_some(entry.files)}") if entry.files else None
+                    return _note(f"{remarks.not_merged(entry)} Its work is under Changes.", "warning")
+                return _note(remarks.merged(entry)) if entry.files else None
             case ev.ApprovalResolved():
-                outcome = entry.outcome.replace("_for_", " for this ").capitalize()
-                return _note(outcome + (f": {entry.text}" if entry.text else ""))
+                return _note(_capital(remarks.decided(entry)))
             case ev.RunPaused():
-                return _note("P" + describe_pause(entry)[1:], "warning")
+                return _note(_capital(describe_pause(entry)), "warning")
             case ev.RunContinued():
                 return _note("Resumed")
             case ev.RunFinished(result=result):
-                if result.status == "failed":
-                    return _note(result.error or "The run failed.", "error")
-                stopped = "Interrupted." if result.reason == "interrupted" else result.error or "Stopped."
-                return _note(stopped, "warning") if result.status == "aborted" else None
+                level = "error" if result.status == "failed" else "warning"
+                return None if result.status == "completed" else _note(remarks.ended_early(result), level)
             case ev.ChangesUndone():
-                return _note(f"{'Put back' if entry.redo else 'Undid'} the changes to {_some(entry.paths)}")
+                return _note(remarks.undone(entry))
             case ev.Compacted():
                 head = self._fold(h("b", "Older context was summarised"))
                 return h("div.reasoning", head, self._whole(entry.summary, "p.verbatim"))
@@ -163,12 +160,12 @@ def _note(text: str, level: str = "") -> Element:
     return h(f"p.note.{level}", text[:4000])
 
 
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def _indented(arguments: str) -> str:
     try:
         return json.dumps(json.loads(arguments), indent=2, ensure_ascii=False)
     except (ValueError, RecursionError):
         return arguments
-
-
-def _some(paths: Sequence[str]) -> str:
-    return ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if paths[5:] else "")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ....protocol.content import Approval
 from ....sdk import Projection
-from ...tui.drawing.rows import exact
+from ...wording import approvals
 from ..elements import Content, Element, h
 from ..frames import address
 from .code import diff_block
@@ -49,15 +49,14 @@ def card(approval: Approval, asker: str, granted: frozenset[str]) -> Element:
 def _detail(approval: Approval) -> Element:
     if approval.is_question:
         return h("p.verbatim", approval.detail)
-    detail = approval.detail or json.dumps(approval.arguments, indent=2, ensure_ascii=False)
-    if approval.tool in ("edit", "write") and "\n@@ " in detail:
-        return diff_block(exact(detail.replace("\r\n", "\n")), _DIFF_LINES, names=True, whole_lines=True)
-    return h("pre.output", exact(detail))
+    detail, is_diff = approvals.detail(approval)
+    if is_diff:
+        return diff_block(detail, _DIFF_LINES, names=True, whole_lines=True)
+    return h("pre.output", detail)
 
 
 def _verdicts(approval: Approval) -> Element:
-    # Leaving the sandbox asks every time.
-    once = approval.tool == "bash" and approval.arguments.get("escalate")
+    once = approvals.only_once(approval)
     return h(
         "div.buttons",
         button("Allow once", "approve", "primary", approval=approval.id),
@@ -87,8 +86,9 @@ def _plan(projection: Projection) -> Element | None:
     root = projection.top
     if not (root.state.prompt and root.state.prompt.mode.plan and root.state.status == "completed"):
         return None
-    text = "The plan is accepted. Carry it out."
-    accept = button("Carry it out", "send", "primary", session=root.id, text=text, plan="no")
+    accept = button(
+        "Carry it out", "send", "primary", session=root.id, text=approvals.PLAN_ACCEPTED, plan="no"
+    )
     advice = h("span.dim", "Or say what to change.")
     return h(
         "section.card", h("h2", "Go ahead with this plan?"), h("div.buttons", accept, advice), key="plan"

@@ -6,6 +6,7 @@ from itertools import groupby
 from ....protocol.content import Usage
 from ....sdk import Projection, SessionView
 from ...wording import display
+from ...wording.timeline import TIMELINE_MARKS, timeline_rows, timeline_seconds
 from ..elements import Content, Element, h
 from ..frames import address
 from .controls import badge, button, mark, table
@@ -111,9 +112,9 @@ def menu(view: SessionView) -> Element:
 
 def timeline(projection: Projection, now: datetime) -> Content:
     shown = {view.id for view in foremost(projection, ROWS)}
-    statuses = {sign: status for status, sign in display.TIMELINE_MARKS.items()}
+    statuses = {sign: status for status, sign in TIMELINE_MARKS.items()}
     lines: list[Element] = []
-    for row in display.timeline_rows(projection, _CELLS, now):
+    for row in timeline_rows(projection, _CELLS, now):
         if row.view.id not in shown:
             continue
         times = {"running": row.running, "waiting": row.waiting, "blocked": row.blocked, "paused": row.paused}
@@ -129,7 +130,7 @@ def timeline(projection: Projection, now: datetime) -> Content:
             h("td.extra.number", display.money(row.usage.cost_usd)),
         )
         lines.append(h("tr", cells, key=row.view.id))
-    length = display.duration(display.timeline_seconds(projection, now))
+    length = display.duration(timeline_seconds(projection, now))
     meanings = {"running": "running", "waiting": "waiting on children", "blocked": "blocked on a person"}
     legend = (h("li", h(f"span.{name}"), text) for name, text in (meanings | {"paused": "paused"}).items())
     return (

@@ -3,9 +3,10 @@ from typing import get_args
 
 import pytest
 
-from axl.clients.cli.output import cells, clip
 from axl.clients.wording import display
+from axl.clients.wording.lines import cells, clip
 from axl.clients.wording.tables import tree_lines
+from axl.clients.wording.timeline import timeline_rows
 from axl.protocol import events as ev
 from axl.protocol.content import Result, ToolCall, Usage
 from axl.protocol.spec import SessionSpec
@@ -90,7 +91,7 @@ def test_a_timeline_leaves_out_the_time_between_prompts():
         (5000, "root", ev.RunStarted(run=2)),
         ended(5004, "root", 2),
     )
-    root, child = display.timeline_rows(projection, 10, START + timedelta(days=1))
+    root, child = timeline_rows(projection, 10, START + timedelta(days=1))
     assert (root.bar, root.running, root.waiting) == ("██░░░░████", 6, 4)
     assert child.bar == "  ████    "
 
