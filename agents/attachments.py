@@ -9,7 +9,7 @@ import anyio.to_thread
 from ..protocol.content import Artifact
 from ..protocol.errors import AxlError
 from ..protocol.media import IMAGE_BYTES, IMAGE_TYPES, is_text, media_type_of, size_in_words
-from ..protocol.settings import decode_text
+from ..protocol.text import decode_text
 from . import mail
 from .models.images import BLIND, without_images
 from .models.port import AssistantTurn, Image, ModelRequest, ToolTurn, UserTurn

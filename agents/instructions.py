@@ -10,7 +10,7 @@ from typing import cast
 
 from ..protocol.content import ToolCall
 from ..protocol.home import Home
-from ..protocol.settings import decode_text
+from ..protocol.text import decode_text
 from .authored import places
 from .authored.header import Entry, parse
 from .authored.mentions import mentioned

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..protocol.errors import BadConfiguration
 from ..protocol.home import Home
-from ..protocol.settings import project_root
+from ..protocol.layers import project_root
 from .authored import places
 from .authored.claude_settings import unapplied_rules
 from .authored.commands import Command, load_commands
@@ -68,8 +68,19 @@ def load_library(cwd: Path, home: Home, env: Mapping[str, str], trusted: bool) -
     skills = by_name(_skills(configs, cwd, home, env, warnings))
     commands = load_commands(configs, skills.values(), warnings)
     warnings += unapplied_rules(configs)
-    own = project_root(cwd, home) / ".axl" if trusted else None
+    own = _trusted_folder(cwd, home, trusted)
     return Library(agents, skills, commands, own, _readable(skills), tuple(dict.fromkeys(warnings)))
+
+
+def load_roles(cwd: Path, home: Home, env: Mapping[str, str], trusted: bool) -> Library:
+    """Only the agent files, which spares the search of the repository for skills."""
+    warnings: list[str] = []
+    agents = load_agents(places.config_folders(cwd, home, env), warnings)
+    return Library(agents, trusted=_trusted_folder(cwd, home, trusted), warnings=tuple(warnings))
+
+
+def _trusted_folder(cwd: Path, home: Home, trusted: bool) -> Path | None:
+    return project_root(cwd, home) / ".axl" if trusted else None
 
 
 def needs_trust(project: Path) -> Mapping[str, bytes]:

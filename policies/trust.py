@@ -5,7 +5,8 @@ import json
 from collections.abc import Mapping
 from typing import cast
 
-from ..protocol.settings import Layer, Settings
+from ..protocol.layers import Layer
+from ..protocol.settings import Settings
 from .authority import least
 
 _HARMLESS = frozenset(

@@ -28,8 +28,9 @@ from ..protocol.errors import (
 )
 from ..protocol.home import Home
 from ..protocol.host import HOST_VERSION, HostRequest, HostStatus, Work
+from ..protocol.layers import read_layers
 from ..protocol.lines import Lines, unix_lines
-from ..protocol.settings import Settings, read_layers
+from ..protocol.settings import Settings
 from .changes.service import Files
 from .changes.workspaces import Workspaces
 from .server.calls import Calls, failure, stopping

@@ -33,7 +33,7 @@ from .config.terms import Terms
 from .runs.tools import place_of
 from .services import Services
 from .trees.feed import Draft
-from .trees.steering import terms_for
+from .trees.opening import terms_for
 
 RECORD_FORMAT = 1
 _NEED_A_SESSION = ("ask_user", "plan", "job")

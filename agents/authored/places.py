@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from ...protocol.home import Home
-from ...protocol.settings import decode_text, project_root
+from ...protocol.layers import project_root
+from ...protocol.text import decode_text
 
 Dialect = Literal["axl", "claude", "shared", "opencode", "codex", "pi"]
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from ...protocol.base import Frozen
 from ...protocol.durable import replace_file
 from ...protocol.errors import BadConfiguration, StorageFailed
 from ...protocol.home import Home
-from ...protocol.settings import decode_text
+from ...protocol.text import decode_text
 
 
 class Credential(Frozen):

@@ -5,7 +5,8 @@ from dataclasses import replace
 from ...protocol import requests
 from ...protocol.errors import BadConfiguration, InvalidRequest, NeedsLogin
 from ...protocol.home import Home
-from ...protocol.settings import Settings, decode_text
+from ...protocol.settings import Settings
+from ...protocol.text import decode_text
 from .credentials import Credential, Credentials, save_text
 from .endpoint import Endpoint, Keyring
 from .offers import COMPATIBLE, local_models

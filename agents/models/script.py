@@ -13,7 +13,7 @@ from pydantic import ConfigDict, Field, ValidationError
 from ...protocol.base import Frozen, scrub
 from ...protocol.content import Reasoning, Text, ToolCall, Usage
 from ...protocol.errors import BadConfiguration
-from ...protocol.settings import decode_text
+from ...protocol.text import decode_text
 from .port import (
     AssistantTurn,
     ContextOverflow,

@@ -12,7 +12,7 @@ import yaml
 from pydantic import JsonValue, ValidationError
 
 from ...protocol.errors import BadConfiguration
-from ...protocol.settings import decode_text
+from ...protocol.text import decode_text
 
 Location = Sequence[str | int]
 

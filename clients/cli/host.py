@@ -11,7 +11,8 @@ from typing import TypeVar
 import anyio
 
 from ...protocol.errors import BadConfiguration, Disconnected, InvalidRequest
-from ...protocol.settings import Settings, read_layers
+from ...protocol.layers import read_layers
+from ...protocol.settings import Settings
 from ...sdk import Caller, Client, Home, HostControl, Options, connect
 from ..launcher import on_demand
 from ..tui.launch import Launch

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from ...protocol.base import scrub
 from ...protocol.errors import InvalidRequest
 from ...protocol.requests import MESSAGE_CHARACTERS
-from ...protocol.settings import decode_text
+from ...protocol.text import decode_text
 from ...sdk.text import plain
 from ..wording.lines import Line, cells, clip
 

@@ -12,7 +12,8 @@ from functools import partial
 from pathlib import Path
 
 from ...protocol.errors import BadConfiguration, Unsupported, VersionMismatch
-from ...protocol.settings import Settings, own_settings
+from ...protocol.layers import own_settings
+from ...protocol.settings import Settings
 from ...protocol.stdio import Ready
 from ...sdk import Caller, Client, HostControl, Options, connect
 from ..remote.ssh import Ssh, split_address

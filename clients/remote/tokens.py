@@ -18,7 +18,7 @@ from ...protocol.durable import replace_file
 from ...protocol.errors import AxlError, BadConfiguration, NotFound, StorageFailed
 from ...protocol.home import Home
 from ...protocol.scopes import Scope
-from ...protocol.settings import decode_text
+from ...protocol.text import decode_text
 
 _POLL_SECONDS = 0.25
 

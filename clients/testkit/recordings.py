@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ...protocol.settings import read_layers
+from ...protocol.layers import read_layers
 from ...sdk import Home
 
 # Not the whole environment or home: the user's instructions, agents and skills would enter the prompts, and

@@ -12,7 +12,7 @@ from pathlib import Path
 import anyio
 
 from ...protocol.base import scrub
-from ...protocol.settings import decode_text
+from ...protocol.text import decode_text
 from ...sdk import AxlError
 
 

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from ...protocol.base import Frozen, scrub
 from ...protocol.durable import replace_file
-from ...protocol.settings import decode_text
+from ...protocol.text import decode_text
 from ...sdk import AxlError, Home
 
 _HISTORY_ENTRIES = 1000

@@ -39,8 +39,6 @@ class Worktree:
     root: Path
     readable: tuple[Path, ...] = ()
     """The objects that its git borrows, which a sandbox would not show if they lie under /tmp."""
-    present: bool = True
-    """False once released. `refresh` writes it again, and its set-up is then due again."""
 
 
 @dataclass(frozen=True)
@@ -286,4 +284,4 @@ class Workspaces:
 def _describe(record: Record) -> Worktree:
     lender = find_repository(Path(record.repository))
     borrowed = (lender.common / "objects",) if lender else ()
-    return Worktree(Path(record.root, record.scope), Path(record.root), borrowed, record.state != "saved")
+    return Worktree(Path(record.root, record.scope), Path(record.root), borrowed)

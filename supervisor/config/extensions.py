@@ -15,7 +15,8 @@ from ...agents.tools.outside import OutsideTool
 from ...agents.tools.port import Tool
 from ...protocol.errors import BadConfiguration
 from ...protocol.home import Home
-from ...protocol.settings import Layer, Settings
+from ...protocol.layers import Layer
+from ...protocol.settings import Settings
 from .terms import Terms
 
 if TYPE_CHECKING:

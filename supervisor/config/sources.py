@@ -10,7 +10,8 @@ from typing import cast
 
 from pydantic import ValidationError
 
-from ...protocol.settings import CatalogSetting, Layer
+from ...protocol.layers import Layer
+from ...protocol.settings import CatalogSetting
 
 _CATALOG_ENDINGS = (".yaml", ".yml", ".json")
 _LARGEST_BYTES = 32 * 1024 * 1024

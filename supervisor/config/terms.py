@@ -13,9 +13,10 @@ from ...protocol.durable import replace_file
 from ...protocol.errors import BadConfiguration, StorageFailed, VersionMismatch
 from ...protocol.events import PromptOpened
 from ...protocol.home import Home
+from ...protocol.layers import Layer, Layers, project_root, read_layers
 from ...protocol.reports import Trusted
 from ...protocol.requests import Options
-from ...protocol.settings import Layer, Layers, Settings, project_root, read_layers
+from ...protocol.settings import Settings
 from ...protocol.spec import Access, Authority, Budget, Limits, Mode, ModelChoice
 from .sources import Source, Sources, catalog_credentials, catalog_files, server_files
 

@@ -12,8 +12,8 @@ from zoneinfo import ZoneInfo
 
 from ...protocol.finding import Spend, Spending
 from ...protocol.home import Home
+from ...protocol.layers import project_root
 from ...protocol.requests import GetUsage
-from ...protocol.settings import project_root
 from .hits import TOP_IS_WITHIN, within
 
 # A fork or an import repeats replies with their own times, so a reply is known by its microsecond and

@@ -16,8 +16,8 @@ from ...protocol.requests import ImportArchive
 from ...protocol.wire import Hello
 from ..services import Services
 from ..trees.endings import loose_ends
+from ..trees.opening import terms_for
 from ..trees.session import Session
-from ..trees.steering import terms_for
 from .archive import Manifest, Reader, total
 from .disarming import Disarming
 from .renaming import Renaming, rewritten

@@ -10,7 +10,8 @@ from ...protocol.base import Frozen
 from ...protocol.events import artifacts_of
 from ...protocol.wire import Hello
 from ..services import Services
-from ..trees.forest import Forest, node
+from ..trees.forest import Forest
+from ..trees.reports import node
 from . import arrival
 from .fork import branch
 from .snapshot import Snapshot, top_of

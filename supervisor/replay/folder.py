@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from ...protocol.base import Frozen, encode
 from ...protocol.durable import replace_file
 from ...protocol.errors import InvalidRequest, NotFound, StorageFailed, VersionMismatch
-from ...protocol.settings import decode_text
+from ...protocol.text import decode_text
 from ..storage.files import FileBlobs, FileRecords
 from .format import DATA, FORMAT, VERSION, Answer, CacheRecord, Manifest, Recording, Request
 

@@ -18,7 +18,7 @@ from ...protocol.base import scrub
 from ...protocol.content import Artifact, Part, Reasoning, Text, ToolCall
 from ...protocol.errors import AxlError
 from ...protocol.media import is_text
-from ...protocol.settings import decode_text
+from ...protocol.text import decode_text
 from ..services import Services
 from ..storage.access import TrustedLocal
 from ..storage.mentions import MENTION_BYTES

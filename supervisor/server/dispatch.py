@@ -13,7 +13,7 @@ from ...agents.models.source import ModelSource
 from ...agents.tools.files.search import complete_path
 from ...protocol import reports, requests
 from ...protocol.base import Frozen
-from ...protocol.errors import AxlError, NotFound
+from ...protocol.errors import NotFound
 from ...protocol.events import ApprovalResolved
 from ...protocol.spec import REPLAY
 from ...protocol.wire import Hello
@@ -21,10 +21,12 @@ from ..config.library import list_library, with_command
 from ..config.skill_sources import SkillSources
 from ..config.terms import Terms, set_trust
 from ..services import Services
-from ..trees.forest import Forest, node
+from ..trees.forest import Forest
+from ..trees.opening import new_root, terms_for
+from ..trees.reports import node
 from ..trees.session import Session
 from ..trees.spawning import check_text, derived_id
-from ..trees.steering import Steering, new_root, terms_for
+from ..trees.steering import Steering
 
 if TYPE_CHECKING:
     from ..history.service import History
@@ -99,7 +101,9 @@ class Dispatch:
             case requests.Login():
                 return await self._source.login(request, self._terms(hello).settings, env)
             case requests.Doctor():
-                return await self._doctor(hello)
+                from ..doctor import examine
+
+                return await examine(self._services, self._source, self._forest, hello.caller)
             case requests.Trust():
                 return set_trust(home, Path(cwd), env, request.trusted)
             case requests.ListTools():
@@ -202,28 +206,6 @@ class Dispatch:
                 cwd = Path(session.spec.cwd)
         trusted = terms_for(self._services, str(cwd), env).trusted
         return await anyio.to_thread.run_sync(list_library, cwd, self._services.home, env, trusted)
-
-    async def _doctor(self, hello: Hello) -> reports.Health:
-        warnings = self._forest.warnings
-        checks = [reports.Check(name="logs", status="warning", detail=warning) for warning in warnings]
-        try:
-            terms = self._terms(hello)
-        except AxlError as error:
-            return reports.Health(
-                checks=(reports.Check(name="settings", status="failed", detail=str(error)), *checks)
-            )
-        checks += [reports.Check(name="settings", status="warning", detail=text) for text in terms.warnings]
-        checks += self._source.checks(terms.settings, terms.env)
-        if terms.settings.diagnostics:
-            checks += await self._services.diagnostics.checks(terms)
-        if terms.settings.placement == "ray":
-            from ..placement.reach import check
-
-            checks.append(await anyio.to_thread.run_sync(check, terms.settings.ray_address))
-        from .. import direct
-
-        checks += await direct.checks(self._services, terms, hello.caller.cwd)
-        return reports.Health(checks=(*checks, *await self._services.toolkits.checks(terms.settings)))
 
     @cached_property
     def _history(self) -> "History":

@@ -17,8 +17,8 @@ from ...protocol.requests import MESSAGE_ATTACHMENTS, Send
 from ...protocol.wire import Hello
 from ..services import Services
 from ..trees import lineage
+from ..trees.opening import terms_for
 from ..trees.session import Session
-from ..trees.steering import terms_for
 from ..trees.tree import Tree
 from .access import OwnTree
 from .mentions import Mentions

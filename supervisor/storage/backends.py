@@ -13,7 +13,8 @@ from ...protocol.base import encode
 from ...protocol.durable import make_folder, replace_file
 from ...protocol.errors import Conflict, StorageFailed, VersionMismatch
 from ...protocol.home import Home
-from ...protocol.settings import Backends, read_layers
+from ...protocol.layers import read_layers
+from ...protocol.settings import Backends
 from ...protocol.spec import Backend
 from ...protocol.tasks import Signal
 from .files import FileBlobs, FileRecords

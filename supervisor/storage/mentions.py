@@ -14,7 +14,7 @@ from ...policies.repository import real
 from ...protocol.base import scrub
 from ...protocol.errors import AxlError
 from ...protocol.media import is_text, media_type_of
-from ...protocol.settings import decode_text
+from ...protocol.text import decode_text
 
 MENTION_BYTES = 8 * 1024 * 1024
 

@@ -1,5 +1,6 @@
 """Trees of sessions. Start at `tree`, which makes every change to one.
 
-`session` is one member, `lineage` answers questions, and `forest` holds the trees that are in memory.
-`spawning` starts a child, `steering` is what people do, and `recovery` rebuilds a tree from its logs.
+`session` is one member, `lineage` answers questions, and `running` starts and stops their tasks. `spawning`
+starts a child, `steering` is what people do, and `opening` is the terms that they bring. `forest` holds the
+trees that are in memory, and `recovery` rebuilds one from its logs.
 """

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import AsyncGenerator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,9 +14,8 @@ import anyio.to_thread
 from anyio.abc import TaskGroup
 
 from ...protocol.base import Encoded
-from ...protocol.errors import AxlError, NotFound, StorageFailed
+from ...protocol.errors import AxlError, NotFound
 from ...protocol.events import SessionCreated
-from ...protocol.reports import Listing, Node, node_of
 from ...protocol.requests import ListSessions
 from ...protocol.spec import SessionSpec
 from ..logs.index import Index
@@ -27,6 +26,7 @@ from ..runs.hooks import run_ended
 from ..runs.runner import supervise
 from ..services import Services
 from . import recovery
+from .reports import listing_of
 from .session import Session
 from .tree import Tree
 
@@ -232,7 +232,7 @@ class Forest:
             case [SessionCreated(spec=spec)]:
                 tree, began = self._plant(spec), _now()
                 await recovery.restore(tree, stored, members)
-                await _tell_of_remade_logs(tree, began)
+                await recovery.tell_of_remade_logs(tree, began)
                 self._index.unreadable.pop(root, None)
                 return tree
             case _:
@@ -257,37 +257,17 @@ class Forest:
             whole and not tree.feed.halted and all(_at_peace(session) for session in tree.sessions.values())
         )
         for session in tree.sessions.values():
-            listing = _listing(tree) if session is tree.root else None
+            listing = listing_of(tree) if session is tree.root else None
             self._index.note(session.id, tree.root.id, session.spec.name, listing, whole=whole)
 
     def _lock(self, root: str) -> anyio.Lock:
         return self._locks.setdefault(root, anyio.Lock())
 
 
-def node(tree: Tree, session: Session) -> Node:
-    states = {key: member.state for key, member in tree.sessions.items()}
-    return node_of(session.state, states.get, halted=tree.feed.halted is not None)
-
-
-def _listing(tree: Tree) -> Listing:
-    state = tree.root.state
-    own = node_of(state, lambda _: None, halted=tree.feed.halted is not None)
-    return Listing(**dict(own), cwd=state.spec.cwd, title=state.title, updated=state.updated)
-
-
 def _at_peace(session: Session) -> bool:
     return not session.state.live or (
         session.state.pause is not None and session.state.pause.reason != "quota"
     )
-
-
-async def _tell_of_remade_logs(tree: Tree, since: datetime) -> None:
-    for session in tree.sessions.values():
-        if session.state.created and since <= session.state.created <= _now():
-            with suppress(StorageFailed):
-                await tree.warn(
-                    f"{session.spec.name}: its log was missing, and was made again from its parent's."
-                )
 
 
 async def _suspend(tree: Tree, failures: list[AxlError]) -> None:

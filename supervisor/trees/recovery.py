@@ -8,7 +8,7 @@ from ...protocol import events as ev
 from ...protocol.content import Result
 from ...protocol.errors import StorageFailed
 from ..logs.jsonl import Stored
-from . import lineage
+from . import lineage, running
 from .endings import loose_ends
 from .session import Session
 from .tree import Tree
@@ -47,7 +47,7 @@ async def restore(tree: Tree, root: Stored, known: Iterable[str], reason: ev.Pau
 
 async def suspend(tree: Tree, reason: ev.PauseReason, logs: dict[str, Stored] | None = None) -> None:
     """Leave the logs consistent, with nothing running and every open run paused."""
-    await tree.stop(tree.sessions.values())
+    await running.stop(tree.sessions.values())
     times = [event.at for log in (logs or {}).values() for event in log.events[-1:]]
     since = max(times or [s.state.updated or tree.now() for s in tree.sessions.values()])
     await _complete(tree, tree.root)
@@ -56,6 +56,15 @@ async def suspend(tree: Tree, reason: ev.PauseReason, logs: dict[str, Stored] | 
         if session.state.live:
             await _pause(session, reason, None if reason == "shutdown" else since)
     tree.feed.halt(None)
+
+
+async def tell_of_remade_logs(tree: Tree, since: datetime) -> None:
+    for session in tree.sessions.values():
+        if session.state.created and since <= session.state.created <= tree.now():
+            with suppress(StorageFailed):
+                await tree.warn(
+                    f"{session.spec.name}: its log was missing, and was made again from its parent's."
+                )
 
 
 def _fold(tree: Tree, session: Session, logs: dict[str, Stored]) -> None:

@@ -1,6 +1,7 @@
 """Giving a child its role. An agent file can only narrow what the child would otherwise have."""
 
 import difflib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,8 @@ import anyio.to_thread
 from ...agents.authored.places import Broken
 from ...agents.authored.restrictions import remaining, with_companions
 from ...agents.authored.roles import AgentFile
-from ...agents.library import Library, load_library
+from ...agents.authored.skills import Skill
+from ...agents.library import Library, load_library, load_roles
 from ...policies.authority import covers, least
 from ...protocol.errors import InvalidRequest, NotAllowed
 from ...protocol.home import Home
@@ -33,8 +35,10 @@ async def assign(home: Home, cwd: str, terms: Terms, request: ChildRequest, ceil
 
     def read() -> Assignment:
         # The files are read afresh, and so is the trust in them.
-        library = load_library(Path(cwd), home, terms.env, read_terms(home, Path(cwd), terms.env).trusted)
-        return _assignment(library, _find(library, request.agent or ""), request, ceiling)
+        trusted = read_terms(home, Path(cwd), terms.env).trusted
+        agent = _find(load_roles(Path(cwd), home, terms.env, trusted), request.agent or "")
+        skills = load_library(Path(cwd), home, terms.env, trusted).skills if agent.skills else {}
+        return _assignment(agent, skills, request, ceiling)
 
     return await anyio.to_thread.run_sync(read)
 
@@ -56,7 +60,9 @@ def _find(library: Library, name: str) -> AgentFile:
     )
 
 
-def _assignment(library: Library, agent: AgentFile, request: ChildRequest, ceiling: Authority) -> Assignment:
+def _assignment(
+    agent: AgentFile, skills: Mapping[str, Skill], request: ChildRequest, ceiling: Authority
+) -> Assignment:
     notes, prompt = list(agent.notes), [agent.prompt]
     access = request.access
     if agent.access and least(access or ceiling.access, ceiling.access) == (access or ceiling.access):
@@ -69,7 +75,7 @@ def _assignment(library: Library, agent: AgentFile, request: ChildRequest, ceili
         notes.append(f"it does not get {', '.join(beyond)}, which its parent cannot pass down")
     for name in agent.skills:
         try:
-            prompt.append(library.skills[name].framed(library.skills[name].body()))
+            prompt.append(skills[name].framed(skills[name].body()))
         except (KeyError, Broken):
             notes.append(f"its skill `{name}` was not found")
     if agent.command and agent.model:

@@ -1,67 +1,26 @@
 """What people do to a tree: prompt it, steer it, stop it, continue it and answer it."""
 
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from ...agents.models.port import ModelFailed
 from ...agents.requester import Requester
-from ...policies.budgets import unpriced
 from ...protocol import events as ev
 from ...protocol.content import LIMIT_REASONS, Message
-from ...protocol.errors import AxlError, BadConfiguration, Conflict, InvalidRequest, NeedsLogin, NotFound
+from ...protocol.errors import AxlError, Conflict, InvalidRequest, NotFound
 from ...protocol.reports import Sent
 from ...protocol.requests import Options, Send, Spawn
-from ...protocol.spec import ModelChoice, SessionSpec
-from ..config.terms import Terms, amended, read_terms
 from ..replay import rules as replay_rules
 from ..runs.model import SupervisedModel
 from ..runs.tools import kit_of
 from ..services import Services
 from . import lineage, recovery
 from .endings import INTERRUPTED
+from .opening import Opener, check_model, terms_for
 from .session import Session, Task
 from .spawning import admit_child, check_text, plan_child, start_child
 from .tree import Tree
-
-_FROM_SETTINGS = ("reasoning_effort", "max_output_tokens", "context_tokens")
-
-
-@dataclass(frozen=True)
-class Opening:
-    """What a command would change. Nothing is written until every check has passed."""
-
-    terms: Terms
-    prompt: ev.PromptOpened
-    specs: Mapping[Session, SessionSpec]
-
-
-def terms_for(services: Services, cwd: str, env: Mapping[str, str]) -> Terms:
-    if not Path(cwd).is_absolute() or not Path(cwd).is_dir():
-        raise BadConfiguration(f"There is no folder {cwd}. Name one with --cwd.")
-    return read_terms(services.home, Path(cwd), env)
-
-
-async def check_model(services: Services, model: ModelChoice, terms: Terms, usd: float | None) -> None:
-    opened = services.models.open(model, terms.settings, terms.env)
-    if usd and not (await opened.facts()).priced:
-        raise BadConfiguration(unpriced(model.name))
-
-
-async def new_root(
-    services: Services, identity: str, cwd: str, env: Mapping[str, str], options: Options, *, ready: bool
-) -> SessionSpec:
-    terms, model = terms_for(services, cwd, env), None
-    recording = await replay_rules.recording_for(options, cwd)
-    with suppress(*(() if ready else (NeedsLogin,))):
-        model = (recording and recording.model) or services.models.choose(
-            options.model, terms.settings, env, cwd
-        )
-    if ready and model:
-        await check_model(services, model, terms, terms.limits(options).budget.usd)
-    authority = terms.authority(options.access or terms.settings.access, cwd)
-    return SessionSpec(id=identity, name="root", root=identity, cwd=cwd, model=model, authority=authority)
 
 
 class Steering:
@@ -69,6 +28,7 @@ class Steering:
 
     def __init__(self, services: Services, tree: Tree, session: Session, env: Mapping[str, str]) -> None:
         self._services, self._tree, self._session, self._env = services, tree, session, env
+        self._opener = Opener(services, tree, session, env)
 
     async def send(self, request: Send, identity: str) -> Sent:
         if request.text.strip() or not request.attachments:
@@ -77,13 +37,13 @@ class Steering:
         async with self._transaction():
             if identity not in session.state.seen_messages:
                 recording = await replay_rules.recording_for_message(tree, request.options)
-                opening = await self._opening(
+                opening = await self._opener.plan(
                     request.options,
                     new_prompt=not tree.root.state.live,
                     replayed=recording and recording.model,
                 )
                 tree.admit(session, opening.prompt.limits)
-                await self._open(opening)
+                await self._opener.open(opening)
                 if recording:
                     await recording.start(self._services, tree, request.attachments)
                 message = Message(
@@ -99,17 +59,17 @@ class Steering:
             return made
         async with self._transaction():
             await replay_rules.check_new_work(tree, request.options)
-            opening = await self._opening(request.options, new_prompt=not tree.root.state.live)
+            opening = await self._opener.plan(request.options, new_prompt=not tree.root.state.live)
             admit_child(tree, parent, opening.prompt)
-            await self._configure(opening)
+            await self._opener.configure(opening)
         # Not in a transaction: a worktree takes a while, and the rest of the tree goes on meanwhile.
         spec = await plan_child(
             self._services, parent, identity, request.child, opening.prompt, opening.terms, tree.extensions
         )
         async with self._transaction():
-            opening = await self._opening(request.options, new_prompt=not tree.root.state.live)
+            opening = await self._opener.plan(request.options, new_prompt=not tree.root.state.live)
             admit_child(tree, parent, opening.prompt)
-            await self._open(opening)
+            await self._opener.open(opening)
             return await start_child(tree, parent, spec, request.child.task, "person")
 
     async def interrupt(self) -> list[Session]:
@@ -137,8 +97,8 @@ class Steering:
             await replay_rules.before_resume(tree, session)
             # A limit that ended the tree would end it again at once, so it counts afresh.
             ended = [] if tree.root.state.live else [tree.root.state.result, session.state.result]
-            opening = await self._opening(Options(), new_prompt=False)
-            continued = await self._open(opening)
+            opening = await self._opener.plan(Options(), new_prompt=False)
+            continued = await self._opener.open(opening)
             if any(result and result.reason in LIMIT_REASONS for result in ended):
                 await tree.root.commit(tree.prompt)
             try:
@@ -217,8 +177,7 @@ class Steering:
             if session.state.disposed or tree.closing:
                 raise Conflict(f"{session.spec.name} has ended. Start a new session.")
             if not tree.root.runner:
-                tree.terms = self._terms(tree.root.spec.cwd, tree.terms.servers)
-                await self._diagnose()
+                await self._opener.renew_terms()
             session.side_tasks.add(task)
         try:
             with task.scope:
@@ -233,71 +192,3 @@ class Steering:
             task.ended.set()
         if task.scope.cancelled_caught:
             raise Conflict("It was interrupted.")
-
-    async def _opening(
-        self, options: Options, *, new_prompt: bool, replayed: ModelChoice | None = None
-    ) -> Opening:
-        tree, root = self._tree, self._tree.root
-        cwd, at_work = options.cwd or root.spec.cwd, root.state.live and not root.state.pause
-        if root.state.live and (cwd != root.spec.cwd or options.plan > tree.prompt.mode.plan):
-            raise Conflict(
-                "The tree is at work. Wait for it, or interrupt it, to move it or to begin a plan."
-            )
-        servers = options.mcp_servers or ({} if new_prompt else tree.terms.servers)
-        terms = tree.terms if at_work else self._terms(cwd, servers)
-        prompt = tree.prompt
-        if new_prompt:
-            last = root.state.prompt and prompt.mode
-            prompt = ev.PromptOpened(mode=terms.mode(options, last), limits=terms.limits(options))
-        elif root.state.pause:
-            prompt = amended(prompt, options)
-        authority = terms.authority(options.access or root.spec.authority.access, cwd)
-        if not new_prompt:
-            authority = root.spec.authority.model_copy(update={"access": authority.access})
-        specs = {root: root.spec.model_copy(update={"cwd": cwd, "authority": authority})}
-        live = [] if at_work else [session for session in lineage.walk(root) if session.state.live]
-        # An imported child needs a model too, since its parent can wake it at any time.
-        unset = [session for session in lineage.walk(root) if _needs_model(session.spec)]
-        for session in dict.fromkeys([*lineage.upwards(self._session), *live, *unset]):
-            spec = specs.get(session, session.spec)
-            name = options.model if session is self._session or session in unset else None
-            if not (name or _needs_model(specs[root])) and session in unset:
-                spec = spec.model_copy(update={"model": specs[root].model})
-            model = replayed or self._model(spec, name, terms, new_prompt)
-            await check_model(self._services, model, terms, prompt.limits.budget.usd)
-            specs[session] = spec.model_copy(update={"model": model})
-        return Opening(terms, prompt, specs)
-
-    def _terms(self, cwd: str, servers: Mapping[str, object]) -> Terms:
-        return replace(terms_for(self._services, cwd, self._env), servers=servers)
-
-    def _model(self, spec: SessionSpec, name: str | None, terms: Terms, new_prompt: bool) -> ModelChoice:
-        if name or spec.model is None or spec.model.imported:
-            return self._services.models.choose(name, terms.settings, terms.env, spec.cwd)
-        given = {key: value for key in _FROM_SETTINGS if (value := getattr(terms.settings, key))}
-        return spec.model.model_copy(update=given) if new_prompt else spec.model
-
-    async def _diagnose(self) -> None:
-        if self._tree.terms.settings.diagnostics or self._tree.trace:
-            await self._services.diagnostics.attach(self._tree, self._services.secrets())
-
-    async def _configure(self, opening: Opening) -> None:
-        for session, spec in opening.specs.items():
-            if spec != session.spec:
-                await session.commit(ev.SessionConfigured(spec=spec))
-
-    async def _open(self, opening: Opening) -> list[Session]:
-        """Put the opening into effect. Returns the sessions that it took out of a pause."""
-        tree = self._tree
-        await self._configure(opening)
-        tree.terms = opening.terms
-        await self._diagnose()
-        for warning in opening.terms.warnings:
-            await tree.warn(warning)
-        if opening.prompt is not tree.prompt:
-            await tree.root.commit(opening.prompt)
-        return await tree.carry_on()
-
-
-def _needs_model(spec: SessionSpec) -> bool:
-    return spec.model is None or spec.model.imported

@@ -4,10 +4,10 @@ Each happens in a `transaction`, one at a time, so that checks such as "a slot i
 the inbox is empty" still hold when their events are written. Methods that do not open one need one.
 """
 
-import logging
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
 import anyio
@@ -16,13 +16,13 @@ from anyio.abc import TaskGroup
 
 from ...protocol import events as ev
 from ...protocol.content import Message, Result, ResultKey
-from ...protocol.errors import Conflict, Halted, LimitReached, StorageFailed
+from ...protocol.errors import Conflict, Halted, StorageFailed
 from ...protocol.settings import Settings
 from ...protocol.spec import Limits, Mode, SessionSpec
 from ..config.extensions import Extensions
 from ..config.terms import Terms
 from ..logs.jsonl import Logs
-from . import lineage
+from . import lineage, running
 from .endings import DISPOSED, Ending, loose_ends, result_of
 from .feed import Feed
 from .session import Journal, Session, Task
@@ -71,6 +71,9 @@ class Tree:
         busy = any(s.runner or s.side_tasks or (s.kit and s.kit.busy) for s in self.sessions.values())
         return busy or bool(self.hooks)
 
+    def live(self) -> list[Session]:
+        return [session for session in lineage.walk(self.root) if session.state.live]
+
     @asynccontextmanager
     async def transaction(self) -> AsyncGenerator[None]:
         """It can be cancelled until it begins, and then runs to its end."""
@@ -89,7 +92,7 @@ class Tree:
         """The one gate: slots for `session`, its finished ancestors and perhaps a new child, or a refusal."""
         if session.state.disposed:
             raise Conflict(f"{session.spec.name} was disposed, and cannot work again. Start a new session.")
-        lineage.reserve(self.root, _at_rest(session), limits, session if new_child else None)
+        lineage.reserve(self.root, lineage.at_rest(session), limits, session if new_child else None)
 
     async def spawn(self, parent: Session, spawned: ev.ChildSpawned) -> Session:
         # In this order, a torn write never leaves the parent waiting for nobody.
@@ -114,7 +117,7 @@ class Tree:
     async def send(self, session: Session, message: Message, *, interrupt: bool = False) -> None:
         replaced: list[ev.AnyEvent] = []
         if interrupt and session.state.live:
-            await self.stop([session], side_tasks=False)
+            await running.stop([session], side_tasks=False)
             replaced = loose_ends(session, "A new message interrupted the step")
         await session.commit(*replaced, ev.MessageQueued(message=message), *self._opening(session))
         await self.wake_above(session)
@@ -124,14 +127,14 @@ class Tree:
 
     async def wake_above(self, session: Session) -> None:
         """Finished ancestors wait again, each in a new run. Bottom up: recovery completes the rest."""
-        for above in _at_rest(session.parent):
+        for above in lineage.at_rest(session.parent):
             await above.commit(*self._opening(above, waiting=True))
 
     async def end(self, top: Session, ending: Ending, *, own: bool = True) -> list[Session]:
         """End every live run from `top` down, children first. `own`: the caller is `top`'s runner."""
         subtree = list(lineage.walk(top))
-        await self.stop(subtree[1:] if own else subtree)
-        await self._stop_jobs(subtree if top.parent or ending.status == "aborted" else subtree[1:])
+        await running.stop(subtree[1:] if own else subtree)
+        await running.stop_jobs(subtree if top.parent or ending.status == "aborted" else subtree[1:])
         if top is self.root and top.state.live:
             ending = await self.timing.conclude(ending)
         live = [session for session in reversed(subtree) if session.state.live]
@@ -173,25 +176,7 @@ class Tree:
         return left
 
     async def restart(self, top: Session, *, after_pause: bool = False) -> list[Session]:
-        """Start `top` again if it was stopped, and below it each aborted run whose result is unread.
-
-        `after_pause`: a child that was stopped while its parent went on stays stopped, as without the pause.
-        """
-        chosen: list[Session] = []
-        for session in lineage.walk(top):
-            stopped = session.state.status in (("aborted", "failed") if session is top else ("aborted",))
-            parent = session.parent
-            called = parent and (parent.state.live or parent in chosen) and lineage.unread(session)
-            if called and after_pause and parent and parent not in chosen:
-                began = parent.state.started
-                called = began and began.resumed and called.seq < began.seq
-            if stopped and (session is top or called):
-                try:
-                    lineage.reserve(self.root, [*_at_rest(top.parent), *chosen, session], self.prompt.limits)
-                    chosen.append(session)
-                except LimitReached:
-                    if session is top:
-                        raise
+        chosen = lineage.to_restart(self.root, top, self.prompt.limits, after_pause=after_pause)
         for session in chosen:
             state, again = session.state, {(child.id, child.state.run) for child in chosen}
             news = state.messages or any((key.child, key.run) not in again for key in state.results)
@@ -232,48 +217,17 @@ class Tree:
         for session in self.live():
             if session.runner is None:
                 session.runner = Task()
-                self.tasks.start_soon(self._drive, session, session.runner)
-
-    async def stop(self, sessions: Iterable[Session], *, side_tasks: bool = True) -> None:
-        """Cancel their tasks, all at once, and wait for them. It writes nothing."""
-        tasks = [task for s in sessions for task in (s.runner, *(s.side_tasks if side_tasks else ())) if task]
-        for task in tasks:
-            task.scope.cancel()
-        for task in tasks:
-            await task.ended.wait()
+                self.tasks.start_soon(
+                    running.drive, session, session.runner, partial(self._run, self, session)
+                )
 
     async def close(self) -> None:
-        await self.stop(self.sessions.values())
-        await self._stop_jobs(list(self.sessions.values()), root_too=True)
+        await running.stop(self.sessions.values())
+        await running.stop_jobs(self.sessions.values(), root_too=True)
         for hook in list(self.hooks):
             hook.scope.cancel()
             await hook.ended.wait()
         await self.extensions.aclose()
-
-    async def _drive(self, session: Session, task: Task) -> None:
-        try:
-            with task.scope:
-                await self._run(self, session)
-        except* Halted:
-            pass  # `_halt` has told everyone.
-        except* Exception:
-            # A step can fail just as it is stopped. Whoever stopped it writes the outcome.
-            if not task.scope.cancel_called:
-                logging.getLogger("axl").exception("A run could not be ended")
-                self._halt(StorageFailed("A run could not be ended. See daemon.log, then use `axl resume`."))
-        finally:
-            if session.runner is task:
-                session.runner = None
-            task.ended.set()
-
-    async def _stop_jobs(self, sessions: Sequence[Session], *, root_too: bool = False) -> None:
-        async with anyio.create_task_group() as tasks:
-            for session in sessions:
-                if kit := session.kit:
-                    # A root's kit remembers what it has read, from one prompt to the next.
-                    keep = session is self.root and not root_too
-                    session.kit = kit if keep else None
-                    tasks.start_soon(kit.stop if keep else kit.aclose)
 
     def _opening(
         self, session: Session, *, waiting: bool = False, resumed: bool = False
@@ -283,16 +237,9 @@ class Tree:
         prompt = self.prompt.id or None
         return [ev.RunStarted(run=session.state.run + 1, prompt=prompt, waiting=waiting, resumed=resumed)]
 
-    def live(self) -> list[Session]:
-        return [session for session in lineage.walk(self.root) if session.state.live]
-
     def _halt(self, error: StorageFailed) -> None:
         """A write failed. Stand still, as if the daemon had died: recovery takes it from there."""
         self.feed.halt(str(error))
         for session in self.sessions.values():
             if session.runner:
                 session.runner.scope.cancel()
-
-
-def _at_rest(session: Session | None) -> list[Session]:
-    return [above for above in lineage.upwards(session) if not above.state.live]

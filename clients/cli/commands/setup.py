@@ -8,7 +8,7 @@ import typer
 
 from ....protocol.errors import AxlError, InvalidRequest
 from ....protocol.reports import Check, Health, ModelOffer, ProviderOffer
-from ....protocol.settings import decode_text
+from ....protocol.text import decode_text
 from ....sdk.text import one_line
 from ...wording import display
 from ...wording.lines import Line, Style

@@ -7,8 +7,9 @@ import pytest
 from axl.agents.models.credentials import Credential
 from axl.agents.models.endpoint import Keyring
 from axl.protocol.errors import BadConfiguration, InvalidRequest, NeedsLogin
+from axl.protocol.layers import read_layers
 from axl.protocol.requests import Login
-from axl.protocol.settings import Settings, read_layers
+from axl.protocol.settings import Settings
 from support.models import Heard, asking, opened
 
 OWN = "http://own.invalid/v1"

@@ -6,7 +6,7 @@ import pytest
 
 from axl.clients.tui.keys import Keymap
 from axl.clients.tui.store import Store
-from axl.protocol.settings import read_layers
+from axl.protocol.layers import read_layers
 from axl.sdk import Home
 from support import scenes
 from support.tui import showing

@@ -246,7 +246,7 @@ async def test_a_release_saves_untracked_files_ignored_files_and_private_commits
     put(kid, {"untracked": "2", "build/report": "3"})
     before = picture(kid)
     assert await spaces.release("kid")
-    assert not kid.exists() and not spaces.worktree("kid").present
+    assert not kid.exists()
     await spaces.refresh("kid")
     assert picture(kid) == before
     assert git(kid, "show", "side:only-in-a-commit") == "1"

@@ -21,7 +21,8 @@ from axl.supervisor.changes.service import Files
 from axl.supervisor.runs.runner import supervise
 from axl.supervisor.services import Services
 from axl.supervisor.trees import lineage, recovery
-from axl.supervisor.trees.steering import Steering, new_root
+from axl.supervisor.trees.opening import new_root
+from axl.supervisor.trees.steering import Steering
 from axl.supervisor.trees.tree import Tree
 
 from . import fakes, laws
