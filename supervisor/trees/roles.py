@@ -37,7 +37,9 @@ async def assign(home: Home, cwd: str, terms: Terms, request: ChildRequest, ceil
         # The files are read afresh, and so is the trust in them.
         trusted = read_terms(home, Path(cwd), terms.env).trusted
         agent = _find(load_roles(Path(cwd), home, terms.env, trusted), request.agent or "")
-        skills = load_library(Path(cwd), home, terms.env, trusted).skills if agent.skills else {}
+        skills = (
+            load_library(Path(cwd), home, terms.env, trusted).skills if agent.skills else dict[str, Skill]()
+        )
         return _assignment(agent, skills, request, ceiling)
 
     return await anyio.to_thread.run_sync(read)
