@@ -13,8 +13,10 @@ from ...protocol.errors import AxlError, DaemonStopping
 
 _REMEMBERED = 2048
 # Asking these again is harmless, and their answers can be large.
-_READS = frozenset({"sessions", "tree", "approvals", "files", "diff", "models", "doctor", "tools", "library"})
-_READS |= {"search", "usage", "download", "storage"}
+_READS = frozenset(
+    {"sessions", "tree", "approvals", "files", "diff", "models", "doctor", "tools", "library"}
+    | {"search", "usage", "download", "storage"}
+)
 _WAIT_ON_OTHERS = (requests.Login, requests.CallTool, requests.AddSkills, requests.UpdateSkills)
 # A crash at any point does these no harm, so a shutdown need not wait for them.
 _UPKEEP = (requests.Migrate, requests.Collect)

@@ -17,7 +17,7 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 DECLINED = -1
 
 
-def likeness() -> tuple[object, ...]:
+def likeness() -> tuple[str | int | list[int], ...]:
     """What two processes must share for a command to mean the same in both."""
     spaces = (os.stat(f"/proc/self/ns/{kind}").st_ino for kind in ("mnt", "pid", "net"))
     return os.path.dirname(sys.executable), __file__, sys.getfilesystemencoding(), os.getgroups(), *spaces

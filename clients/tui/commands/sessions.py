@@ -119,14 +119,14 @@ async def quit_all(viewer: Viewer, _: str) -> None:
             return
         except Conflict:
             # The person agreed to a state that has passed. If it has not, the refusal has another cause.
-            if (latest := await host.status(client.id)) and latest.generation == preview.generation:
+            if (latest := await host.status(client_id=client.id)) and latest.generation == preview.generation:
                 raise
     tui.leave(Parting(message=tui.way_back()))
 
 
 async def _preview(viewer: Viewer, host: HostControl, client: str) -> HostStatus | None:
     with viewer.busy(_ASKING):
-        return await host.status(client)
+        return await host.status(client_id=client)
 
 
 async def _stop(tui: Tui, host: HostControl, preview: HostStatus, client: str, *, confirmed: bool) -> None:
