@@ -39,7 +39,7 @@ def main() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
         listener.bind(path)
-        listener.listen(64)
+        listener.listen(socket.SOMAXCONN)
         # After an upgrade or an edit, its code is no longer the command's.
         while _called(listener, daemon) and all(_changed(name) == at for name, at in sources.items()):
             with listener.accept()[0] as link:
@@ -147,6 +147,10 @@ def _run() -> int:
         return run_here(admit)
     except Declined:
         return DECLINED
+    except Exception:
+        # With AXL_DEBUG. The fork never reaches the interpreter's own report.
+        sys.excepthook(*sys.exc_info())
+        return 1
 
 
 with suppress(OSError):

@@ -49,7 +49,8 @@ def _offer(link: _socket.socket) -> int:
     # A wrong guess at the home costs only time.
     data = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
     home = os.open(os.path.expanduser(os.environ.get("AXL_HOME") or f"{data}/axl"), os.O_PATH)
-    link.settimeout(1)
+    # Long enough for a burst on a busy machine, where commands that ran by themselves would add to the load.
+    link.settimeout(3)
     try:
         # A socket's own path could be too long.
         link.connect(f"/proc/self/fd/{home}/{SOCKET}")

@@ -61,6 +61,8 @@ def test_a_command_that_is_handed_over_has_its_callers_folder_environment_stream
     axl.script({"root": [{"text": ""}]})
     assert handed_over(axl.cli("run", "Go.", status=1, env=TRACED))
     assert "No such option" in axl.cli("ls", "--nonsense", status=2).stderr
+    traced = axl.cli("tree", "nobody", status=1, env=TRACED | {"AXL_DEBUG": "1"})
+    assert handed_over(traced) and "Traceback" in traced.stderr and "no session 'nobody'" in traced.stderr
 
 
 @pytest.mark.parametrize(
