@@ -24,6 +24,7 @@ def _relay(path: str, tmux: str) -> None:
         link.connect(path)
         order = json.loads(link.makefile("rb").readline())
         env = order["env"] | {name: os.environ[name] for name in _FROM_TMUX if name in os.environ}
+        env["_AXL_OWN_PANE"] = os.environ.get("TMUX_PANE", "")
         try:
             status = subprocess.call(order["argv"], env=env, cwd=order["cwd"])
             parting = _left_on_screen(tmux)

@@ -1,8 +1,10 @@
 """A few lines at the bottom of a terminal that are drawn again in place."""
 
 import os
+import signal
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import TextIO
 
 import anyio
@@ -17,7 +19,7 @@ _FRAME_SECONDS = 0.1
 
 
 class LiveTree:
-    """It draws nothing unless `stream` is a terminal."""
+    """It draws nothing unless `stream` is a terminal, and the command is in its foreground."""
 
     def __init__(self, stream: TextIO, *, enabled: bool = True, ids: bool = False) -> None:
         self.enabled = enabled and capable(stream)
@@ -26,10 +28,15 @@ class LiveTree:
         self._revision = -1
 
     async def keep_drawing(self, watch: Subscription) -> None:
-        while self.enabled:
-            self.draw(watch)
-            await anyio.sleep(_FRAME_SECONDS)
-            await watch.until(lambda projection: not projection.settled or self._stale(watch))
+        # After Ctrl+Z, the lines above the cursor are the shell's.
+        before = signal.signal(signal.SIGCONT, lambda *_: self._shown.clear())
+        try:
+            while self.enabled:
+                self.draw(watch)
+                await anyio.sleep(_FRAME_SECONDS)
+                await watch.until(lambda projection: not projection.settled or self._stale(watch))
+        finally:
+            signal.signal(signal.SIGCONT, before)
 
     def draw(self, watch: Subscription) -> None:
         if self.enabled:
@@ -51,6 +58,9 @@ class LiveTree:
         return size(self._stream) or (80, 24)
 
     def _replace(self, lines: Sequence[Line]) -> None:
+        if not self.enabled or not _in_front(self._stream):
+            self._shown = []
+            return
         columns = self._size()[0]
         drawn = [painted(line, self._stream, columns - 1) for line in lines]
         if drawn == self._shown:
@@ -65,3 +75,14 @@ class LiveTree:
             self._stream.write(f"\r{back}\x1b[?7l{body}\x1b[?7h\x1b[J")
             self._stream.flush()
         self._shown = drawn
+
+
+def _in_front(stream: TextIO) -> bool:
+    try:
+        # A fork of the standby process is not in the terminal's session, but its caller is.
+        if caller := getattr(stream, "caller", None):
+            fields = Path(f"/proc/{caller}/stat").read_bytes().rpartition(b")")[2].split()
+            return fields[5] in (fields[2], b"-1")
+        return os.tcgetpgrp(stream.fileno()) == os.getpgrp()
+    except OSError:
+        return True

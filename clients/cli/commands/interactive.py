@@ -82,6 +82,9 @@ def _open(
 
 def present(host: Host, launch: Launch) -> int:
     parting = anyio.run(run_tui, replace(launch, typed_ahead=host.typed_ahead))
+    if host.env.get("TMUX_PANE", "none") == host.env.get("_AXL_OWN_PANE"):
+        # A resize leaves scraps of the UI in the pane's history, which the relay would take for last words.
+        print("\x1b[H\x1b[J\x1b[3J", end="", flush=True)
     if parting.message:
         note(parting.message)
     if parting.demo:

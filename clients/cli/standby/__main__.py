@@ -56,11 +56,15 @@ def _daemon(home: Path) -> int:
 
     with socket.socket(socket.AF_UNIX) as link:
         link.connect(str(Home(home).socket))
-        pid = struct.unpack("3i", link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+        pid = _peer(link)
     # Pythons that are built for old kernels, as conda's are, have no `os.pidfd_open`.
     if (descriptor := ctypes.CDLL(None).syscall(*map(ctypes.c_long, (_PIDFD_OPEN, pid, 0)))) < 0:
         raise OSError
     return descriptor
+
+
+def _peer(link: socket.socket) -> int:
+    return struct.unpack("3i", link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
 
 
 def _called(listener: socket.socket, daemon: int) -> bool:
@@ -129,7 +133,9 @@ def _become_caller(link: socket.socket) -> bool:
         os.dup2(stream, number)
         os.close(stream)
         mode, buffering = "w" if number else "r", 1 if name == "stderr" else -1
-        setattr(sys, name, open(number, mode, buffering, encoding, closefd=False))  # noqa: SIM115
+        opened = open(number, mode, buffering, encoding, closefd=False)  # noqa: SIM115
+        vars(opened)["caller"] = _peer(link)
+        setattr(sys, name, opened)
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)

@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from support.daemon import Axl, alive, eventually
+from support.daemon import COMMAND, Axl, alive, eventually
 
 TRACED = {"PYTHONPROFILEIMPORTTIME": "1"}
 
@@ -19,7 +19,7 @@ def standby_of(axl):
 
 
 def handed_over(done):
-    return "typer" not in done.stderr
+    return " typer\n" not in done.stderr
 
 
 def with_standby(axl):
@@ -61,7 +61,8 @@ def test_a_command_that_is_handed_over_has_its_callers_folder_environment_stream
     axl.script({"root": [{"text": ""}]})
     assert handed_over(axl.cli("run", "Go.", status=1, env=TRACED))
     assert "No such option" in axl.cli("ls", "--nonsense", status=2).stderr
-    traced = axl.cli("tree", "nobody", status=1, env=TRACED | {"AXL_DEBUG": "1"})
+    env = axl.env | TRACED | {"AXL_DEBUG": "1"}
+    traced = subprocess.run([COMMAND, "tree", "nobody"], env=env, capture_output=True, text=True)
     assert handed_over(traced) and "Traceback" in traced.stderr and "no session 'nobody'" in traced.stderr
 
 
@@ -119,6 +120,20 @@ def test_ctrl_z_does_nothing_where_no_shell_could_continue_the_command(axl):
     command.send_signal(signal.SIGTSTP)
     (axl.project / "go").touch()
     assert "run_finished" in command.communicate(timeout=30)[0] and command.returncode == 0
+
+
+@pytest.mark.parametrize("standby", ["true", "false"])
+def test_a_command_in_the_background_draws_nothing_over_the_shell(axl, tmux, standby):
+    with_standby(axl)
+    axl.script({"root": [{"text": "All done.", "until_file": str(axl.project / "go")}]})
+    pane = tmux.run("bash", "--norc", env=axl.env | {"AXL_STANDBY": standby}, cwd=axl.project, size=(200, 30))
+    tmux.keys(pane, f"{COMMAND} run Go.", "Enter")
+    tmux.wait_for(pane, "writing")
+    tmux.keys(pane, "C-z")
+    tmux.wait_for(pane, "Stopped")
+    tmux.keys(pane, "seq 701 704; bg; touch go; wait; echo [$?]", "Enter")
+    after = tmux.wait_for(pane, "[0]").partition("Stopped")[2]
+    assert "701\n702\n703\n704\n" in after and "All done." in after and "1 agent" not in after
 
 
 def test_commands_work_while_the_standby_is_frozen_or_dead_and_it_ends_with_the_daemon(own_axl):
