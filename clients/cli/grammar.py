@@ -26,12 +26,15 @@ if TYPE_CHECKING:
 
 _ABOUT = """A coding agent whose subagents you can watch, steer and trust.
 
-With no command it opens the terminal UI on a new session. Try `axl demo`, or `axl --subagent-panes tmux`."""
+With no command it opens the terminal UI on a new session, and `axl "fix the bug"` starts that on a prompt.
+Try `axl demo`, or `axl --subagent-panes tmux`."""
 
 # A prompt may open with a list or with front matter. No option has a space in its name, so such a word
 # goes past the parser behind a character that no argument can hold.
 _PROSE = re.compile(r"-[^\s=]*\s")
 _TEXT = "\0"
+# One plain word is more likely a mistyped command. Chinese and Japanese have no spaces.
+_PROMPT = re.compile(r"\s|[^\x00-\u2e7f]")
 
 
 Admit = Callable[[bool, "Host"], None]
@@ -54,7 +57,7 @@ def dispatch(arguments: list[str], invocation: Invocation) -> int:
         help=_ABOUT,
         params=_command("axl", _bare, "").params,
         invoke_without_command=True,
-        subcommand_metavar="[COMMAND] [ARGS]...",
+        subcommand_metavar='["PROMPT" | COMMAND [ARGS]...]',
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     return root.main(arguments, prog_name="axl", standalone_mode=False, obj=invocation) or 0
@@ -104,7 +107,7 @@ class _Group(TyperGroup):
             cmd_name = cmd_name.removeprefix(_TEXT)
             close = difflib.get_close_matches(cmd_name, self._entries, n=1)
             hint = f" Did you mean {close[0]!r}?" if close else ""
-            hint = " To run a prompt, use `axl run PROMPT`." if " " in cmd_name else hint
+            hint += "" if ctx.parent else " A prompt goes in quotes."
             ctx.fail(f"No such command {cmd_name[:60]!r}.{hint}")
         if isinstance(entry.target, str):
             return _command(entry.name, _load(entry.target), entry.summary)
@@ -130,7 +133,13 @@ class _Root(_Group):
             args = [*args[1:], "--help"]
         given = [_TEXT + word if _PROSE.match(word) else word for word in args]
         rest = super().parse_args(ctx, list(given))
-        ctx.meta["named"] = bool(ctx._protected_args)  # pyright: ignore[reportPrivateUsage]
+        named = ctx._protected_args  # pyright: ignore[reportPrivateUsage]
+        if named and _PROMPT.search(named[0]) and not ctx.resilient_parsing:
+            ctx.meta["prompt"] = given.pop(len(given) - len(rest) - 1)
+            if extra := Command.parse_args(self, ctx, given):
+                ctx.fail(f"{extra[0].removeprefix(_TEXT)[:60]!r} is extra. Put the whole prompt in quotes.")
+            named = []
+        ctx.meta["named"] = bool(named)
         # Options before the command's name are the command's, so one that it lacks is refused.
         ctx.args = [*given[: len(given) - len(rest) - 1], *rest] if ctx.meta["named"] else []
         return ctx.args
@@ -138,7 +147,7 @@ class _Root(_Group):
     def invoke(self, ctx: Context) -> Any:
         if ctx.meta["named"]:
             return super().invoke(ctx)
-        return _call(_load("interactive:start"), **ctx.params)
+        return _call(_load("interactive:start"), prompt=ctx.meta.get("prompt"), **ctx.params)
 
     def _sections(self) -> Iterable[tuple[str, Iterable[Entry]]]:
         return SECTIONS

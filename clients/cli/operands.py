@@ -2,18 +2,37 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from urllib.parse import parse_qsl, unquote
 
 from pydantic import JsonValue
 
-from ...protocol.errors import InvalidRequest
+from ...protocol.errors import InvalidRequest, NotFound
 from ...protocol.reports import ToolInfo
 
 _Json = dict[str, JsonValue]
+_SLOT = re.compile(r"\{([^{}/]+)\}")
 
 
-def arguments_of(tool: ToolInfo, words: Sequence[str]) -> _Json:
+def by_route(tools: Sequence[ToolInfo], method: str, address: str) -> tuple[ToolInfo, list[str]]:
+    """The listed operation that `get /servers/s1?full=true` means, and its arguments as words."""
+    path, _, query = address.partition("?")
+    # So `/servers/search` goes before `/servers/{id}`.
+    for tool in sorted(tools, key=lambda each: len(_slots(each))):
+        own_method, template = _route(tool)
+        pattern = "([^/]+)".join(map(re.escape, _SLOT.split(template.rstrip("/"))[::2]))
+        if own_method == method.upper() and (found := re.fullmatch(pattern, path.rstrip("/"))):
+            named = zip(_SLOT.findall(template), map(unquote, found.groups()), strict=True)
+            pairs = (*named, *parse_qsl(query, keep_blank_values=True))
+            return tool, [f"--{name}={value}" for name, value in pairs]
+    raise NotFound(
+        f"The catalog lists no {method.upper()[:10]} {path[:80]}. `axl api {tools[0].catalog}` shows all."
+    )
+
+
+def arguments_of(tool: ToolInfo, words: Sequence[str], ask: Callable[[str], str] | None = None) -> _Json:
+    """`ask` gets a missing one from the person."""
     schemas, rest = _schemas(tool), list(words)
     names = {name.replace("_", "-"): name for name in schemas} | {name: name for name in schemas}
     arguments: _Json = {}
@@ -42,8 +61,11 @@ def arguments_of(tool: ToolInfo, words: Sequence[str]) -> _Json:
     if len(loose) > len(open_slots):
         raise InvalidRequest(f"{loose[len(open_slots)][:60]!r} is one word too many. {_takes(tool)}")
     arguments |= {name: _value(text, schemas[name]) for name, text in zip(open_slots, loose, strict=False)}
-    if missing := [name for name in _required(tool) if name not in arguments]:
-        raise InvalidRequest(f"It needs --{missing[0]}. {_takes(tool)}")
+    for name in [name for name in _required(tool) if name not in arguments]:
+        schema = schemas.get(name, {})
+        if not (ask and (text := ask(f"{name} ({_type(schema) or 'any value'}):"))):
+            raise InvalidRequest(f"It needs --{name}. {_takes(tool)}")
+        arguments[name] = _value(text, schema)
     return arguments
 
 
@@ -51,7 +73,7 @@ def usage(tool: ToolInfo) -> list[_Json]:
     return [
         {
             "argument": f"--{name}",
-            "type": "|".join(map(str, _listed(schema.get("enum")) or _kinds(schema))),
+            "type": _type(schema),
             "required": "yes" if name in _required(tool) else "",
             "description": schema.get("description"),
         }
@@ -65,10 +87,18 @@ def _takes(tool: ToolInfo) -> str:
     )
 
 
-def _slots(tool: ToolInfo) -> list[str]:
+def _type(schema: _Json) -> str:
+    return "|".join(map(str, _listed(schema.get("enum")) or _kinds(schema)))
+
+
+def _route(tool: ToolInfo) -> tuple[str, str]:
     """A description ends with the method and the path."""
-    slots = re.findall(r"\{([^{}/]+)\}", tool.description.rpartition(" ")[2])
-    return [name for name in slots if name in _schemas(tool)]
+    before, _, path = tool.description.removesuffix(")").rpartition(" ")
+    return before.rpartition(" ")[2], path
+
+
+def _slots(tool: ToolInfo) -> list[str]:
+    return [name for name in _SLOT.findall(_route(tool)[1]) if name in _schemas(tool)]
 
 
 def _schemas(tool: ToolInfo) -> dict[str, _Json]:

@@ -61,6 +61,14 @@ async def test_direct_mode_and_the_model_send_identical_requests(axl, api):
     assert api.requests[1].header("Authorization") == f"Bearer {TOKEN}"
 
 
+async def test_a_route_names_a_listed_operation_and_no_other(axl, api):
+    axl.cli("api", "cloud", "get", "/sites?server=a%26b")
+    axl.cli("api", "cloud", "POST", "/servers/s%201/reboot", "--yes")
+    assert "--allow" in axl.cli("api", "cloud", "delete", "/servers/s1", "--yes", status=1).stderr
+    assert "lists no PUT /servers" in axl.cli("api", "cloud", "put", "/servers", "--yes", status=2).stderr
+    assert [each.path for each in api.requests] == ["/v1/sites?server=a%26b", "/v1/servers/s%201/reboot"]
+
+
 async def test_each_risk_needs_its_own_approval(axl, api):
     calls = [
         call("api__cloud__servers_list"),
@@ -84,15 +92,16 @@ async def test_each_risk_needs_its_own_approval(axl, api):
 
 
 @pytest.mark.parametrize(("typed", "sent"), [("n", 0), ("y", 1)])
-async def test_a_person_at_a_terminal_is_shown_the_request_and_asked(axl, api, typed, sent):
+async def test_a_person_at_a_terminal_is_asked_for_what_is_missing_and_then_to_agree(axl, api, typed, sent):
     ours, theirs = pty.openpty()
-    os.write(ours, f"{typed}\n".encode())
-    command = [COMMAND, "api", "cloud", "servers", "delete", "s1"]
+    os.write(ours, f"s1\n{typed}\n".encode())
+    command = [COMMAND, "api", "cloud", "servers", "delete"]
     done = subprocess.run(
         command, cwd=axl.project, env=axl.env, stdin=theirs, stdout=theirs, stderr=-1, timeout=90
     )
     os.close(ours)
     os.close(theirs)
+    assert done.stderr.startswith(b"id (string):")
     assert f"DELETE {api.url}/v1/servers/s1" in done.stderr.decode()
     assert (len(api.requests), done.returncode) == (sent, 1 - sent)
 

@@ -18,10 +18,12 @@ from ...tui.launch import Launch, run_tui
 from ..first_line import carry
 from ..flags import Flags, Session
 from ..host import Host, delegation
-from ..output import has_terminal, note, say
+from ..output import has_terminal, note, say, text_argument
 
 
-def start(host: Host, flags: Flags, latest: bool, attach: list[str] | None, version: bool) -> int:
+def start(
+    host: Host, flags: Flags, latest: bool, attach: list[str] | None, version: bool, prompt: str | None
+) -> int:
     if version:
         from importlib import metadata
 
@@ -30,7 +32,8 @@ def start(host: Host, flags: Flags, latest: bool, attach: list[str] | None, vers
     settings = host.settings(flags)
     _need_terminal("axl run PROMPT")
     files = to_attach(attach or (), host.cwd)
-    return _open(host, flags, settings, _latest(host, flags) if latest else None, files=files)
+    text = prompt and text_argument(prompt, "prompt")
+    return _open(host, flags, settings, _latest(host, flags) if latest else None, files=files, text=text)
 
 
 def attach(host: Host, flags: Flags, session: Session) -> int:
@@ -64,6 +67,7 @@ def _open(
     *,
     child: bool = False,
     files: Sequence[Path] = (),
+    text: str | None = None,
 ) -> int:
     delegate, mode = delegation(settings, continuing=session is not None), settings.subagent_panes
     # A tree that keeps its last prompt's mode shows whatever children it has.
@@ -75,9 +79,8 @@ def _open(
     options = host.options(flags).model_copy(
         update={"approval": "yes" if flags.yes else "sandboxed", "attended": True, "delegate": delegate}
     )
-    return present(
-        host, replace(host.launch(settings, options, session), panes=panes, attachments=tuple(files))
-    )
+    launch = host.launch(settings, options, session)
+    return present(host, replace(launch, panes=panes, attachments=tuple(files), first_message=text))
 
 
 def present(host: Host, launch: Launch) -> int:

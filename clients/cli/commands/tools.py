@@ -13,7 +13,7 @@ from ....protocol.reports import ToolInfo, ToolList
 from ....sdk.text import one_line
 from ..flags import Access, Flags, Json, Yes
 from ..host import Host
-from ..operands import arguments_of, usage
+from ..operands import arguments_of, by_route, usage
 from ..output import ask, has_terminal, note, say, text_argument
 from ..values import Form, print_value
 
@@ -65,12 +65,15 @@ def api(
     describe: Annotated[bool, typer.Option("--describe", help="Show what the operation takes.")] = False,
 ) -> int:
     """With fewer words, it lists what there is. The path's arguments follow the verb, in order.
-    Others are --NAME VALUE, NAME=VALUE or one JSON object."""
+    Others are --NAME VALUE, NAME=VALUE or one JSON object. METHOD /PATH may stand for NOUN VERB."""
     words, form = words or [], "json" if as_json else output
     found = _warned(host.call(lambda client: client.tools(only_catalogs=True)))
     tools = [tool for tool in found if tool.catalog]
     if not tools:
         raise NotFound("There is no catalog here. Put one in .axl/catalogs/, then run `axl trust`.")
+    if len(words) >= 3 and words[2].startswith("/"):
+        tool, implied = by_route(_narrowed(tools, "catalog", words[0]), words[1], words[2])
+        words = [words[0], str(tool.noun), str(tool.verb), *implied, *words[3:]]
     for kind, word in zip(("catalog", "noun", "verb"), words, strict=False):
         tools = _narrowed(tools, kind, word)
     if len(words) < 3:
@@ -86,7 +89,8 @@ def api(
         _print(tools[:1], usage(tools[0]), form)
         return 0
     flags = Flags(yes=yes, allow=allow, access=access)
-    return _call(host, tools[0].name, arguments_of(tools[0], words[3:]), flags, form)
+    arguments = arguments_of(tools[0], words[3:], ask if has_terminal() and not yes else None)
+    return _call(host, tools[0].name, arguments, flags, form)
 
 
 # An operation's own options are not known until its catalog is read.

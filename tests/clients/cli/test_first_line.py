@@ -41,3 +41,16 @@ def test_a_command_that_ends_before_the_ui_leaves_the_terminal_as_it_was(axl, tm
     before, *said, after, _ = tmux.wait_for(pane, "end").strip().splitlines()
     assert before == after and said[-1] == f"[{128 + signal.SIGINT if interrupted else 2}]"
     assert ">" not in "".join(said)
+
+
+def test_a_prompt_on_the_command_line_is_the_first_message_with_options_on_both_sides(axl, tmux):
+    axl.script({"root": [{"text": "Heard you."}]})
+    (axl.project / "notes.txt").write_text("Notes.")
+    command = [COMMAND, "--access", "read", "- fix\n- test", "--attach", "notes.txt"]
+    terminal = tmux.terminal(command, axl.env, cwd=axl.project)
+    eventually(lambda: b"Heard you." in terminal.output, 60)
+    [root] = [root for root in axl.json("ls") if root["cwd"] == str(axl.project)]
+    log = axl.log(root["id"])
+    [message] = [event["message"] for event in log if "message" in event]
+    assert message["text"] == "- fix\n- test" and message["attachments"][0]["name"] == "notes.txt"
+    assert log[0]["spec"]["authority"]["access"] == "read"

@@ -21,6 +21,8 @@ from support.daemon import COMMAND
         (["--nope"], "--nope"),
         (["tre"], "Did you mean 'tree'?"),
         (["fix the bug"], "axl run PROMPT"),
+        (["fix the", "bug"], "whole prompt in quotes"),
+        (["please", "fix", "it"], "in quotes"),
         (["run"], "PROMPT"),
         (["run", "- one", "- two"], "(- two)"),
         (["run", " "], "The prompt is empty"),

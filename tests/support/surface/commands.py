@@ -77,7 +77,7 @@ def page():
     )
     yield "## Prompt options\n\nThey may come before or after the command's name."
     yield _table(prompt)
-    yield "## axl\n\n`axl [PROMPT OPTIONS]` opens the terminal UI on a new session."
+    yield '## axl\n\n`axl ["PROMPT"] [PROMPT OPTIONS]` opens the terminal UI on a new session.'
     yield _table([each for each in options(bare()) if each not in shared])
     yield "## Shapes that recur in JSON"
     yield "\n".join(f"- {name}: `{{{', '.join(kind.model_fields)}}}`" for name, kind in _RECURRING.items())
