@@ -80,5 +80,7 @@ def test_any_text_encodes_as_one_line_and_only_lone_surrogates_change(text, lone
 
 def test_each_error_crosses_the_wire_as_itself_and_an_unknown_one_keeps_its_message():
     kinds = [kind for kind in vars(errors).values() if isinstance(kind, type) and issubclass(kind, Exception)]
+    # Only the daemon tells that one from its base.
+    kinds.remove(errors.Halted)
     assert [type(errors.error_for(kind.code, "why")) for kind in kinds] == kinds
     assert repr(errors.error_for("from_the_future", "why")) == "AxlError('why')"
