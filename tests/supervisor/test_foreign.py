@@ -160,7 +160,7 @@ async def test_a_failed_check_goes_back_to_it_and_its_worktree_is_merged(axl, cl
 
 async def test_messages_steer_it_between_calls_or_at_once(axl, client):
     first = [{"run": "until [ -e go ]; do sleep 0.05; done"}, {"hang": 1}]
-    turns = first, [{"say": "Half a thought"}, {"hang": 1}], [{"say": "Steered."}]
+    turns = first, [{"cost": 0.5}, {"say": "Half a thought"}, {"hang": 1}], [{"say": "Steered."}]
     root = await scripted(axl, *turns, script={"loads": True})
     async with client.subscribe(root) as watch:
         child = guest(await watch.until(lambda now: guest(now) and guest(now).calls)).id
@@ -169,6 +169,7 @@ async def test_messages_steer_it_between_calls_or_at_once(axl, client):
         await watch.until(lambda now: guest(now).text == "Half a thought")
         await client.send(child, "Stop there.", interrupt=True)
     assert (await ended(client, root)).state.result.text == "Steered."
+    assert [each["usage"]["cost_usd"] for each in axl.log(child) if each["type"] == "request_lost"] == [0.5]
     assert prompts(axl)[1:] == [
         {"text": "Only the tests.", "loaded": False},
         {"text": "Stop there.", "loaded": "only"},

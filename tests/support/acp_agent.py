@@ -66,6 +66,8 @@ class Agent:
         match step:
             case {"say": text}:
                 await self.tell(schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)))
+            case {"cost": usd}:
+                await self.tell(schema.UsageUpdate(used=1, size=9, cost={"amount": usd, "currency": "USD"}))
             case {"think": text}:
                 await self.tell(schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text)))
             case {"plan": steps}:
