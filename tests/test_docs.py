@@ -95,7 +95,7 @@ def test_every_file_of_the_source_that_a_page_names_exists():
     )
     for page in PAGES:
         for path in re.findall(rf"`((?:{folders})/[\w/-]*(?:\.py|/))`", prose(page)):
-            assert (ROOT / path).exists() or path in ("agents/",), f"{page.name} names {path}"
+            assert (ROOT / path).exists(), f"{page.name} names {path}"
 
 
 def anchors(page):

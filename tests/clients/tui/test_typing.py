@@ -130,6 +130,8 @@ def test_history_is_bounded_and_an_unwritable_home_is_no_error(tmp_path):
         store.remember(str(number))
     assert store.history() == [str(number) for number in range(1100, 2100)]
     assert len((tmp_path / "tui/history.jsonl").read_text().splitlines()) == 1000
+    (tmp_path / "tui/history.jsonl").write_text(newer := '{"version": 2, "text": "newer"}\n' * 2100)
+    assert (store.history(), (tmp_path / "tui/history.jsonl").read_text()) == ([], newer)
     broken = Store(Home(tmp_path / "tui/history.jsonl"), {})
     broken.remember("x")
     broken.keep_draft("a", "x")
