@@ -6,7 +6,7 @@ from ..agents.models.source import ModelSource
 from ..protocol import reports
 from ..protocol.errors import AxlError
 from ..protocol.wire import Caller
-from . import direct
+from . import direct, faults
 from .services import Services
 from .trees.forest import Forest
 from .trees.opening import terms_for
@@ -15,6 +15,8 @@ from .trees.opening import terms_for
 async def examine(services: Services, source: ModelSource, forest: Forest, caller: Caller) -> reports.Health:
     warnings = forest.warnings
     checks = [reports.Check(name="logs", status="warning", detail=warning) for warning in warnings]
+    if faults.upgraded():
+        checks.append(reports.Check(name="daemon", status="warning", detail=faults.UPGRADED))
     try:
         terms = terms_for(services, caller.cwd, caller.env)
     except AxlError as error:

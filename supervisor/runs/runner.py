@@ -17,6 +17,7 @@ from ...protocol.content import Message, ToolCall, ToolResult
 from ...protocol.errors import AxlError, BadConfiguration, Halted, NotAllowed
 from ...protocol.state import SessionState
 from ...protocol.tasks import background
+from .. import faults
 from ..services import Services
 from ..trees import lineage
 from ..trees.endings import Ending
@@ -242,6 +243,4 @@ def ending_for(error: BaseException) -> Ending:
             return Ending("failed", "internal", str(error))
         case _:
             logging.getLogger("axl").error("A run failed", exc_info=error)
-            return Ending(
-                "failed", "internal", f"A fault in Axl ({type(error).__name__}). See daemon.log in AXL_HOME."
-            )
+            return Ending("failed", "internal", faults.describe(error))

@@ -10,6 +10,7 @@ from anyio.abc import TaskGroup
 from ...protocol import requests, wire
 from ...protocol.base import Frozen, encode
 from ...protocol.errors import AxlError, DaemonStopping
+from .. import faults
 
 _REMEMBERED = 2048
 # Asking these again is harmless, and their answers can be large.
@@ -76,8 +77,7 @@ class Calls:
             outcome.frame = failure(call.id, error)
         except Exception as error:
             logging.getLogger("axl").exception("`%s` failed", call.request.method)
-            fault = AxlError(f"A fault in Axl ({type(error).__name__}). See daemon.log in AXL_HOME.")
-            outcome.frame = failure(call.id, fault)
+            outcome.frame = failure(call.id, AxlError(faults.describe(error)))
         outcome.frame = outcome.frame or failure(call.id, stopping())
         if len(outcome.frame) >= wire.FRAME_BYTES:
             outcome.frame = failure(

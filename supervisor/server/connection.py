@@ -16,6 +16,7 @@ from ...protocol.lines import Lines
 from ...protocol.reports import Done, Subscribed
 from ...protocol.requests import CAPABILITIES, Subscribe, Unsubscribe, capability_of
 from ...protocol.tasks import background
+from .. import faults
 from ..trees.forest import Forest
 from .calls import Calls, Outcome, answer, failure, stopping
 from .updates import Updates
@@ -129,7 +130,8 @@ def _parse(line: bytes) -> wire.ClientFrame:
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         place = ".".join(map(str, first["loc"][1:]))[:200] or "the frame"
-        problem = InvalidRequest(f"Invalid request ({place}): {first['msg'][:300]}")
+        advice = f". {faults.UPGRADED}" if faults.upgraded() else ""
+        problem = InvalidRequest(f"Invalid request ({place}): {first['msg'][:300]}{advice}")
         with suppress(ValueError, KeyError, TypeError, RecursionError):
             raise _Refused(str(json.loads(line)["id"])[:64], problem) from error
         raise problem from error
