@@ -1,1 +1,5 @@
-"""One agent: its loop, the request that it sends, its models and its tools. It knows no tree."""
+"""One agent. It knows no tree.
+
+Start at `loop`. Its `requester` builds each `request` from the log and keeps the `context` within the window.
+`models/` answers, `tools/` acts, and `authored/` reads what people have written for agents.
+"""

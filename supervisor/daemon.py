@@ -34,7 +34,7 @@ from ..protocol.settings import Settings
 from .changes.service import Files
 from .changes.workspaces import Workspaces
 from .server.calls import Calls, failure, stopping
-from .server.connection import Attachment
+from .server.connection import Connection
 from .server.dispatch import Dispatch
 from .services import Services
 from .trees.forest import Forest
@@ -58,7 +58,7 @@ class Daemon:
         )
         self._forest = Forest(self._services, tasks)
         self._calls = Calls(Dispatch(self._services, self._source, self._forest, tasks).answer, tasks)
-        self._attached: set[Attachment] = set()
+        self._attached: set[Connection] = set()
         self._ready = anyio.Event()
         self._phase: Literal["serving", "stopping", "failed", "stopped"] = "serving"
         self._error: str | None = None
@@ -131,14 +131,14 @@ class Daemon:
         await self._ready.wait()
         if self._phase != "serving":
             raise stopping()
-        attachment = Attachment(link, hello, self._calls, self._forest)
-        self._attached.add(attachment)
+        connection = Connection(link, hello, self._calls, self._forest)
+        self._attached.add(connection)
         try:
-            welcome = wire.Welcome(instance=self._instance, capabilities=tuple(sorted(attachment.granted)))
+            welcome = wire.Welcome(instance=self._instance, capabilities=tuple(sorted(connection.granted)))
             await link.send(encode(welcome))
-            await attachment.serve()
+            await connection.serve()
         finally:
-            self._attached.discard(attachment)
+            self._attached.discard(connection)
             self._seen = anyio.current_time()
 
     async def _control(self, link: Lines, request: HostRequest) -> None:
@@ -175,9 +175,9 @@ class Daemon:
     async def _shut_down(self) -> None:
         # Admission closes before the first await.
         self._phase, self._error = "stopping", None
-        for attachment in self._attached:
-            attachment.admitting = False
-            self._tasks.start_soon(attachment.announce_stop)
+        for connection in self._attached:
+            connection.admitting = False
+            self._tasks.start_soon(connection.announce_stop)
         done = anyio.Event()
         self._tasks.start_soon(self._clean_up, done)
         with anyio.move_on_after(_SHUTDOWN_SECONDS):

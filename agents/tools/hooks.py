@@ -17,8 +17,9 @@ from ...protocol.content import ToolResult
 from ...protocol.errors import NotAllowed
 from ...protocol.settings import Hook
 from .commands.capture import Capture
-from .commands.command import Command, Launch
+from .commands.command import Command
 from .commands.processes import MARK, Marks
+from .commands.starting import Launch
 from .port import Place
 
 FORMAT = 1

@@ -10,6 +10,7 @@ Line = Sequence[tuple[str, Style]]
 
 
 def cells(text: str) -> int:
+    """Not Rich's, whose import would slow every command."""
     if text.isascii():
         return len(text)
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)

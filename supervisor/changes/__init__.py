@@ -1,4 +1,5 @@
 """What agents do to files: checkpoints, undo, worktrees and merges.
 
-`workspaces` is the way in. Everything behind it blocks, and runs in worker threads.
+`service` applies them to a tree's sessions, through `workspaces`. Everything behind that blocks, and runs
+in worker threads.
 """

@@ -10,8 +10,8 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import cast
 
-from ...agents.tools.commands.command import Launch
 from ...agents.tools.commands.launcher import Launcher
+from ...agents.tools.commands.starting import Launch
 from ...agents.tools.port import ToolContext
 from ...agents.tools.programs import Sandbox
 from ...agents.tools.surroundings import Surroundings

@@ -2,21 +2,17 @@
 
 import json
 import os
-import sys
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, cast
 
 import anyio
 import anyio.lowlevel
 import anyio.to_thread
-import psutil
 from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from ...agents.tools.commands import processes
-from ...agents.tools.commands.command import Launch
 from ...agents.tools.commands.launcher import Launcher
+from ...agents.tools.commands.starting import Launch, end_process, exit_status, start_process
 
 _LINE_BYTES = 32 * 1024 * 1024
 _STDERR_BYTES = 8192
@@ -39,32 +35,14 @@ class Program:
     @classmethod
     async def start(cls, launcher: Launcher, launch: Launch) -> "Program":
         """Call it shielded, and then run `watch` as a task."""
-        report, report_end = os.pipe()
-        keeper = (sys.executable, "-I", "-S", str(Path(processes.__file__).with_name("keeper.py")))
-        try:
-            process = await anyio.open_process(
-                launch.argv if launch.contained else [*keeper, str(report_end), *launch.argv],
-                cwd=launch.cwd,
-                env=launch.env,
-                start_new_session=True,
-                pass_fds=() if launch.contained else (report_end,),
-            )
-        except BaseException:
-            os.close(report)
-            await anyio.to_thread.run_sync(launch.release)
-            raise
-        finally:
-            os.close(report_end)
-        return cls(launcher, launch, process, report)
+        return cls(launcher, launch, *await start_process(launch))
 
     async def watch(self) -> None:
         try:
             with self._watching:
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(self._keep_complaints)
-                    await anyio.wait_readable(self._report)
-                    reported = os.read(self._report, 16)
-                    self._status = int(reported) if reported else await self._process.wait()
+                    self._status = await exit_status(self._process, self._report)
                     # Something that it started may hold its output open for ever.
                     self._reading.deadline = anyio.current_time() + 1
         finally:
@@ -119,8 +97,6 @@ class Program:
         self._complaints = (self._complaints + data)[-_STDERR_BYTES:]
 
     def _end_processes(self) -> None:
-        if self._process.returncode is None:
-            with suppress(psutil.Error):
-                processes.end_trees([psutil.Process(self._process.pid)])
+        end_process(self._process)
         self._launcher.marks.end_all()
         self._launch.release()

@@ -88,7 +88,7 @@ class Recorder(Timing):
                 self._close()
 
     def requester(self, session: Session, model: SupervisedModel) -> Requester:
-        return _Heard(self, self._tree, session, model)
+        return _RecordedRequester(self, self._tree, session, model)
 
     async def call(
         self, session: Session, call: ToolCall, run: Callable[[], Awaitable[ToolResult]]
@@ -186,11 +186,11 @@ class Recorder(Timing):
         return sha256
 
 
-class _Heard(Requester):
+class _RecordedRequester(Requester):
     """Only what reaches the log is noted. Retries, fallbacks and overflows leave no trace there."""
 
     def __init__(self, recorder: Recorder, tree: Tree, session: Session, model: SupervisedModel) -> None:
-        super().__init__(cast(SessionModel, _Tap(model, self._hear)))
+        super().__init__(cast(SessionModel, _WatchedModel(model, self._hear)))
         self._recorder, self._session, self._stored = recorder, session, recorder.portable.stored
         self._asked = observed.request_of(tree, session, model, self._stored)
 
@@ -243,7 +243,7 @@ class _Heard(Requester):
         self._recorder.note(mark_at(self._session, point), data, **more)
 
 
-class _Tap:
+class _WatchedModel:
     """A `SessionModel` that shows each event to `hear` as it is recorded."""
 
     def __init__(self, model: SupervisedModel, hear: Callable[[ev.AnyEvent], None]) -> None:

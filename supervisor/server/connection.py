@@ -25,7 +25,7 @@ CALLS_IN_FLIGHT = 64
 SUBSCRIPTIONS = 64
 
 
-class Attachment:
+class Connection:
     def __init__(self, link: Lines, hello: wire.Hello, calls: Calls, forest: Forest) -> None:
         self.hello = hello
         self.granted = CAPABILITIES if hello.capabilities is None else CAPABILITIES & set(hello.capabilities)

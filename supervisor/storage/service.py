@@ -31,7 +31,7 @@ _SILENT_BEFORE_MIGRATION = 30
 class StorageService:
     def __init__(self, services: Services, forest: Forest, started: float) -> None:
         self._services, self._forest, self._started = services, forest, started
-        self._artifacts, self._storage = services.artifacts, services.artifacts.storage
+        self._storage = services.artifacts.storage
         self._transfers = Transfers(services.artifacts)
 
     async def answer(self, request: StorageRequest, hello: Hello) -> Frozen:

@@ -3,34 +3,18 @@
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
-from typing import IO
 
 import anyio
 import anyio.to_thread
-import psutil
 from anyio.abc import Process
 
 from . import processes
 from .capture import Capture
+from .starting import Launch, end_process, exit_status, start_process
 
 _DRAIN_SECONDS = 2
 _QUIET_SECONDS = 0.15
-
-
-@dataclass(frozen=True)
-class Launch:
-    argv: Sequence[str]
-    cwd: Path
-    env: Mapping[str, str]
-    contained: bool = False
-    """It has a pid namespace of its own, so nothing that it starts can outlive it."""
-    release: Callable[[], None] = lambda: None
-    """To call, in a thread, once all its processes are gone."""
-    stdin: IO[bytes] | None = None
 
 
 class Command:
@@ -54,27 +38,13 @@ class Command:
         """Call it shielded, and then run `watch` as a task."""
         # Our own pipes: asyncio would not report the exit until a background child had closed its copy.
         output, output_end = os.pipe()
-        report, report_end = os.pipe()
-        keeper = (sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")), str(report_end))
         try:
-            process = await anyio.open_process(
-                [*(() if launch.contained else keeper), *launch.argv],
-                stdin=launch.stdin or subprocess.DEVNULL,
-                stdout=output_end,
-                stderr=output_end,
-                cwd=launch.cwd,
-                env=launch.env,
-                start_new_session=True,
-                pass_fds=() if launch.contained else (report_end,),
-            )
+            process, report = await start_process(launch, launch.stdin or subprocess.DEVNULL, output_end)
         except BaseException:
             os.close(output)
-            os.close(report)
-            await anyio.to_thread.run_sync(launch.release)
             raise
         finally:
             os.close(output_end)
-            os.close(report_end)
         os.set_blocking(output, False)
         return cls(launch, process, output, report, capture)
 
@@ -83,9 +53,7 @@ class Command:
             with self._scope:
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(self._read)
-                    await anyio.wait_readable(self._report)
-                    reported = os.read(self._report, 16)
-                    self.status = int(reported) if reported else await self._process.wait()
+                    self.status = await exit_status(self._process, self._report)
                     await self._drain()
                     if not self._launch.contained:
                         self.capture.finish()
@@ -141,9 +109,7 @@ class Command:
             self.gone.set()
 
     def _end_processes(self) -> None:
-        if self._process.returncode is None:
-            with suppress(psutil.Error):
-                processes.end_trees([psutil.Process(self._process.pid)])
+        end_process(self._process)
         if self.stopped and sys.platform != "linux":
             # macOS has no way to adopt orphans.
             processes.end_marked((self._launch.env[processes.MARK],))

@@ -13,8 +13,8 @@ from ....policies.sandbox import bubblewrap_arguments, listening_sockets, seatbe
 from ....protocol.errors import Conflict
 from ..programs import Network, Sandbox
 from ..surroundings import Surroundings
-from .command import Launch
 from .processes import MARK, Marks
+from .starting import Launch
 
 
 class Launcher:
