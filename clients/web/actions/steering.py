@@ -1,5 +1,6 @@
 """Starting, writing to, stopping and continuing sessions."""
 
+import os
 from dataclasses import replace
 
 from ....protocol.errors import InvalidRequest
@@ -27,9 +28,8 @@ async def send(call: Call) -> Reply:
         raise InvalidRequest("The message is empty.")
     if not session:
         options = call.gateway.options
-        options = options.model_copy(
-            update={"cwd": call["cwd"] or options.cwd, "model": call["model"] or options.model}
-        )
+        folder = os.path.expanduser(call["cwd"].strip()) or options.cwd
+        options = options.model_copy(update={"cwd": folder, "model": call["model"] or options.model})
         await check_command(client, text, options.cwd)
         session = (await client.create(options, ready=True)).id
     await client.send(

@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 import subprocess
+from pathlib import Path
 
 from axl.clients.web.actions.table import ACTIONS, GESTURES
 from axl.protocol.requests import CAPABILITIES
@@ -253,3 +254,11 @@ async def test_a_plan_changes_nothing_until_it_is_accepted(axl):
             await done(page, "send", **json.loads(json.loads(accept)))
             await page.sees("Carried out.")
     assert (axl.project / "made").exists()
+
+
+async def test_a_new_sessions_folder_may_start_with_a_tilde(web):
+    web.axl.script({"*": [{"text": "Done."}]})
+    (folder := Path(web.axl.env["HOME"]) / "shop").mkdir()
+    async with web.page(web.log_in()) as page:
+        root = await begin(page, cwd="~/shop ")
+    assert web.axl.log(root)[0]["spec"]["cwd"] == str(folder)
