@@ -32,7 +32,7 @@ _ONLY_THERE: Mapping[str, str] = {
     "demo": "The demo's project is on this machine. Use `ssh -t {box} axl demo`.",
     "gateways:acp": "An editor and its agent must see the same files. Use the editor's own remote mode.",
 }
-_ADVICE = re.compile(r"`axl (?!--host|rpc|web|demo|acp|mcp)(?=(daemon|token)?)")
+_ADVICE = re.compile(r"`axl(?=`| (?!--host|rpc|web|demo|acp|mcp)(daemon|token)?)")
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class _Remarks(io.TextIOWrapper):
     def __init__(self, host: RemoteHost) -> None:
         stream = open(sys.stderr.fileno(), "wb", closefd=False)  # noqa: SIM115
         super().__init__(stream, sys.stderr.encoding, "replace", line_buffering=True)
-        self._here, self._there = f"`{host.command} ", f"`ssh {host.ssh.destination} axl "
+        self._here, self._there = f"`{host.command}", f"`ssh {host.ssh.destination} axl"
 
     def write(self, s: str, /) -> int:
         super().write(_ADVICE.sub(lambda found: self._there if found[1] else self._here, s))
