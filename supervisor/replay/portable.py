@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -40,6 +41,7 @@ class Portable:
         self._tree, terms, cwd = tree, tree.terms, Path(tree.root.spec.cwd)
         self._artifacts, self._text_hashes = services.artifacts, dict[str, str]()
         self._secrets = (*services.secrets(), terms.settings.api_key or "")
+        self._redactor = cache(partial(Redactor, terms.env))
         folders = {
             "cwd": cwd,
             "project": places.project_folders(cwd, services.home)[-1],
@@ -78,14 +80,15 @@ class Portable:
 
     def stored(self, text: str) -> str:
         """As a recording holds it: with marks, and with no secret."""
-        credentials = self._tree.extensions.declared.credentials.values()
-        text = Redactor(self._tree.terms.env, (*self._secrets, *credentials))(text)
+        text = self._redactor((*self._secrets, *self._tree.extensions.declared.credentials.values()))(text)
         names = self._real | {value: name for name, value in reversed(self._values().items())}
         names.pop("/", None)
-        choices = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+        # Only those that occur, or each new session's id would mean compiling a long pattern again.
+        found = sorted((name for name in names if name in text), key=len, reverse=True)
+        choices = "|".join(map(re.escape, found)) or "(?!)"
         # `/app` is not in `src/app` or `/apple`.
         whole = f"{re.escape(_OPENING)}|(?:(?<![\\w.])|(?<=\\\\[nt]))(?:{choices})(?![\\w-]|\\.\\w)"
-        return scrub(re.sub(whole, lambda found: f"{_OPENING}{names.get(found[0], '')}}}}}", text))
+        return scrub(re.sub(whole, lambda match: f"{_OPENING}{names.get(match[0], '')}}}}}", text))
 
     def here(self, text: str) -> str:
         """`stored` text, for this run."""
