@@ -88,7 +88,7 @@ def spawn(
     as_json: Json = False,
 ) -> None:
     """It passes the same gate as a model's `subagent` call, and prints the child's id. --subagent-panes
-    and --yes count only when the tree is at rest; the other options describe the child."""
+    and --yes count only for a paused or resting tree; the other options describe the child."""
     budget = Budget(usd=budget_usd, tokens=budget_tokens, minutes=budget_minutes)
     child = ChildRequest(
         name=name,
