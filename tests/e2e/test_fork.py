@@ -137,7 +137,7 @@ async def test_the_flags_of_a_message_apply_to_a_paused_fork_whose_budget_counts
         )
         tight = Options(approval="yes", budget_tokens=spent["input_tokens"])
         for options, status in ((tight, "failed"), (YES, "completed")):
-            fork = (await client.fork(root, at)).session
+            fork = (await client.fork(root, at=at)).session
             await client.send(fork, "Go on.", options=options)
             assert (await client.wait(fork)).status == status
             assert (axl.project / "made").exists() == (status == "completed")
