@@ -103,6 +103,7 @@ def _report(error: BaseException) -> int:
             path = getattr(getattr(error, "ctx", None), "command_path", "axl")
             # Less the character that the grammar puts before prose.
             message, status = error.format_message().strip().replace("\\x00-", "-"), 2
+            message = message.replace(": Value error, ", ": ", 1)
             message += f"{'' if message.endswith(('.', '?')) else '.'} See `{path} --help`."
         case ValidationError():
             problem = error.errors()[0]

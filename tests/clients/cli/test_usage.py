@@ -33,6 +33,7 @@ from support.daemon import COMMAND
         (["--model", "m", "ls"], "--model"),
         (["daemon"], "axl daemon --help"),
         ([], "axl run PROMPT"),
+        (["storage", "migrate", "pg"], "': 'pg' is not one of"),
     ],
 )
 def test_wrong_usage_is_one_line_and_starts_no_daemon(own_axl, arguments, expected):
