@@ -19,7 +19,8 @@ find_uv() {
 install_uv() {
     tell "Installing uv."
     into=$root/.tools/uv
-    python3 -m pip install --quiet --disable-pip-version-check --upgrade --target "$into" uv && find_uv && return 0
+    PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --upgrade \
+        --target "$into" uv && find_uv && return 0
     python3 -m venv "$into" && "$into/bin/pip" install --quiet uv && find_uv && return 0
     has brew && brew install uv && find_uv && return 0
     has pipx && pipx install uv && find_uv && return 0

@@ -29,7 +29,7 @@ class LiveTree:
 
     async def keep_drawing(self, watch: Subscription) -> None:
         # After Ctrl+Z, the lines above the cursor are the shell's.
-        before = signal.signal(signal.SIGCONT, lambda *_: self._shown.clear())
+        before = signal.signal(signal.SIGCONT, lambda _number, _frame: self._shown.clear())
         try:
             while self.enabled:
                 self.draw(watch)

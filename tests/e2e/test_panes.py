@@ -158,9 +158,13 @@ def test_panes_come_back_after_the_terminal_closes_and_takes_tmux_with_it(axl, t
         tmux.wait_for(tmux.child("scout"), "Report of scout.")
         (axl.folder / "go").touch()
         tmux.wait_for(tmux.panes()[0], "Report of root.")
+        # On leaving a picture that has grown, tmux folds its top into the pane's history.
+        terminal.resize(300, 40)
+        tmux.wait_for(tmux.panes()[0], "─" * 300)
         terminal.type("/detach\r")
         assert terminal.wait() == 0
-        assert b"axl attach" in terminal.output.rpartition(b"\x1b[?1049l")[2]
+        last_words = terminal.output.rpartition(b"\x1b[?1049l")[2]
+        assert b"axl attach" in last_words and b"root" not in last_words
 
 
 def test_a_killed_terminal_ui_leaves_no_pane_and_the_tree_finishes(axl, tmp_path):

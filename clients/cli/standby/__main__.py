@@ -153,9 +153,9 @@ def _run() -> int:
         return run_here(admit)
     except Declined:
         return DECLINED
-    except Exception:
+    except Exception as error:
         # With AXL_DEBUG. The fork never reaches the interpreter's own report.
-        sys.excepthook(*sys.exc_info())
+        sys.excepthook(type(error), error, error.__traceback__)
         return 1
 
 
