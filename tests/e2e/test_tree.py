@@ -1,5 +1,7 @@
 """The tree's rules, seen from outside: the real daemon, and LiteLLM over HTTP."""
 
+from contextlib import suppress
+
 import anyio
 import psutil
 import pytest
@@ -169,8 +171,12 @@ async def test_interrupting_the_root_closes_every_request_and_ends_every_process
     )
 
     def sleepers():
-        everyone = psutil.Process(daemon).children(recursive=True)
-        return [p.pid for p in everyone if p.as_dict(["cmdline"])["cmdline"] == ["sleep", "987654"]]
+        found = []
+        for process in psutil.Process(daemon).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                if process.cmdline() == ["sleep", "987654"]:
+                    found.append(process.pid)
+        return found
 
     daemon, root = axl.status().pid, await start(client)
     await until(lambda: len(sleepers()) == 4 and len(provider.requests) == 6)
