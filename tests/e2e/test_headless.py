@@ -236,7 +236,9 @@ def test_a_key_from_stdin_is_stored_and_never_shown(own_axl, provider):
     report = own_axl.cli("doctor", status=None).stdout
     assert "tmux" in report
     assert key not in report
-    holders = [path for path in own_axl.home.path.iterdir() if path.is_file() and key in path.read_text()]
+    holders = [
+        path for path in own_axl.home.path.rglob("*") if path.is_file() and key.encode() in path.read_bytes()
+    ]
     assert [path.stat().st_mode & 0o777 for path in holders] == [0o600]
 
 

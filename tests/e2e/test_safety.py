@@ -98,8 +98,9 @@ def test_no_secret_is_stored_and_a_deny_rule_beats_yes(axl):
     assert "DEPLOY_TOKEN=[REDACTED" in printed["text"]
     assert "OPENAI_API_KEY" not in printed["text"]
     assert "deny_commands" in removed["text"]
-    (kept,) = (axl.home.path / "output" / session).iterdir()
-    stored = kept.read_text() + str(axl.log(session))
+    (kept,) = printed["artifacts"]
+    stored = axl.cli("artifact", "get", session, kept["sha256"], "-o", "-").stdout + str(axl.log(session))
+    assert "\n2500\n" in stored
     assert key not in stored
     assert token not in stored
 
