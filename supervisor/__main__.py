@@ -1,5 +1,6 @@
 """`python -m axl.supervisor HOME`: own that home, or leave at once if a daemon already does."""
 
+import gc
 import logging
 import os
 import resource
@@ -15,6 +16,7 @@ from ..protocol.errors import AxlError
 from ..protocol.home import Home
 
 _OPEN_FILES = 8192
+_YOUNG_OBJECTS = 10_000
 
 
 def main() -> int:
@@ -33,6 +35,8 @@ def main() -> int:
     with suppress(ValueError, OSError):
         # macOS allows 256 by default, and each session takes several.
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+    # A request makes thousands of short-lived objects, which the default of 700 would examine many times.
+    gc.set_threshold(_YOUNG_OBJECTS)
     import anyio
 
     anyio.run(_serve, home, lock.release)

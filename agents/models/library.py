@@ -40,10 +40,11 @@ def import_litellm() -> Any:
         # httpx does without its command line, which would bring in rich, click and pygments.
         cast("dict[str, object]", sys.modules).setdefault("httpx._main", None)
     litellm: Any = importlib.import_module("litellm")
-    # It prices each reply three times and writes a report of it, for callbacks that Axl does not have.
-    # That is a quarter of a busy daemon's work. Should these be renamed, only the saving is lost.
+    # It assembles each reply again, prices it three times and reports it, for callbacks that Axl does not
+    # have. That is a third of a busy daemon's work. Should these be renamed, only the saving is lost.
     reporter = litellm.Logging
     reporter.response_cost_calculator, reporter.dispatch_success_handlers = _no_price, _no_report
+    litellm.CustomStreamWrapper._async_build_complete_streaming_response = _no_report
     litellm.suppress_debug_info = True
     # Its guard against a looping model trips on a long table or a row of dashes.
     litellm.REPEATED_STREAMING_CHUNK_LIMIT = 2000
