@@ -90,6 +90,8 @@ install_missing() {
     tell "Installing$missing with ${elevate:+$elevate }${installer%% *}."
     if has apt-get; then
         $sudo apt-get -qq update || true
+        # What Chromium recommends is a desktop's.
+        [ "${wants:-}" != tests ] || missing=" --no-install-recommends$missing"
     fi
     $sudo env DEBIAN_FRONTEND=noninteractive $installer $missing
 }

@@ -103,6 +103,8 @@ def axl(shared_home, tmp_path):
 def own_axl(tmp_path):
     """An empty home with no daemon yet, for tests that start, stop, kill or count."""
     own = Axl(tmp_path / "home", tmp_path)
+    # It would not repay its start in one test. The shared home has one.
+    own.env["AXL_STANDBY"] = "false"
     with own.daemon:
         yield own
 

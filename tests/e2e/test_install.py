@@ -99,7 +99,7 @@ def test_a_user_installation_on_a_python_built_for_old_kernels_has_a_daemon_and_
         "site.addsitedir(sys.path[0])\n"
         "vars(os).pop('pidfd_open', None), vars(signal).pop('pidfd_send_signal', None)\n"
     )
-    env = own_axl.env | {"PYTHONUSERBASE": str(base), "PYTHONPROFILEIMPORTTIME": "1"}
+    env = own_axl.env | {"PYTHONUSERBASE": str(base), "PYTHONPROFILEIMPORTTIME": "1", "AXL_STANDBY": "true"}
 
     def handed_over():
         command = [sys._base_executable, "-m", "axl.clients.cli", "ls"]

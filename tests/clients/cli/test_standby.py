@@ -137,6 +137,7 @@ def test_a_command_in_the_background_draws_nothing_over_the_shell(axl, tmux, sta
 
 
 def test_commands_work_while_the_standby_is_frozen_or_dead_and_it_ends_with_the_daemon(own_axl):
+    del own_axl.env["AXL_STANDBY"]
     own_axl.start()
     standby = with_standby(own_axl)
     standby.suspend()
