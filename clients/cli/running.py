@@ -21,9 +21,10 @@ BROKEN_PIPE = 141
 def run_alone() -> int:
     """Where a daemon was running already, more commands are likely: leave a standby process for them."""
     hosts: list[Host] = []
+    cold = _start_daemon_early()
 
     def admit(suits_standby: bool, host: "Host") -> None:
-        if suits_standby and host.home.socket.exists():
+        if suits_standby and not cold and host.home.socket.exists():
             hosts.append(host)
 
     status = run_here(admit)
@@ -32,6 +33,25 @@ def run_alone() -> int:
 
         start(host)
     return status
+
+
+def _start_daemon_early() -> bool:
+    """So that its imports and this command's overlap. The launcher deals with whatever becomes of it."""
+    words = [word.partition("=")[0] for word in sys.argv[1:]]
+    if not words or words[0] not in ("run", "ls", "search") or os.environ.get("AXL_HOST"):
+        return False
+    if {"-h", "--help", "--host"} & set(words):
+        return False
+    from ...protocol.home import Home
+
+    with suppress(OSError, RuntimeError):
+        home = Home.locate(os.environ)
+        if home.lock.exists() and not home.socket.exists():
+            from ..detached import start_apart
+
+            start_apart("axl.supervisor", home, os.environ)
+            return True
+    return False
 
 
 def run_here(admit: "Admit") -> int:

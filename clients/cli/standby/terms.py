@@ -4,6 +4,7 @@ import sys
 from contextlib import suppress
 
 from ....protocol.errors import AxlError
+from ...detached import start_apart
 from ..flags import Flags
 from ..host import Host
 from .handover import COMMANDS
@@ -26,7 +27,5 @@ def suits(command: str, host: Host, flags: Flags, *, remote: bool) -> bool:
 
 
 def start(host: Host) -> None:
-    from ...launcher import start_apart
-
     with suppress(OSError):
         start_apart("axl.clients.cli.standby", host.home, host.env)
