@@ -57,10 +57,11 @@ async def probe(axl, root, latencies, peaks):
             await anyio.sleep(0.02)
 
 
-async def run(client, root, outcomes):
+async def run(axl, root, outcomes):
     """Waiting subscribes to the whole tree, so every token is also sent to a client."""
-    await client.send(root, "Stream.", options=sdk.Options(delegate=True))
-    outcomes.append(await client.wait(root))
+    async with axl.connect() as client:
+        await client.send(root, "Stream.", options=sdk.Options(delegate=True))
+        outcomes.append(await client.wait(root))
 
 
 async def measure(axl, server, trees, rate):
@@ -77,7 +78,7 @@ async def measure(axl, server, trees, rate):
             tasks.start_soon(probe, axl, first, latencies, peaks)
             async with anyio.create_task_group() as running:
                 for root in roots:
-                    running.start_soon(run, client, root, outcomes)
+                    running.start_soon(run, axl, root, outcomes)
             tasks.cancel_scope.cancel()
     seconds, used = time.monotonic() - began, sum(daemon.cpu_times()[:2]) - used
     server.send(None)

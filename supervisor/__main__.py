@@ -35,6 +35,8 @@ def main() -> int:
     with suppress(ValueError, OSError):
         # macOS allows 256 by default, and each session takes several.
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+    # Looking for pydantic's plugins reads the metadata of every installed package.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
     # A request makes thousands of short-lived objects, which the default of 700 would examine many times.
     gc.set_threshold(_YOUNG_OBJECTS)
     import anyio
