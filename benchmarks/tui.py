@@ -125,7 +125,7 @@ def main():
         try:
             for cold in (True, False):
                 median = statistics.median(until_typing(axl, cold=cold) for _ in range(RUNS))
-                print(f"launch until a key echoes on the whole screen, daemon {'not ' * cold}running: {median:.2f} s")
+                print(f"until the whole screen echoes, daemon {'not ' * cold}running: {median:.2f} s")
             session = anyio.run(long_session, axl, 10_000)
             opened = []
             for _ in range(RUNS):
