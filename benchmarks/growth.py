@@ -12,7 +12,6 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from axl.protocol.base import encode
 from support import scenes
 from support.daemon import Axl, call, eventually
 from support.provider import Provider
@@ -20,19 +19,6 @@ from support.provider import Provider
 SIZES = (1_000, 10_000)
 STEPS = 5
 MIB = 2**20
-
-
-def lengthen(axl, root, events):
-    """While no daemon runs. Nothing is compacted, so each request holds the whole conversation."""
-    story, last = scenes.long_story(events), axl.log(root)[-1]
-    story.ask("And now?")
-    story.finish("root", "The very end.")
-    with (axl.home.sessions / f"{root}.jsonl").open("ab") as log:
-        prior = last["id"]
-        for seq, event in enumerate(story.projection.events[1:], last["seq"] + 1):
-            envelope = {"id": f"{seq}-story", "session": root, "seq": seq, "prior": prior}
-            log.write(encode(event.model_copy(update=envelope)) + b"\n")
-            prior = envelope["id"]
 
 
 async def timed(work):
@@ -56,7 +42,7 @@ async def measure(axl, provider, events):
     async with axl.connect() as client:
         root = (await client.create()).id
     axl.stop()
-    lengthen(axl, root, events)
+    scenes.lengthen(axl, root, events)
     daemon = psutil.Process(axl.start().pid)
     provider.script({"*": [{"text": "Done."}]})
     async with axl.connect() as client:

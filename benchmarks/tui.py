@@ -14,7 +14,6 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from axl.protocol.base import encode
 from support import scenes
 from support.daemon import COMMAND, Axl
 from support.tui import showing
@@ -78,15 +77,7 @@ async def long_session(axl, events):
     async with axl.connect() as client:
         root = (await client.create()).id
     axl.stop()
-    story, last = scenes.long_story(events), axl.log(root)[-1]
-    story.ask("And now?")
-    story.finish("root", "The very end.")
-    with (axl.home.sessions / f"{root}.jsonl").open("ab") as log:
-        prior = last["id"]
-        for seq, event in enumerate(story.projection.events[1:], last["seq"] + 1):
-            envelope = {"id": f"{seq}-story", "session": root, "seq": seq, "prior": prior}
-            log.write(encode(event.model_copy(update=envelope)) + b"\n")
-            prior = envelope["id"]
+    scenes.lengthen(axl, root, events)
     axl.start()
     return root
 

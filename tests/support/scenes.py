@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from axl.protocol import events as ev
+from axl.protocol.base import encode
 from axl.protocol.content import (
     Approval,
     Message,
@@ -190,3 +191,16 @@ def long_story(events):
         story.call("root", "edit", ToolResult(text="Edited.", diff=PATCH), path="shop/cart.py")
         story.finish("root", ANSWER)
     return story
+
+
+def lengthen(axl, root, events):
+    """Add a long story to a stored session, while no daemon runs. Nothing in it is compacted."""
+    story, last = long_story(events), axl.log(root)[-1]
+    story.ask("And now?")
+    story.finish("root", "The very end.")
+    with (axl.home.sessions / f"{root}.jsonl").open("ab") as log:
+        prior = last["id"]
+        for seq, event in enumerate(story.projection.events[1:], last["seq"] + 1):
+            envelope = {"id": f"{seq}-story", "session": root, "seq": seq, "prior": prior}
+            log.write(encode(event.model_copy(update=envelope)) + b"\n")
+            prior = envelope["id"]
