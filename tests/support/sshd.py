@@ -78,7 +78,8 @@ class Sshd:
                 self.connections.append((connection, server))
 
     def _argv(self):
-        config = self.folder / "sshd_config"
+        # A file each: an sshd that read one while it was being rewritten would offer the system's host key.
+        config = self.folder / f"sshd_config-{len(self.connections)}"
         config.write_text(
             f"HostKey {self.folder}/host\nAuthorizedKeysFile {self.authorized}\nStrictModes no\nUsePAM no\n"
             "PasswordAuthentication no\nKbdInteractiveAuthentication no\nPermitUserRC no\n"
