@@ -11,6 +11,7 @@ from ...protocol.events import ModelReplied
 from ...protocol.spec import ChildRequest
 from ...protocol.state import text_of
 from ..services import Services
+from ..trees import running
 from ..trees.endings import INTERRUPTED, Ending
 from ..trees.session import Session
 from ..trees.spawning import admit_child, check_text, derived_id, notes_on, plan_child, start_child
@@ -57,7 +58,7 @@ class OwnChildren:
             if message.id not in target.state.seen_messages:
                 self._tree.admit(target, self._tree.prompt.limits)
                 await self._tree.send(target, message, interrupt=interrupt)
-                self._tree.launch()
+                running.launch(self._tree)
 
     async def stop(self, child: str) -> bool:
         async with self._tree.timing.turn(self._session, "stop"):

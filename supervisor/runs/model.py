@@ -21,7 +21,7 @@ from ...protocol.state import SessionState
 from ...protocol.tasks import Signal
 from ..services import Services
 from ..storage.tree_artifacts import TreeArtifacts
-from ..trees import lineage
+from ..trees import lineage, resuming
 from ..trees.endings import Ending
 from ..trees.feed import Draft
 from ..trees.session import Session
@@ -124,7 +124,7 @@ class SupervisedModel:
         async with tree.transaction():
             if not tree.root.state.pause:
                 until = max(quota.until or tree.now() + _QUOTA_PROBE, tree.now() + _QUOTA_LEAST)
-                await tree.pause(ev.RunPaused(reason="quota", detail=str(quota), until=until))
+                await resuming.pause(tree, ev.RunPaused(reason="quota", detail=str(quota), until=until))
 
     def _model(self) -> Model:
         """Opened again when a person changes the model, or resumes with another key."""

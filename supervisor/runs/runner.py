@@ -19,7 +19,7 @@ from ...protocol.state import SessionState
 from ...protocol.tasks import background
 from .. import faults
 from ..services import Services
-from ..trees import lineage
+from ..trees import lineage, resuming
 from ..trees.endings import Ending
 from ..trees.session import Session
 from ..trees.timing import CHECK_CALL
@@ -214,7 +214,7 @@ async def _keep_time(tree: Tree, session: Session) -> None:
             seconds = (state.pause.until - tree.now()).total_seconds()
             if seconds <= 0:
                 async with tree.transaction():
-                    await tree.carry_on()
+                    await resuming.carry_on(tree)
                 continue
         elif minutes and not state.pause:
             if spent := lineage.overspent(session, tree.prompt, tree.now(), only_time=True):

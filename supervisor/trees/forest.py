@@ -25,7 +25,7 @@ from ..memory import Memory
 from ..runs.hooks import run_ended
 from ..runs.runner import supervise
 from ..services import Services
-from . import recovery
+from . import recovery, running
 from .reports import listing_of
 from .session import Session
 from .tree import Tree
@@ -137,7 +137,7 @@ class Forest:
             tree.feed.end(f"Session {root} was deleted.")
             del self.trees[root]
             self._index.forget([*tree.sessions, *self.members(root)])
-            await tree.close()
+            await running.close(tree)
             for session in tree.sessions.values():
                 await session.written()
             yield
@@ -250,7 +250,7 @@ class Forest:
             if tree and not (self._holders[root] or tree.working or tree.feed.halted):
                 del self.trees[root]
                 self._note(tree, whole=True)
-                await tree.close()
+                await running.close(tree)
 
     def _note(self, tree: Tree, *, whole: bool = False) -> None:
         whole = (
@@ -272,7 +272,7 @@ def _at_peace(session: Session) -> bool:
 
 async def _suspend(tree: Tree, failures: list[AxlError]) -> None:
     async with tree.transaction():
-        await tree.close()
+        await running.close(tree)
         try:
             await recovery.suspend(tree, "shutdown")
         except AxlError as error:

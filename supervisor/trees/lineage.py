@@ -8,7 +8,6 @@ from ...policies import budgets
 from ...policies.authority import within
 from ...policies.limits import Position, admit
 from ...protocol.content import Usage
-from ...protocol.errors import LimitReached
 from ...protocol.events import PromptOpened, ResultReceived
 from ...protocol.spec import Authority, Budget, Limits
 from .session import Session
@@ -82,29 +81,6 @@ def reserve(
     for parent in filter(None, [new_under, *wanted]):
         admit(Position(parent.spec.depth + 1, parents.count(parent), len(parents)), limits)
         parents.append(parent)
-
-
-def to_restart(root: Session, top: Session, limits: Limits, *, after_pause: bool) -> list[Session]:
-    """`top` if it was stopped, and below it each aborted run whose result is unread, while slots last.
-
-    `after_pause`: a child that was stopped while its parent went on stays stopped, as without the pause.
-    """
-    chosen: list[Session] = []
-    for session in walk(top):
-        stopped = session.state.status in (("aborted", "failed") if session is top else ("aborted",))
-        parent = session.parent
-        called = parent and (parent.state.live or parent in chosen) and unread(session)
-        if called and after_pause and parent and parent not in chosen:
-            began = parent.state.started
-            called = began and began.resumed and called.seq < began.seq
-        if stopped and (session is top or called):
-            try:
-                reserve(root, [*at_rest(top.parent), *chosen, session], limits)
-                chosen.append(session)
-            except LimitReached:
-                if session is top:
-                    raise
-    return chosen
 
 
 def authority(session: Session, *, plan: bool) -> Authority:

@@ -13,7 +13,7 @@ from ...protocol.spec import ModelChoice, SessionSpec
 from ..config.terms import Terms, amended, read_terms
 from ..replay import rules as replay_rules
 from ..services import Services
-from . import lineage
+from . import lineage, resuming
 from .session import Session
 from .tree import Tree
 
@@ -111,7 +111,7 @@ class Opener:
             await tree.warn(warning)
         if opening.prompt is not tree.prompt:
             await tree.root.commit(opening.prompt)
-        return await tree.carry_on()
+        return await resuming.carry_on(tree)
 
     async def renew_terms(self) -> None:
         """For work that opens no prompt."""

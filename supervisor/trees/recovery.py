@@ -8,7 +8,7 @@ from ...protocol import events as ev
 from ...protocol.content import Result
 from ...protocol.errors import StorageFailed
 from ..logs.jsonl import Stored
-from . import lineage, running
+from . import lineage, resuming, running
 from .endings import loose_ends
 from .session import Session
 from .tree import Tree
@@ -37,7 +37,7 @@ async def restore(tree: Tree, root: Stored, known: Iterable[str], reason: ev.Pau
             for session in tree.sessions.values():
                 # A child's first run is opened by `_complete`.
                 if _at_work(logs[session.id]) and (session.state.run or session is tree.root):
-                    await tree.reopen(session)
+                    await session.commit(*tree.opening(session))
                 if damage := logs[session.id].damage:
                     await session.commit(ev.Notice(text=damage))
                     if session.parent:
@@ -98,7 +98,7 @@ async def _complete(tree: Tree, parent: Session) -> None:
             await child.commit(ev.RunFinished(result=await _copy_of_result(tree, child, received)))
         await _complete(tree, child)
         await tree.report(child)
-        await tree.supersede(child)
+        await resuming.supersede(child)
         if state.live:
             await tree.wake_above(child)
 

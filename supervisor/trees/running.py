@@ -2,27 +2,26 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING
 
 import anyio
 
 from ...protocol.errors import StorageFailed
 from .session import Session, Task
 
+if TYPE_CHECKING:
+    from .tree import Tree
 
-async def drive(session: Session, task: Task, run: Callable[[], Awaitable[None]]) -> None:
-    try:
-        with task.scope:
-            await run()
-    except* StorageFailed:
-        pass  # The tree has halted, and told everyone.
-    except* Exception:
-        # A step can fail just as it is stopped. Whoever stopped it writes the outcome.
-        if not task.scope.cancel_called:
-            logging.getLogger("axl").exception("A run could not be ended")
-    finally:
-        if session.runner is task:
-            session.runner = None
-        task.ended.set()
+
+def launch(tree: "Tree") -> None:
+    """Give a runner to each live session that has none."""
+    if tree.closing or tree.feed.halted:
+        return
+    for session in tree.live():
+        if session.runner is None:
+            session.runner = Task()
+            tree.tasks.start_soon(_drive, session, session.runner, partial(tree.run, tree, session))
 
 
 async def stop(sessions: Iterable[Session], *, side_tasks: bool = True) -> None:
@@ -42,3 +41,28 @@ async def stop_jobs(sessions: Iterable[Session], *, root_too: bool = False) -> N
                 keep = session.parent is None and not root_too
                 session.kit = kit if keep else None
                 tasks.start_soon(kit.stop if keep else kit.aclose)
+
+
+async def close(tree: "Tree") -> None:
+    await stop(tree.sessions.values())
+    await stop_jobs(tree.sessions.values(), root_too=True)
+    for hook in list(tree.hooks):
+        hook.scope.cancel()
+        await hook.ended.wait()
+    await tree.extensions.aclose()
+
+
+async def _drive(session: Session, task: Task, run: Callable[[], Awaitable[None]]) -> None:
+    try:
+        with task.scope:
+            await run()
+    except* StorageFailed:
+        pass  # The tree has halted, and told everyone.
+    except* Exception:
+        # A step can fail just as it is stopped. Whoever stopped it writes the outcome.
+        if not task.scope.cancel_called:
+            logging.getLogger("axl").exception("A run could not be ended")
+    finally:
+        if session.runner is task:
+            session.runner = None
+        task.ended.set()

@@ -22,7 +22,7 @@ from ..config.extensions import Extensions
 from ..config.terms import Terms
 from ..foreign import check_foreign
 from ..services import Services
-from . import lineage
+from . import lineage, running
 from .roles import Assignment, assign
 from .session import Session
 from .timing import Timing
@@ -131,7 +131,7 @@ async def start_child(
         spec=spec.model_copy(update={"name": name}), task=task, prompt=tree.prompt.id, by=by
     )
     child = await tree.spawn(parent, spawned)
-    tree.launch()
+    running.launch(tree)
     for note in notes_on(spec):
         await tree.warn(note)
     return child

@@ -15,7 +15,7 @@ from ..replay import rules as replay_rules
 from ..runs.model import SupervisedModel
 from ..runs.tools import kit_of
 from ..services import Services
-from . import lineage, recovery
+from . import lineage, recovery, resuming, running
 from .endings import INTERRUPTED
 from .opening import Opener, check_model, terms_for
 from .session import Session, Task
@@ -50,7 +50,7 @@ class Steering:
                     id=identity, sender="person", text=request.text, attachments=request.attachments
                 )
                 await tree.send(session, message, interrupt=request.interrupt)
-                tree.launch()
+                running.launch(tree)
             return Sent(session=session.id, message=identity, run=session.state.run)
 
     async def spawn(self, request: Spawn, identity: str) -> Session:
@@ -102,10 +102,10 @@ class Steering:
             if any(result and result.reason in LIMIT_REASONS for result in ended):
                 await tree.root.commit(tree.prompt)
             try:
-                restarted = await tree.restart(session, after_pause=bool(continued))
+                restarted = await resuming.restart(tree, session, after_pause=bool(continued))
                 return list(dict.fromkeys(continued + restarted))
             finally:
-                tree.launch()
+                running.launch(tree)
 
     async def withdraw(self, message: str) -> None:
         async with self._transaction():

@@ -1,13 +1,12 @@
-"""The tree: every change to who runs, who waits and whose mail is whose.
+"""The tree: who runs, who waits and whose mail is whose.
 
-Each happens in a `transaction`, one at a time, so that checks such as "a slot is free" or "idle and
+Each change happens in a `transaction`, one at a time, so that checks such as "a slot is free" or "idle and
 the inbox is empty" still hold when their events are written. Methods that do not open one need one.
 """
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
-from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
 import anyio
@@ -15,7 +14,7 @@ import anyio.lowlevel
 from anyio.abc import TaskGroup
 
 from ...protocol import events as ev
-from ...protocol.content import Message, Result, ResultKey
+from ...protocol.content import Message, Result
 from ...protocol.errors import Conflict, Halted, StorageFailed
 from ...protocol.settings import Settings
 from ...protocol.spec import Limits, Mode, SessionSpec
@@ -57,7 +56,7 @@ class Tree:
         self.closing = False
         self.timing = Timing(self)
         self._warned: set[str] = set()
-        self._run, self._ended = run, ended
+        self.run, self._ended = run, ended
         self._journal = Journal(logs, self.feed, now, self._halt)
         self._lock = anyio.Lock()
         self.root = self.adopt(root, None)
@@ -96,7 +95,7 @@ class Tree:
 
     async def spawn(self, parent: Session, spawned: ev.ChildSpawned) -> Session:
         # In this order, a torn write never leaves the parent waiting for nobody.
-        await parent.commit(spawned, *self._opening(parent, waiting=True))
+        await parent.commit(spawned, *self.opening(parent, waiting=True))
         child = await self.create(parent, parent.state.children[spawned.spec.id])
         await self.wake_above(parent)
         return child
@@ -119,16 +118,13 @@ class Tree:
         if interrupt and session.state.live:
             await running.stop([session], side_tasks=False)
             replaced = loose_ends(session, "A new message interrupted the step")
-        await session.commit(*replaced, ev.MessageQueued(message=message), *self._opening(session))
+        await session.commit(*replaced, ev.MessageQueued(message=message), *self.opening(session))
         await self.wake_above(session)
-
-    async def reopen(self, session: Session) -> None:
-        await session.commit(*self._opening(session))
 
     async def wake_above(self, session: Session) -> None:
         """Finished ancestors wait again, each in a new run. Bottom up: recovery completes the rest."""
         for above in lineage.at_rest(session.parent):
-            await above.commit(*self._opening(above, waiting=True))
+            await above.commit(*self.opening(above, waiting=True))
 
     async def end(self, top: Session, ending: Ending, *, own: bool = True) -> list[Session]:
         """End every live run from `top` down, children first. `own`: the caller is `top`'s runner."""
@@ -175,63 +171,13 @@ class Tree:
             await session.commit(ev.SessionDisposed())
         return left
 
-    async def restart(self, top: Session, *, after_pause: bool = False) -> list[Session]:
-        chosen = lineage.to_restart(self.root, top, self.prompt.limits, after_pause=after_pause)
-        for session in chosen:
-            state, again = session.state, {(child.id, child.state.run) for child in chosen}
-            news = state.messages or any((key.child, key.run) not in again for key in state.results)
-            waiting = state.rested and not news and any(child in chosen for child in session.children)
-            await session.commit(*self._opening(session, waiting=waiting, resumed=True))
-            await self.supersede(session)
-        if chosen:
-            await self.wake_above(top)
-        return chosen
-
-    async def supersede(self, child: Session) -> None:
-        started = child.state.started
-        if child.parent and started and started.resumed:
-            key = ResultKey(child=child.id, run=started.run - 1)
-            if key in child.parent.state.results:
-                await child.parent.commit(ev.ResultSuperseded(key=key))
-
-    async def pause(self, paused: ev.RunPaused) -> None:
-        for session in self.live():
-            await session.commit(paused)
-
-    async def carry_on(self) -> list[Session]:
-        """The root goes last: while it is paused, the tree is."""
-        paused = [session for session in self.live() if session.state.pause][::-1]
-        for session in paused:
-            await session.commit(ev.RunContinued())
-        return paused
-
     async def warn(self, text: str) -> None:
         if text not in self._warned:
             self._warned.add(text)
             await self.root.commit(ev.Notice(text=text))
 
-    def launch(self) -> None:
-        """Give a runner to each live session that has none."""
-        if self.closing or self.feed.halted:
-            return
-        for session in self.live():
-            if session.runner is None:
-                session.runner = Task()
-                self.tasks.start_soon(
-                    running.drive, session, session.runner, partial(self._run, self, session)
-                )
-
-    async def close(self) -> None:
-        await running.stop(self.sessions.values())
-        await running.stop_jobs(self.sessions.values(), root_too=True)
-        for hook in list(self.hooks):
-            hook.scope.cancel()
-            await hook.ended.wait()
-        await self.extensions.aclose()
-
-    def _opening(
-        self, session: Session, *, waiting: bool = False, resumed: bool = False
-    ) -> list[ev.AnyEvent]:
+    def opening(self, session: Session, *, waiting: bool = False, resumed: bool = False) -> list[ev.AnyEvent]:
+        """What starts its next run, unless one is open."""
         if session.state.live:
             return []
         prompt = self.prompt.id or None

@@ -9,6 +9,7 @@ import pytest
 from axl.protocol import events as ev
 from axl.protocol.content import Text, ToolCall
 from axl.protocol.requests import Options, Send
+from axl.supervisor.trees import resuming
 from axl.supervisor.trees.tree import Tree
 from support.schedules.world import World, play
 
@@ -56,7 +57,8 @@ def test_a_seed_always_plays_the_same_schedule(tmp_path):
 
 @pytest.mark.parametrize("method", ["admit", "supersede", "wake_above", "report"])
 def test_the_laws_notice_a_tree_that_skips_a_step(method, monkeypatch, tmp_path):
-    monkeypatch.setattr(Tree, method, lambda *_, **__: None if method == "admit" else anyio.sleep(0))
+    owner = resuming if method == "supersede" else Tree
+    monkeypatch.setattr(owner, method, lambda *_, **__: None if method == "admit" else anyio.sleep(0))
     with pytest.raises(ExceptionGroup) as caught:
         for seed in range(100):
             play(World(seed, tmp_path))

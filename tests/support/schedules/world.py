@@ -20,7 +20,7 @@ from axl.protocol.spec import ChildRequest
 from axl.supervisor.changes.service import Files
 from axl.supervisor.runs.runner import supervise
 from axl.supervisor.services import Services
-from axl.supervisor.trees import lineage, recovery
+from axl.supervisor.trees import lineage, recovery, running
 from axl.supervisor.trees.opening import new_root
 from axl.supervisor.trees.steering import Steering
 from axl.supervisor.trees.tree import Tree
@@ -323,7 +323,7 @@ class World:
     def _act_shut_down(self, target):
         async def shut_down(tree, logs):
             async with tree.transaction():
-                await tree.close()
+                await running.close(tree)
                 with suppress(StorageFailed):
                     await recovery.suspend(tree, "shutdown")
                 if not logs.dead:
