@@ -21,8 +21,14 @@ _INHERITED = re.compile(
 )
 
 
-def start_apart(module: str, home: Home, env: Mapping[str, str]) -> tuple["subprocess.Popen[bytes]", int]:
-    """The process, and where in the log its output begins."""
+def start_daemon(home: Home, env: Mapping[str, str]) -> tuple["subprocess.Popen[bytes]", int]:
+    return start_apart("axl.supervisor", home, env, **_ALLOCATOR)
+
+
+def start_apart(
+    module: str, home: Home, env: Mapping[str, str], **own: str
+) -> tuple["subprocess.Popen[bytes]", int]:
+    """The process, and where in the log its output begins. `own` is added to its environment."""
     with suppress(FileNotFoundError):
         if home.daemon_log.stat().st_size > _LOG_BYTES:
             home.daemon_log.replace(home.daemon_log.with_suffix(".log.old"))
@@ -35,7 +41,7 @@ def start_apart(module: str, home: Home, env: Mapping[str, str]) -> tuple["subpr
             stdout=log,
             stderr=log,
             cwd="/",
-            env={key: value for key, value in env.items() if _INHERITED.fullmatch(key)} | _ALLOCATOR,
+            env={key: value for key, value in env.items() if _INHERITED.fullmatch(key)} | own,
             start_new_session=True,
             preexec_fn=_heed_signals,
         )

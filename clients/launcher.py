@@ -10,7 +10,7 @@ import anyio
 
 from ..protocol.errors import AxlError, DaemonStopping, Disconnected
 from ..sdk import Home, Transport, TransportFactory, unix_socket
-from .detached import start_apart
+from .detached import start_daemon
 
 PYTHON = (sys.executable, "-E", "-P")
 """Imports nothing from a project. `-I` would also hide what `pip install --user` has installed."""
@@ -62,7 +62,7 @@ async def _launch(home: Home, env: Mapping[str, str], dial: TransportFactory, re
                 # A client that was frozen or away has missed the announcement. Only a crash leaves a socket.
                 if returning and not attempts and not home.socket.exists():
                     raise DaemonStopping("The daemon was stopped. `axl resume` continues paused work.")
-                (process, logged), attempts = start_apart("axl.supervisor", home, env), attempts + 1
+                (process, logged), attempts = start_daemon(home, env), attempts + 1
             await anyio.sleep(_POLL_SECONDS if elected else 3 * _POLL_SECONDS)
 
 

@@ -22,6 +22,18 @@ class Encoded(Frozen):
     data: bytes
 
 
+def skip_plugins() -> None:
+    """For Axl's own processes: looking for pydantic's plugins reads the metadata of every package."""
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
+
+
+def build_validators() -> None:
+    """Of every model imported so far, in a process whose forks would each have to build them."""
+    for model in (models := Frozen.__subclasses__()):
+        models += model.__subclasses__()
+        model.model_rebuild(raise_errors=False)
+
+
 def scrub(text: str) -> str:
     """Replace lone surrogates, which UTF-8 cannot carry."""
     return _SURROGATE.sub("\ufffd", text)

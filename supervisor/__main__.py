@@ -20,6 +20,8 @@ _YOUNG_OBJECTS = 10_000
 
 
 def main() -> int:
+    # Until the imports are done: they make only lasting objects.
+    gc.disable()
     home = Home(Path(sys.argv[1]))
     try:
         home.prepare()
@@ -35,12 +37,11 @@ def main() -> int:
     with suppress(ValueError, OSError):
         # macOS allows 256 by default, and each session takes several.
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
-    # Looking for pydantic's plugins reads the metadata of every installed package.
-    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
-    # A request makes thousands of short-lived objects, which the default of 700 would examine many times.
-    gc.set_threshold(_YOUNG_OBJECTS)
     import anyio
 
+    from ..protocol.base import skip_plugins
+
+    skip_plugins()
     anyio.run(_serve, home, lock.release)
     return 0
 
@@ -50,6 +51,10 @@ async def _serve(home: Home, release: Callable[[], None]) -> None:
 
     from .daemon import Daemon
 
+    gc.freeze()
+    # A request makes thousands of short-lived objects, which the default of 700 would examine many times.
+    gc.set_threshold(_YOUNG_OBJECTS)
+    gc.enable()
     async with anyio.create_task_group() as tasks:
         # Not a normal exit, which would wait for a thread that is still importing LiteLLM.
         daemon = Daemon(home, tasks, release, lambda: os._exit(0))  # pyright: ignore[reportPrivateUsage]

@@ -2,14 +2,13 @@
 
 import os
 import select
-import sys
 import termios
 import threading
 
 from .catalog import entries
+from .glance import glance
 
 _CARRIED, _CARRIED_BYTES = "_AXL_TYPED", 60_000
-_NOT_THE_UI = ("help", "-h", "--help", "--version", "--host")
 _ERASE, _PASTES_ON, _PASTES_OFF = "\r\x1b[K", "\x1b[?2004h", "\x1b[?2004l"
 
 
@@ -20,8 +19,8 @@ class FirstLine:
 
     def open(self) -> None:
         """Does nothing unless the command line is sure to mean the UI, on this machine."""
-        words = {word.partition("=")[0] for word in sys.argv[1:]}
-        if words & {*_NOT_THE_UI, *(entry.name for entry in entries())} or os.environ.get("AXL_HOST"):
+        words = glance()
+        if words is None or {*words} & {"help", "--version", *(entry.name for entry in entries())}:
             return
         if not (os.isatty(0) and os.isatty(1)) or os.environ.get("TERM") == "dumb":
             return

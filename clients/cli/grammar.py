@@ -186,6 +186,7 @@ def _command(name: str, function: Callable[..., Any], summary: str) -> Command:
 def _call(function: Callable[..., Any], **values: Any) -> int:
     import anyio
 
+    from ...protocol.base import skip_plugins
     from .host import Host
     from .standby.terms import suits
 
@@ -199,8 +200,7 @@ def _call(function: Callable[..., Any], **values: Any) -> int:
     address, cwd = os.environ.get("AXL_HOST") if address is None else address, values.get("cwd")
     if "flags" in inspect.signature(function).parameters:
         values["flags"] = Flags(**{field.name: values.pop(field.name) for field in dataclasses.fields(Flags)})
-    # Looking for pydantic's plugins reads the metadata of every installed package.
-    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
+    skip_plugins()
     command = context.command_path.removeprefix("axl ")
     invocation.admit(suits(command, host, values.get("flags", Flags()), remote=bool(address)), host)
     if address and not values.get("version"):

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from .first_line import FirstLine
+from .glance import glance
 
 if TYPE_CHECKING:
     from .grammar import Admit
@@ -37,19 +38,16 @@ def run_alone() -> int:
 
 def _start_daemon_early() -> bool:
     """So that its imports and this command's overlap. The launcher deals with whatever becomes of it."""
-    words = [word.partition("=")[0] for word in sys.argv[1:]]
-    if not words or words[0] not in ("run", "ls", "search") or os.environ.get("AXL_HOST"):
-        return False
-    if {"-h", "--help", "--host"} & set(words):
+    if not (words := glance()) or words[0] not in ("run", "ls", "search"):
         return False
     from ...protocol.home import Home
 
     with suppress(OSError, RuntimeError):
         home = Home.locate(os.environ)
         if home.lock.exists() and not home.socket.exists():
-            from ..detached import start_apart
+            from ..detached import start_daemon
 
-            start_apart("axl.supervisor", home, os.environ)
+            start_daemon(home, os.environ)
             return True
     return False
 

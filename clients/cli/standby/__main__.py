@@ -74,19 +74,17 @@ def _called(listener: socket.socket, daemon: int) -> bool:
 def _warm_up() -> None:
     """Import what commands import, and build the validators that they would build."""
     gc.disable()
-    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
     import anyio
 
     from ....protocol import wire
-    from ....protocol.base import Frozen
+    from ....protocol.base import build_validators, skip_plugins
     from ..grammar import preload
     from . import terms
 
+    skip_plugins()
     preload(terms.COMMANDS)
     anyio.run(anyio.sleep, 0)
-    for model in (models := Frozen.__subclasses__()):
-        models += model.__subclasses__()
-        model.model_rebuild()
+    build_validators()
     wire.daemon_frames()
     gc.freeze()
 

@@ -1,10 +1,12 @@
-"""Giving this command to the standby process. It runs before all other imports, and must need none."""
+"""Giving this command to the standby process. It runs before all other imports, and needs no library."""
 
 import _socket
 import marshal
 import os
 import signal
 import sys
+
+from ..glance import glance
 
 SOCKET = "standby.sock"
 COMMANDS = (
@@ -25,7 +27,7 @@ def likeness() -> tuple[str | int | list[int], ...]:
 
 def hand_over() -> int | None:
     """The command's exit status. None: nothing has happened, and it must run here."""
-    if sys.platform != "linux" or not any(word in COMMANDS for word in sys.argv[1:]):
+    if sys.platform != "linux" or not any(word in COMMANDS for word in glance() or ()):
         return None
     if not (sys.stdin and sys.stdout and sys.stderr):
         return None

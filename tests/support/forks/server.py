@@ -14,18 +14,15 @@ import threading
 import time
 from contextlib import suppress
 
+from axl.protocol.base import build_validators, skip_plugins
+
 KIND = sys.argv[1]
 
 
 def load(modules):
     for name in modules:
         importlib.import_module(name)
-    from axl.protocol.base import Frozen
-
-    models = [Frozen]
-    for model in models:
-        models += model.__subclasses__()
-        model.model_rebuild(raise_errors=False)
+    build_validators()
 
 
 def prepare(arguments):
@@ -127,7 +124,7 @@ def become(streams, arguments, cwd, env, umask):
 
 
 gc.disable()
-os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
+skip_plugins()
 become(*serve())
 status = sys.modules["axl.supervisor.__main__" if KIND == "daemon" else "axl.clients.cli.main"].main()
 # All of an exit but the taking apart of modules, which would copy every shared page.
