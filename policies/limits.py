@@ -20,7 +20,7 @@ class Position:
 
 
 class SpawnsSpent(LimitReached):
-    code = "spawns_spent"
+    """It ends the tree when a model meets it. Clients know it only as `LimitReached`."""
 
 
 def admit(position: Position, limits: Limits) -> None:

@@ -173,6 +173,11 @@ async def test_a_model_that_spawns_in_every_reply_ends_at_max_spawns(axl):
     assert len(outcome.tree.children) == 9
     assert all(child.result for child in outcome.tree.children)
     assert "A part." in outcome.answer
+    async with axl.connect() as client:
+        child = sdk.ChildRequest(name="late", task="Go.")
+        with pytest.raises(sdk.AxlError, match="max_spawns") as refused:
+            await client.spawn(outcome.session, child, options=flags(max_spawns=0))
+    assert refused.value.code == "limit_reached"
 
 
 async def test_a_tree_in_which_everyone_only_spawns_ends_on_a_limit(axl):

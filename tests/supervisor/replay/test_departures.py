@@ -76,7 +76,7 @@ async def test_a_recording_of_format_1_replays_on_another_day_under_other_wordin
         ({".axl/agents/reader.md": ROLE.replace("tools", "model: opus\ntools")}, {}, ["model", "+opus"]),
         ({}, {"approval": "ask"}, ["recorded with `--subagent-panes headless --yes`"]),
         ({}, {"max_steps": 1}, ["never reached", "which is `max_steps`"]),
-        ({}, {"max_spawns": 1}, ["asks for a slot", "+refused: spawns_spent"]),
+        ({}, {"max_spawns": 1}, ["asks for a slot", "+refused: limit_reached"]),
         ({"broken": ""}, {}, ["-root/maker: run 1 completed"]),
     ],
 )
