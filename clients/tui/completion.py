@@ -107,5 +107,6 @@ class Completion:
             if before == self._before:
                 paths = await (await viewer.tui.client()).files(await viewer.session(), self._word[1:])
                 if before == self._before:
-                    self.choices = [Choice(path, f"@{path}") for path in paths if path.isprintable()]
+                    typable = filter(str.isprintable, paths)
+                    self.choices = [Choice(path, "@" + path.replace(" ", r"\ ")) for path in typable]
                     self.selected, self._fresh = 0, True

@@ -32,16 +32,14 @@ async def trust(viewer: Viewer, _: str) -> None:
     if not report.keys:
         viewer.tell(f"{report.project} has no setting that needs trust.")
         return
-    about = f"{report.project}/.axl/config.toml sets: {', '.join(report.keys)}.\n"
-    about += "Such settings can send your key elsewhere, widen access or start programs."
+    about = f"In {report.project}, these need trust: {', '.join(report.keys)}.\n"
+    about += "They can send your key elsewhere, widen access or start programs."
     verb = "Stop trusting" if report.trusted else "Trust"
     if await viewer.ask(
         Menu(f"{verb} this project?", words(about), [Choice("No", False), Choice(verb, True)])
     ):
         done = await client.trust(revoke=report.trusted)
-        viewer.tell(
-            f"The project is {'trusted' if done.trusted else 'not trusted'}. That applies to new sessions."
-        )
+        viewer.tell(f"The project is {'not ' * (not done.trusted)}trusted. It holds from the next prompt.")
 
 
 async def doctor(viewer: Viewer, _: str) -> None:

@@ -209,14 +209,14 @@ async def test_a_childs_unmerged_work_can_be_read_and_merged(axl):
 
 async def test_files_complete_and_a_shell_command_joins_the_transcript(axl):
     axl.script({"root": [{"text": "Read."}]})
-    (axl.project / "shopping_cart.py").write_text("total = 42\n")
+    (axl.project / "shopping cart.py").write_text("total = 42\n")
     async with running(axl) as terminal:
         terminal.press(*"see @cart")
-        await terminal.sees("shopping_cart.py")
+        await terminal.sees("shopping cart.py")
         terminal.press("enter")
-        await terminal.until(lambda: terminal.draft == "see @shopping_cart.py ")
+        await terminal.until(lambda: terminal.draft == r"see @shopping\ cart.py ")
         terminal.press("ctrl+c")
-        terminal.enter("!cat shopping_cart.py")
+        terminal.enter("!cat shopping*")
         await terminal.sees("│ total = 42")
 
 
