@@ -1,12 +1,8 @@
 """What an agent's delegation tools do to its own children."""
 
-from contextlib import suppress
-
-import anyio
-
 from ...policies.limits import SpawnsSpent
 from ...protocol.content import Message
-from ...protocol.errors import AxlError, Conflict, NotFound
+from ...protocol.errors import Conflict, NotFound
 from ...protocol.events import ModelReplied
 from ...protocol.spec import ChildRequest
 from ...protocol.state import text_of
@@ -14,7 +10,7 @@ from ..services import Services
 from ..trees import running
 from ..trees.endings import INTERRUPTED, Ending
 from ..trees.session import Session
-from ..trees.spawning import admit_child, check_text, derived_id, notes_on, plan_child, start_child
+from ..trees.spawning import admit_child, attempt, check_text, derived_id, notes_on, plan_child, start_child
 from ..trees.tree import Tree
 
 
@@ -26,27 +22,24 @@ class OwnChildren:
         tree, parent, identity = self._tree, self._session, self._call_id()
         if made := tree.sessions.get(identity):
             return made.spec.name
-        try:
-            async with tree.timing.turn(parent, "admit"):
-                admit_child(tree, parent, tree.prompt)
-            spec = await plan_child(
-                self._services,
-                parent,
-                identity,
-                request,
-                tree.prompt,
-                tree.terms,
-                tree.extensions,
-                tree.timing,
-            )
-            async with tree.timing.turn(parent, "spawn"):
-                return (await start_child(tree, parent, spec, request.task, "model")).spec.name
-        except SpawnsSpent as spent:
-            await tree.end_above(tree.root, Ending("failed", "max_spawns", str(spent)))
-        finally:
-            if request.isolation == "worktree" and identity not in tree.sessions:
-                with anyio.CancelScope(shield=True), suppress(AxlError):
-                    await self._services.files.workspaces.release(identity)
+        async with attempt(self._services, tree, identity, request):
+            try:
+                async with tree.timing.turn(parent, "admit"):
+                    admit_child(tree, parent, tree.prompt)
+                spec = await plan_child(
+                    self._services,
+                    parent,
+                    identity,
+                    request,
+                    tree.prompt,
+                    tree.terms,
+                    tree.extensions,
+                    tree.timing,
+                )
+                async with tree.timing.turn(parent, "spawn"):
+                    return (await start_child(tree, parent, spec, request.task, "model")).spec.name
+            except SpawnsSpent as spent:
+                await tree.end_above(tree.root, Ending("failed", "max_spawns", str(spent)))
 
     def notes(self, child: str) -> list[str]:
         return notes_on(self._find(child).spec)

@@ -1,10 +1,13 @@
 """Starting a child, for a model or a person: its terms are narrowed from its parent's, then admitted."""
 
 import hashlib
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+import anyio
 import anyio.to_thread
 
 from ...agents import delegation
@@ -119,6 +122,19 @@ async def plan_child(
         budget=request.budget,
         placement=placement,
     )
+
+
+@asynccontextmanager
+async def attempt(
+    services: Services, tree: Tree, identity: str, request: ChildRequest
+) -> AsyncGenerator[None]:
+    """For planning and starting a child. If it is refused after all, its checkout goes."""
+    try:
+        yield
+    finally:
+        if request.isolation == "worktree" and identity not in tree.sessions:
+            with anyio.CancelScope(shield=True), suppress(AxlError):
+                await services.files.workspaces.release(identity)
 
 
 async def start_child(

@@ -19,7 +19,7 @@ from . import lineage, recovery, resuming, running
 from .endings import INTERRUPTED
 from .opening import Opener, check_model, terms_for
 from .session import Session, Task
-from .spawning import admit_child, check_text, plan_child, start_child
+from .spawning import admit_child, attempt, check_text, plan_child, start_child
 from .tree import Tree
 
 
@@ -62,15 +62,22 @@ class Steering:
             opening = await self._opener.plan(request.options, new_prompt=not tree.root.state.live)
             admit_child(tree, parent, opening.prompt)
             await self._opener.configure(opening)
-        # Not in a transaction: a worktree takes a while, and the rest of the tree goes on meanwhile.
-        spec = await plan_child(
-            self._services, parent, identity, request.child, opening.prompt, opening.terms, tree.extensions
-        )
-        async with self._transaction():
-            opening = await self._opener.plan(request.options, new_prompt=not tree.root.state.live)
-            admit_child(tree, parent, opening.prompt)
-            await self._opener.open(opening)
-            return await start_child(tree, parent, spec, request.child.task, "person")
+        async with attempt(self._services, tree, identity, request.child):
+            # Not in a transaction: a worktree takes a while, and the rest of the tree goes on meanwhile.
+            spec = await plan_child(
+                self._services,
+                parent,
+                identity,
+                request.child,
+                opening.prompt,
+                opening.terms,
+                tree.extensions,
+            )
+            async with self._transaction():
+                opening = await self._opener.plan(request.options, new_prompt=not tree.root.state.live)
+                admit_child(tree, parent, opening.prompt)
+                await self._opener.open(opening)
+                return await start_child(tree, parent, spec, request.child.task, "person")
 
     async def interrupt(self) -> list[Session]:
         async with self._transaction():

@@ -1,7 +1,10 @@
 import json
+from contextlib import suppress
 
+import anyio
 import pytest
 
+from axl import sdk
 from support.daemon import call, eventually, spawn
 from support.repository import LINES, git, picture, put, replace, repository
 
@@ -233,3 +236,22 @@ def test_a_check_that_may_not_run_fails_the_child_at_once_and_says_why(axl, proj
     child = children(axl.json("run", "Go.", "--subagent-panes", "headless"))["a"]
     assert (child["status"], child["result"]["reason"]) == ("failed", "check_failed")
     assert "--yes" in child["result"]["error"] and len(events(axl, child["id"], "model_replied")) == 1
+
+
+async def test_a_persons_spawn_that_loses_the_last_slot_leaves_no_checkout(axl, project):
+    axl.script({"*": [DONE | {"until_file": str(axl.folder / "never")}]})
+    axl.env["AXL_MAX_CHILDREN"] = "1"
+    started = []
+
+    async def start(client, root):
+        child = sdk.ChildRequest(name="racer", task="Go.", isolation="worktree")
+        with suppress(sdk.LimitReached):
+            started.append((await client.spawn(root, child, options=sdk.Options(delegate=True))).id)
+
+    async with axl.connect() as client:
+        root, earlier = (await client.create()).id, set(axl.home.path.glob("worktrees/*"))
+        async with anyio.create_task_group() as tasks:
+            for _ in range(2):
+                tasks.start_soon(start, client, root)
+        made = set(axl.home.path.glob("worktrees/*")) - earlier
+    assert [path.name for path in made] == started and len(started) == 1
