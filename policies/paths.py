@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ..protocol.home import Home
+from ..protocol.home import Home, with_user_home
 from ..protocol.spec import Authority
 from .repository import find_repository, real
 
@@ -112,7 +112,7 @@ def locate(named: str, cwd: Path, env: Mapping[str, str]) -> Path:
 
 
 def _expanded(named: str, env: Mapping[str, str]) -> str:
-    return str(_user(env)) + named[1:] if named == "~" or named.startswith("~/") else named
+    return with_user_home(named, str(_user(env)))
 
 
 def _user(env: Mapping[str, str]) -> Path:

@@ -74,3 +74,8 @@ class Home:
                 raise BadConfiguration(
                     f"Cannot use {folder}: {error.strerror}. Set AXL_HOME to a folder that you can write."
                 ) from error
+
+
+def with_user_home(path: str, user: str) -> str:
+    """`~` and `~/…`, for a user whose home need not be this process's. `~name` stays as it is."""
+    return user + path[1:] if path == "~" or path.startswith("~/") else path

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from ...protocol.errors import BadConfiguration, Unsupported, VersionMismatch
+from ...protocol.home import with_user_home
 from ...protocol.layers import own_settings
 from ...protocol.settings import Settings
 from ...protocol.stdio import Ready
@@ -86,7 +87,7 @@ class RemoteHost(Host):
     def daemon_path(self, named: str) -> str:
         # A path under this machine's home was most likely typed with `~`.
         path = _within(self.start, _with_tilde(named, self.env) or named)
-        return posixpath.normpath(_expanded(path, self.user_home))
+        return posixpath.normpath(with_user_home(path, self.user_home))
 
     def settings(self, flags: Flags) -> Settings:
         shown = own_settings(self.home, self.env).model_dump(include=set(_PRESENTATION), exclude_unset=True)
@@ -106,7 +107,7 @@ def reach(here: Host, address: str, command: Callable[..., object], cwd: str | N
     ssh = Ssh.to(box, own_settings(here.home, here.env), here.home, here.env)
     start = _within("~", folder)
     ready = _sign_in(ssh, _within(start, cwd or ""), here.env)
-    start = _expanded(start, ready.home) if cwd else ready.cwd
+    start = with_user_home(start, ready.home) if cwd else ready.cwd
     host = RemoteHost(here.home, here.cwd, here.env, ssh, Remote(box, ready.cwd), start, ready.home, address)
     sys.stderr = _Remarks(host)
     return host
@@ -137,10 +138,6 @@ def _sign_in(ssh: Ssh, folder: str, env: Mapping[str, str]) -> Ready:
 
 def _within(folder: str, path: str) -> str:
     return path if path.startswith("~") else posixpath.join(folder, path) if path else folder
-
-
-def _expanded(path: str, home: str) -> str:
-    return home + path[1:] if f"{path}/".startswith("~/") else path
 
 
 def _with_tilde(path: str, env: Mapping[str, str]) -> str | None:

@@ -10,6 +10,7 @@ from typing import cast
 
 from pydantic import ValidationError
 
+from ...protocol.home import with_user_home
 from ...protocol.layers import Layer
 from ...protocol.settings import CatalogSetting
 
@@ -79,10 +80,7 @@ def _named(base: Path, layer: Layer, env: Mapping[str, str]) -> Iterator[Source]
     for name, written in _table(layer.values.get("catalogs")).items():
         path = None
         if isinstance(file := _table(written).get("file"), str):
-            file = file.strip()
-            path = Path(
-                os.path.normpath(base / (env.get("HOME", "~") + file[1:] if file[:2] == "~/" else file))
-            )
+            path = Path(os.path.normpath(base / with_user_home(file.strip(), env.get("HOME", "~"))))
         try:
             setting = CatalogSetting.model_validate(written)
         except ValidationError as error:

@@ -12,7 +12,7 @@ from ...policies.trust import fingerprint, needs_trust
 from ...protocol.durable import replace_file
 from ...protocol.errors import BadConfiguration, StorageFailed, VersionMismatch
 from ...protocol.events import PromptOpened
-from ...protocol.home import Home
+from ...protocol.home import Home, with_user_home
 from ...protocol.layers import Layer, Layers, project_root, read_layers
 from ...protocol.reports import Trusted
 from ...protocol.requests import Options
@@ -46,9 +46,7 @@ class Terms:
         if self.broken_guards:
             raise BadConfiguration(self.broken_guards[0])
         settings, user = self.settings, self.env.get("HOME", "~")
-        paths = (
-            Path(cwd, user + path[1:] if path.startswith("~") else path) for path in settings.writable_paths
-        )
+        paths = (Path(cwd, with_user_home(path, user)) for path in settings.writable_paths)
         return Authority(
             access=access,
             tools=settings.tools,

@@ -132,3 +132,8 @@ def test_a_lowered_ceiling_leaves_what_both_allow():
 def test_asking_for_more_is_refused_by_name(asked, named):
     with pytest.raises(NotAllowed, match=named):
         narrow(Authority(tools=("read",)), ChildRequest(name="child", task="Work.", **asked), TOOLS)
+
+
+def test_a_writable_path_is_in_the_home_only_if_it_begins_with_a_lone_tilde():
+    terms = Terms({"HOME": "/homes/me"}, Settings(writable_paths="~/cache, ~, ~backup"))
+    assert terms.authority("write", "/shop").paths == ("/homes/me/cache", "/homes/me", "/shop/~backup")

@@ -9,6 +9,7 @@ from pydantic import AliasChoices, ConfigDict, Field, ValidationError
 
 from ....protocol.base import Frozen
 from ....protocol.errors import BadConfiguration
+from ....protocol.home import with_user_home
 from ....protocol.settings import Risk
 from ..documents import Document, cause, expand, secret_variables
 
@@ -123,7 +124,7 @@ def _entry(
         name=name,
         source=source,
         transport=kind if kind == "stdio" or kind == "sse" else "http",
-        target=env.get("HOME", "~") + target[1:] if target.startswith("~/") else target,
+        target=with_user_home(target, env.get("HOME", "~")),
         args=tuple(map(filled, written.args)),
         env={key: filled(text) for key, text in given.items()},
         headers=headers,
