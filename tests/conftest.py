@@ -1,11 +1,14 @@
 import gc
 import os
+import shutil
 from collections import Counter
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from axl.protocol.home import Home
 from support import forks
 from support.daemon import Axl
 
@@ -68,6 +71,15 @@ def pytest_collection_finish():
     gc.freeze()
     gc.set_threshold(20_000)
     gc.enable()
+
+
+@pytest.fixture
+def tmp_path(tmp_path):
+    """A home with a long path keeps its sockets in /tmp, where pytest's own tidying does not reach."""
+    yield tmp_path
+    for folder, inside, _ in os.walk(tmp_path):
+        if "sessions" in inside and not (sockets := Home(Path(folder)).sockets).is_relative_to(tmp_path):
+            shutil.rmtree(sockets, ignore_errors=True)
 
 
 @pytest.fixture

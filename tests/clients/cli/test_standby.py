@@ -32,9 +32,9 @@ def with_standby(axl):
 def home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("standby")
     owner = Axl(folder / "home", folder)
-    owner.start()
-    yield owner.home.path
-    owner.stop()
+    with owner.daemon:
+        owner.start()
+        yield owner.home.path
 
 
 @pytest.fixture
