@@ -13,6 +13,7 @@ from typing import Any
 import anyio
 
 from ... import sdk
+from ...protocol.durable import replace_file
 from ...protocol.errors import AxlError, NeedsLogin, NotFound
 from ...protocol.state import Status
 from ..launcher import own_command
@@ -101,7 +102,9 @@ class Kit:
         """Use a scripted model: each agent's replies in order. A text is an answer, and a call a reply."""
         replies = {name: [_reply(each) for each in _as_list(given)] for name, given in agents.items()}
         path = self.folder / "script.json"
-        path.write_text(json.dumps({"version": 1, "agents": replies}, default=os.fspath))
+        # A tree that is still at work may be reading it.
+        data = json.dumps({"version": 1, "agents": replies}, default=os.fspath).encode()
+        replace_file(path, data, sync=False)
         self.env["AXL_MODEL"] = f"script:{path}"
         self._recording_options = {}
 

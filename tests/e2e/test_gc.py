@@ -52,6 +52,9 @@ async def test_gc_frees_a_deleted_tree_and_spares_one_that_is_in_the_middle_of_a
         working = (await client.create(Options(model=axl.env["AXL_MODEL"]))).id
         await client.send(working, "Go.", attachments=[shared], options=YES)
         await anyio.to_thread.run_sync(eventually, (axl.project / "began").exists)
+        # An agent reads the script at its first step, and another is about to take its place.
+        async with client.subscribe(working) as watch:
+            await watch.until(lambda tree: any(child.state.steps for child in tree.children(tree.top)))
         # This checkpoint moves the scan on, so that only the running command needs the first version.
         (axl.project / "src/deep/more.txt").write_text("more\n")
         axl.script({"root": [{"calls": [call("bash", command="true")]}, {"text": "ok"}]})
