@@ -45,6 +45,8 @@ class Mark(Computation):
     """The agents whose work it cut short."""
     data: str | None = None
     """The hash of a blob, whose kind follows from `point`."""
+    at: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    """How many seconds into the run a call began."""
     seconds: float | None = None
     """How long a call had run when it was cut. None: it had not begun."""
     characters: int | None = None

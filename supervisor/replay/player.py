@@ -23,6 +23,7 @@ from . import observed
 from .comparing import difference, undated, untimed
 from .departures import Departures, doing
 from .format import Failure, Mail, Mark, Pick, Recording
+from .head_starts import HeadStarts
 from .observed import Transaction, mark_at
 from .order import Order
 from .portable import Portable, agent_of
@@ -44,7 +45,7 @@ class Player(Timing):
         super().__init__(tree)
         self.recording, self.departures = recording, departures
         self.portable, self.order = portable, Order(recording.manifest.order)
-        self._moved = Signal()
+        self._moved, self._head_starts = Signal(), HeadStarts()
         self._failure: Ending | None = None
         self._open: Mark | None = None
         self._calling, self._waiting = Counter[str](), Counter[str]()
@@ -132,8 +133,11 @@ class Player(Timing):
     async def _call(
         self, session: Session, call: ToolCall, run: Callable[[], Awaitable[ToolResult]]
     ) -> ToolResult:
+        await self._head_starts.grant(await self.reach(mark_at(session, "call", call.id)), call)
         mark = await self.take(mark_at(session, "call", call.id))
         end = self.order.end_of(mark)
+        if not (end and end.point == "cut" and end.seconds is None):
+            run = self._head_starts.watched(mark, call, run)
         if end and end.point == "cut":
             await self._cut(session, call, run, end)
         result = await run()

@@ -52,7 +52,7 @@ class Recorder(Timing):
     def __init__(self, portable: Portable, tree: Tree, path: Path) -> None:
         super().__init__(tree)
         self.portable = portable
-        self._path = path
+        self._path, self._began = path, anyio.current_time()
         self._order: list[Mark] = []
         self._records: dict[str, CacheRecord] = {}
         self._blobs: dict[str, bytes] = {}
@@ -109,7 +109,7 @@ class Recorder(Timing):
         self, session: Session, call: ToolCall, run: Callable[[], Awaitable[ToolResult]]
     ) -> ToolResult:
         began = anyio.current_time()
-        self.note(mark := mark_at(session, "call", call.id))
+        self.note(mark := mark_at(session, "call", call.id), at=round(began - self._began, 2))
         try:
             result = await run()
         except anyio.get_cancelled_exc_class():

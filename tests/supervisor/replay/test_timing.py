@@ -2,6 +2,7 @@
 
 import json
 import random
+from datetime import datetime
 
 import anyio
 import anyio.to_thread
@@ -11,6 +12,7 @@ from support.daemon import call, eventually, spawn
 from support.provider import Provider
 from support.replays import begin, finish, notices, run, story
 from support.repository import put, repository
+from support.turns import results
 
 FILES = {"notes.txt": "alpha\nbeta\n", "AGENTS.md": "Be brief.\n"}
 
@@ -235,3 +237,39 @@ async def test_siblings_that_race_for_one_file_have_the_same_winner(axl, elsewhe
     ] * 3
     outcome = await run(other := elsewhere(), replay=axl.folder / "recording", strict=True)
     assert story(other, outcome) == told
+
+
+async def test_a_command_and_a_job_keep_the_head_start_that_a_models_thinking_gave_them(axl, elsewhere):
+    manifest = axl.folder / "recording/recording.json"
+    build = "sleep $(cat nap); touch built; until [ -e seen ]; do sleep 0.02; done"
+    axl.script(
+        {
+            "root": [spawn("builder"), spawn("user"), {"after": ["builder", "user"], "text": "Over."}],
+            "builder": [call("bash", command=build), "Built."],
+            "user": [
+                {"until_file": "project/built", "calls": [call("bash", command="ls built; touch seen")]},
+                call("bash", command="sleep 600", background=True),
+                {"delay": 0.3, "calls": [call("read", path="nap")]},
+                "Seen.",
+            ],
+        }
+    )
+    put(axl.project, {"nap": "0"})
+    await run(axl, record=manifest.parent)
+
+    # The builder ends only once the user's command has run, so that must not wait for its end.
+    put((other := elsewhere()).project, {"nap": "0"})
+    outcome = await run(other, replay=manifest.parent)
+    assert outcome.error is None
+    events = other.log(outcome.tree.children[1].id)
+    before_job, _, read = (datetime.fromisoformat(e["at"]) for e in events if e["type"] == "tool_finished")
+    assert (read - before_job).total_seconds() > 0.25
+
+    # As if the model had thought for an hour. The build is now slower, and ends by itself.
+    stored = json.loads(manifest.read_text())
+    for mark in (mark for mark in stored["order"] if mark["agent"] == "root/user" and "at" in mark):
+        mark["at"] += 3600
+    manifest.write_text(json.dumps(stored))
+    put((other := elsewhere()).project, {"nap": "0.3", "seen": ""})
+    user = (await run(other, replay=manifest.parent)).tree.children[1]
+    assert results(other, user.id)[0]["text"] == "built"
