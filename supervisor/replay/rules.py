@@ -44,7 +44,10 @@ async def recording_for_message(tree: Tree, options: Options) -> "RecordingOptio
 async def check_new_work(tree: Tree, options: Options | None = None) -> None:
     """Before a person gives a tree anything that needs a model."""
     if options and options.uses_recording:
-        raise InvalidRequest("Only the first prompt of a new session can be recorded or replayed.")
+        raise InvalidRequest(
+            "Only the first prompt of a new session can be recorded or replayed, since a replay starts with "
+            "no history. Leave out --session, and put all that the run needs into one prompt."
+        )
     if _is_replay(tree):
         raise Conflict(f"This session is a replay, so it has no model to go on with. {_AGAIN}")
     await _notice_break(tree)
