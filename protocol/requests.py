@@ -257,6 +257,8 @@ class ImportArchive(Strict):
     """What this client uploaded."""
     cwd: OsString | None = None
     """The tree's folder from now on. None: its own if that lies in the caller's, or else the caller's."""
+    large: bool = False
+    """Take it even if it is over the limits on its size and its members."""
 
 
 class Search(Strict):

@@ -240,11 +240,15 @@ class Client:
         return exported
 
     async def import_archive(
-        self, source: StrPath | bytes | BinaryIO | Artifact, *, cwd: StrPath | None = None
+        self,
+        source: StrPath | bytes | BinaryIO | Artifact,
+        *,
+        cwd: StrPath | None = None,
+        large: bool = False,
     ) -> reports.Copied:
         """Add an archive's tree to this home. It runs nothing, and has only the caller's own authority."""
         archive = source if isinstance(source, Artifact) else await self.upload(source)
-        request = requests.ImportArchive(archive=archive.sha256, cwd=_text(cwd))
+        request = requests.ImportArchive(archive=archive.sha256, cwd=_text(cwd), large=large)
         try:
             return await self._call(request, reports.Copied, again=False)
         except Disconnected as error:

@@ -40,10 +40,6 @@ class Member(Frozen):
     size: int = Field(ge=0)
     sha256: Sha256
 
-    @classmethod
-    def of(cls, data: bytes) -> "Member":
-        return cls(size=len(data), sha256=hashlib.sha256(data).hexdigest())
-
 
 class Unmerged(Frozen):
     """Work in a child's worktree. `unmerged/SESSION.patch` holds it, unless it could not be read."""
@@ -63,23 +59,23 @@ class Manifest(Frozen):
     """Artifacts that events refer to, and that the exporting home had lost."""
 
 
-def check_sizes(manifest: Manifest) -> None:
+def excess(manifest: Manifest) -> str | None:
+    """Why an import takes it only on request."""
     members = manifest.members
     logs = sum(member.size for name, member in members.items() if name.startswith("sessions/"))
     if len(members) > MOST_MEMBERS:
-        raise _too_large(f"it has {len(members):,} members, and the limit is {MOST_MEMBERS:,}")
+        return f"it has {len(members):,} members, and the limit is {MOST_MEMBERS:,}"
     for what, size, most in (("logs", logs, MOST_LOG_BYTES), ("members", total(manifest), MOST_BYTES)):
         if size > most:
-            raise _too_large(f"its {what} take {size_in_words(size)}, and the limit is {size_in_words(most)}")
+            return f"its {what} take {size_in_words(size)}, and the limit is {size_in_words(most)}"
+    return None
 
 
 def total(manifest: Manifest) -> int:
     return sum(member.size for member in manifest.members.values())
 
 
-async def pack(
-    manifest: Manifest, contents: Mapping[str, bytes | AsyncIterable[bytes]]
-) -> AsyncGenerator[bytes]:
+async def pack(manifest: Manifest, contents: Mapping[str, AsyncIterable[bytes]]) -> AsyncGenerator[bytes]:
     listing = encode(manifest)
     # Huffman coding alone never shrinks data below an eighth, so no export is taken for a bomb.
     small = total(manifest) + len(listing) <= _ALLOWANCE_BYTES
@@ -116,18 +112,18 @@ class Reader:
         self._begun = False
         self._padding = 0
 
-    async def manifest(self) -> Manifest:
+    async def manifest(self, *, large: bool) -> Manifest:
+        """`large` lifts the fixed limits, but never the one on growth."""
         about = await self._header()
         if about is None or about.name != MANIFEST:
             raise _foreign(f"it does not begin with {MANIFEST}")
-        if about.size > _MOST_MANIFEST_BYTES:
+        if about.size > _MOST_MANIFEST_BYTES and not large:
             raise _too_large(f"{MANIFEST} takes {size_in_words(about.size)}")
+        self._check_growth(about.size)
         manifest = await anyio.to_thread.run_sync(_manifest, await self._exactly(about.size))
-        check_sizes(manifest)
-        if total(manifest) > self._room:
-            raise _too_large(
-                f"it would unpack to {size_in_words(total(manifest))}, over {_MOST_GROWTH} times its own size"
-            )
+        if not large and (why := excess(manifest)):
+            raise _too_large(why)
+        self._check_growth(total(manifest))
         self._due = dict(manifest.members)
         return manifest
 
@@ -151,6 +147,13 @@ class Reader:
             yield chunk
         if digest.hexdigest() != member.sha256:
             raise damaged(f"{name} does not match its SHA-256")
+
+    def _check_growth(self, size: int) -> None:
+        if size > self._room:
+            raise LimitReached(
+                f"The archive is too large: it would unpack to {size_in_words(size)}, over {_MOST_GROWTH} "
+                "times its own size. `axl export` makes none that does, so export it again."
+            )
 
     async def _header(self) -> tarfile.TarInfo | None:
         # Other tar programs add folders, and headers of their own that say nothing which is needed here.
@@ -252,4 +255,6 @@ def _foreign(why: str) -> InvalidRequest:
 
 
 def _too_large(why: str) -> LimitReached:
-    return LimitReached(f"The archive is too large: {why}. Fork a part of the tree, and export that.")
+    return LimitReached(
+        f"The archive is too large: {why}. If you trust it, and have the memory, use `axl import --large`."
+    )

@@ -12,7 +12,7 @@ from pathlib import Path
 from ...protocol.durable import replace_file, sync_folder
 from ...protocol.errors import StorageFailed
 from ...protocol.home import Home
-from .settling import log_bytes
+from .settling import log_lines
 from .snapshot import Snapshot, top_of
 
 
@@ -27,7 +27,7 @@ def write_logs(home: Home, snapshot: Snapshot) -> None:
     try:
         part.mkdir(mode=0o700, parents=True)
         for session, events in snapshot.items():
-            replace_file(part / f"{session}.jsonl", log_bytes(events))
+            replace_file(part / f"{session}.jsonl", b"".join(log_lines(events)))
         part.rename(ready)
         sync_folder(home.arriving)
         sync_folder(home.path)

@@ -65,7 +65,7 @@ class Import:
         size = await artifacts.size(by, sha256)
         async with aclosing(artifacts.read(by, sha256)) as packed:
             reader = Reader(packed, size)
-            yield reader, await reader.manifest()
+            yield reader, await reader.manifest(large=self._request.large)
 
     async def _store_artifacts(self) -> None:
         async with self._reader() as (reader, _):

@@ -1,6 +1,6 @@
 """Bringing copied logs to rest. Recovery does it, as after a crash, on a tree that lives only in memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
 import anyio
@@ -39,9 +39,12 @@ async def settle(
     return logs.events
 
 
-def log_bytes(events: Sequence[ev.AnyEvent]) -> bytes:
+def log_lines(events: Iterable[ev.AnyEvent]) -> Iterator[bytes]:
     """A session's whole log file."""
-    return b"\n".join([encode(Header(spec=latest_spec(events[:1]))), *map(encode, events), b""])
+    for number, event in enumerate(events):
+        if number == 0:
+            yield encode(Header(spec=latest_spec([event]))) + b"\n"
+        yield encode(event) + b"\n"
 
 
 async def _never(tree: Tree, session: Session) -> None:

@@ -12,10 +12,14 @@ Snapshot = Mapping[str, Sequence[ev.AnyEvent]]
 """Each session's events. The top comes first, and parents before their children."""
 
 
-async def take(tree: Tree, top: Session) -> Snapshot:
-    """The tree goes on working: only the logs' lengths are noted in a transaction."""
+async def ends_of(tree: Tree, top: Session) -> dict[str, int]:
+    """Each log's last `seq` at one moment. Only this needs a transaction, so the tree goes on working."""
     async with tree.transaction():
-        ends = {session.id: session.state.seq for session in lineage.walk(top)}
+        return {session.id: session.state.seq for session in lineage.walk(top)}
+
+
+async def take(tree: Tree, top: Session) -> Snapshot:
+    ends = await ends_of(tree, top)
     logs = {
         session: [event for event in (await tree.logs.read(session)).events if event.seq <= end]
         for session, end in ends.items()

@@ -4,9 +4,10 @@ import difflib
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Protocol, get_args
 
@@ -73,6 +74,19 @@ class FileLogs:
                 return header.spec
         first = next(iter(self.read_now(session).events), None)
         return first.spec if isinstance(first, SessionCreated) else None
+
+    def events(self, session: str, last: int) -> Iterator[AnyEvent]:
+        """Those of `read_now` up to the `seq` `last`, one at a time. Only a damaged log is read whole."""
+        seq = 0
+        with suppress(OSError), self.path(session).open("rb") as file:
+            for line in islice(file, 1, last + 1):
+                event = _event(line, session)
+                if not (event and event.seq == seq + 1 and isinstance(event, SessionCreated) == (seq == 0)):
+                    break
+                seq += 1
+                yield event
+        if seq < last:
+            yield from (event for event in self.read_now(session).events if seq < event.seq <= last)
 
     def read_now(self, session: str, mend: bool = False) -> Stored:
         path = self.path(session)

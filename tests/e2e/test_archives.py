@@ -201,6 +201,19 @@ async def test_a_bad_archive_is_refused_by_name_and_adds_nothing(axl):
     assert not axl.home.arriving.exists()
 
 
+async def test_large_lifts_the_fixed_limits_and_not_the_one_on_growth(axl):
+    members = members_of(FIXTURE.read_bytes())
+    wide = packed(members, comment=" " * 32_000_000)
+    claim = {"sessions/a.jsonl": {"size": 10**9, "sha256": "0" * 64}}
+    listing = json.dumps(json.loads(members["manifest.json"]) | {"members": claim})
+    async with axl.connect() as client:
+        with pytest.raises(AxlError, match=r"too large.*axl import --large"):
+            await client.import_archive(wide)
+        assert (await client.import_archive(wide, large=True)).tree.status == "completed"
+        with pytest.raises(AxlError, match="too large: it would unpack"):
+            await client.import_archive(packed({"manifest.json": listing}, relist=False), large=True)
+
+
 async def test_an_import_runs_nothing_and_grants_nothing_even_through_a_fork(axl, provider):
     ran, outside = axl.project / "ran", str(axl.folder / "user")
     async with axl.connect() as client:

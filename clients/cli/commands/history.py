@@ -91,6 +91,9 @@ async def import_archive(
     cwd: Annotated[
         str | None, typer.Option(metavar="DIR", help="Where its project lies now. Default: here.")
     ] = None,
+    large: Annotated[
+        bool, typer.Option("--large", help="Take it even if it is over the size limits.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """It prints the root's id. Nothing runs, and the tree has only the authority that your settings give."""
@@ -98,10 +101,8 @@ async def import_archive(
         raise InvalidRequest("Pipe the archive in, or name its file.")
     folder = host.options(Flags(cwd=cwd)).cwd
     async with host.connect() as client:
-        _announce(
-            await client.import_archive(sys.stdin.buffer if file == "-" else _local(file), cwd=folder),
-            as_json,
-        )
+        source = sys.stdin.buffer if file == "-" else _local(file)
+        _announce(await client.import_archive(source, cwd=folder, large=large), as_json)
 
 
 def _local(file: str) -> Path:
