@@ -15,6 +15,7 @@ from .authored import places
 from .authored.header import Entry, parse
 from .authored.mentions import mentioned
 from .authored.places import Broken, ConfigFolder
+from .tools.files import globs
 
 _NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _BYTES = 64 * 1024
@@ -123,23 +124,12 @@ def _named(arguments: Mapping[str, object], cwd: Path) -> Iterator[str]:
 
 
 def _matches(patterns: Entry, names: Iterable[str]) -> bool:
-    from pathspec import GitIgnoreSpec
-
     written = (each.strip() for text in patterns.listed() for each in re.split(r",(?![^{]*\})", text))
     try:
-        spec = GitIgnoreSpec.from_lines(each for pattern in written for each in _unbraced(pattern))
-    except (ValueError, re.error) as error:
+        matches = globs.matcher(written)
+    except ValueError as error:
         raise Broken("`paths` holds a pattern that is not valid", patterns.line) from error
-    return any(map(spec.match_file, names))
-
-
-def _unbraced(pattern: str) -> list[str]:
-    """`*.{ts,tsx}` is two patterns."""
-    patterns = [""]
-    for index, part in enumerate(re.split(r"\{([^{}]*)\}", pattern)):
-        choices = part.split(",") if index % 2 else [part]
-        patterns = [start + choice for start in patterns for choice in choices][:200]
-    return patterns
+    return any(map(matches, names))
 
 
 def instructions(cwd: Path, home: Home, env: Mapping[str, str]) -> list[str]:

@@ -1,7 +1,8 @@
-"""A task group for context managers, whose users expect their own exception back and not a group."""
+"""What both sides add to anyio: a task group that gives its exception back ungrouped, and a signal."""
 
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
+from typing import cast
 
 import anyio
 from anyio.abc import TaskGroup
@@ -19,6 +20,13 @@ async def background() -> AsyncGenerator[TaskGroup]:
         if others:
             raise
         raise only from only.__cause__
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """The error itself, or the first one inside its groups."""
+    while isinstance(error, BaseExceptionGroup):
+        error = cast(BaseExceptionGroup[BaseException], error).exceptions[0]
+    return error
 
 
 class Signal:

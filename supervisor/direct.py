@@ -21,9 +21,9 @@ from ..agents.tools.port import Action, Place, Tool
 from ..policies.authority import covers
 from ..policies.redaction import Redactor
 from ..protocol.content import Approval, PlanStep, ToolCall, ToolResult
-from ..protocol.errors import AxlError, InvalidRequest, NotAllowed, NotFound, StorageFailed
+from ..protocol.errors import InvalidRequest, NotAllowed, NotFound, StorageFailed
 from ..protocol.events import ApprovalResolved
-from ..protocol.reports import Check, ToolInfo, ToolList, ToolOutput
+from ..protocol.reports import ToolInfo, ToolList, ToolOutput
 from ..protocol.requests import CallTool, Options
 from ..protocol.spec import Authority, Mode
 from ..protocol.tasks import Signal, background
@@ -79,7 +79,7 @@ class _Context:
 async def list_tools(services: Services, hello: Hello, only_catalogs: bool = False) -> ToolList:
     cwd = hello.caller.cwd
     terms = terms_for(services, cwd, hello.caller.env)
-    async with _extensions(services, terms, cwd, lambda _: not only_catalogs) as extensions:
+    async with connected(services, terms, cwd, lambda _: not only_catalogs) as extensions:
         context = _context(services, terms, extensions, cwd, Options(), "direct")
         async with background() as tasks:
             tools = _offered(services.toolkits.open(context, tasks).tools, extensions)
@@ -96,7 +96,7 @@ async def call_tool(services: Services, hello: Hello, request: CallTool, identit
     def serves(server: str) -> bool:
         return name.startswith(tool_name("mcp", server, "")[:50]) or not server.isascii()
 
-    async with _extensions(services, terms, cwd, serves) as extensions, background() as tasks:
+    async with connected(services, terms, cwd, serves) as extensions, background() as tasks:
         context = _context(services, terms, extensions, cwd, request.options, f"direct-{identity}")
         kit, kept = services.toolkits.open(context, tasks), list[JsonValue]()
         tool = _find(name, _offered(kit.tools, extensions), context, (*terms.warnings, *extensions.warnings))
@@ -128,33 +128,11 @@ async def call_tool(services: Services, hello: Hello, request: CallTool, identit
         )
 
 
-async def checks(services: Services, terms: Terms, cwd: str | Path) -> list[Check]:
-    """Each MCP server is started and asked for its tools. No catalog's API is called."""
-    async with _extensions(services, terms, str(cwd), None) as extensions:
-        declared = extensions.declared
-        found = [Check(name="hooks", status="failed", detail=fault) for fault in terms.broken_guards]
-        found += [Check(name="tools", status="failed", detail=warning) for warning in declared.warnings]
-        for name, server in extensions.servers.items():
-            detail = server.problem or f"{len(server.tools)} tools over {server.entry.transport}"
-            found.append(
-                Check(name=f"mcp {name}", status="failed" if server.problem else "ok", detail=detail)
-            )
-        for name, catalog in declared.catalogs.items():
-            from ..agents.tools.catalogs.request import base_url, credentials
-
-            try:
-                credentials(catalog, terms.env, needed=not all(each.public for each in catalog.operations))
-                detail = f"{len(catalog.operations)} operations at {base_url(catalog, terms.env)}"
-                found.append(Check(name=f"catalog {name}", status="ok", detail=detail))
-            except AxlError as error:
-                found.append(Check(name=f"catalog {name}", status="failed", detail=str(error)))
-        return found
-
-
 @asynccontextmanager
-async def _extensions(
-    services: Services, terms: Terms, cwd: str, servers: Callable[[str], bool] | None
+async def connected(
+    services: Services, terms: Terms, cwd: str, servers: Callable[[str], bool] | None = None
 ) -> AsyncGenerator[Extensions]:
+    """The folder's catalogs and MCP servers, for the length of the block."""
     async with background() as tasks:
         extensions = Extensions(tasks)
         try:

@@ -13,7 +13,6 @@ from pydantic import ValidationError
 from ...policies import approval
 from ...policies.approval import Allow, Ask, Refuse, Verdict
 from ...policies.repository import real
-from ...protocol.base import scrub
 from ...protocol.content import ToolCall, ToolResult
 from ...protocol.errors import AxlError, Halted, InvalidRequest, NotAllowed, NotFound
 from ...protocol.media import is_text
@@ -21,7 +20,7 @@ from .artifacts import with_kept
 from .commands.shell import CommandAction
 from .hooks import Hooks
 from .port import Action, NewFile, Tool, Yielded
-from .surroundings import Surroundings
+from .surroundings import Surroundings, ends_of
 from .tool_search import Relay, relayed
 
 RESULT_CHARACTERS = 60_000
@@ -84,7 +83,9 @@ class Gate:
                     await context.warn(warning)
             case Ask(why):
                 detail = (
-                    action.detail if action.risk == "command" else self._fit(action.detail, DIFF_CHARACTERS)
+                    action.detail
+                    if action.risk == "command"
+                    else self._around.fit(action.detail, DIFF_CHARACTERS)
                 )
                 answer = await context.ask(tool, arguments, detail, why)
                 if answer.outcome == "withdrawn":
@@ -103,11 +104,11 @@ class Gate:
             result = ToolResult(text=explained(tool, cause), error=True)
 
         def reduced() -> tuple[ToolResult, tuple[NewFile, ...]]:
-            files, text = result.files if isinstance(result, Yielded) else (), self._clean(result.text)
+            files, text = result.files if isinstance(result, Yielded) else (), self._around.clean(result.text)
             if len(text) > RESULT_CHARACTERS and not any(is_text(a.media_type) for a in result.artifacts):
                 files += (NewFile(name="output.txt", media_type="text/plain", data=text.encode()),)
-            diff = result.diff and self._fit(result.diff, DIFF_CHARACTERS)
-            text = _ends(text, RESULT_CHARACTERS)
+            diff = result.diff and self._around.fit(result.diff, DIFF_CHARACTERS)
+            text = ends_of(text, RESULT_CHARACTERS)
             return ToolResult(text=text, error=result.error, diff=diff, artifacts=result.artifacts), files
 
         short = len(result.text) + len(result.diff or "") < RESULT_CHARACTERS
@@ -143,18 +144,6 @@ class Gate:
                 )
             case "destructive" | "billing":
                 return approval.judge_operation(tool, action.risk, terms)
-
-    def _fit(self, text: str, most: int) -> str:
-        return _ends(self._clean(text), most)
-
-    def _clean(self, text: str) -> str:
-        return self._around.redact(scrub(text))
-
-
-def _ends(text: str, most: int) -> str:
-    if len(text) <= most:
-        return text
-    return f"{text[: most // 2]}\n[{len(text) - most:,} characters truncated]\n{text[-most // 2 :]}"
 
 
 def _parsed(call: ToolCall) -> dict[str, object]:

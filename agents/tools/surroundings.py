@@ -10,6 +10,7 @@ from ...policies.approval import Terms
 from ...policies.paths import PathRules, locate, path_rules
 from ...policies.redaction import Redactor
 from ...policies.repository import real
+from ...protocol.base import scrub
 from ...protocol.errors import InvalidRequest
 from ...protocol.home import Home
 from .commands.placeholders import Placeholders
@@ -69,6 +70,13 @@ class Surroundings:
             return self.own / "cache"
         return package_cache(place.home, place.workspace)
 
+    def clean(self, text: str) -> str:
+        return self.redact(scrub(text))
+
+    def fit(self, text: str, most: int) -> str:
+        """Redacted first, since a cut could leave half of a secret."""
+        return ends_of(self.clean(text), most)
+
     def rules(self) -> PathRules:
         """It looks at the disk: call it in a thread."""
         place = self.context.place
@@ -108,3 +116,9 @@ class Surroundings:
 
 def package_cache(home: Home, workspace: Path) -> Path:
     return home.path / "package-caches" / hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
+
+
+def ends_of(text: str, most: int) -> str:
+    if len(text) <= most:
+        return text
+    return f"{text[: most // 2]}\n[{len(text) - most:,} characters truncated]\n{text[-most // 2 :]}"

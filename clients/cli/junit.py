@@ -10,6 +10,7 @@ from typing import Literal, Self
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ...protocol.errors import AxlError, InvalidRequest
+from ...protocol.tasks import first_cause
 from ...sdk import Projection, SessionView, Subscription
 from ...sdk.text import one_line, plain
 from ..wording import display
@@ -46,7 +47,7 @@ class JUnitFile:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         try:
-            self._write(_cause(error) if error else None)
+            self._write(_cause(first_cause(error)) if error else None)
         finally:
             for number in self._caught:
                 signal.signal(number, signal.SIG_DFL)
@@ -127,8 +128,6 @@ def _judge(case: Element, verdict: Verdict, work: str) -> None:
 
 def _cause(error: BaseException) -> str:
     match error:
-        case BaseExceptionGroup(exceptions=[BaseException() as first, *_]):
-            return _cause(first)
         case AxlError():
             return str(error)
         case Exception():

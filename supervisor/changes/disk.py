@@ -12,13 +12,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ...agents.tools.files.disk import open_folder
 from .store import LINK, Entry, Store, alike, blob_id
 
 LARGEST_FILE = 100 * 2**20
 OPAQUE = Entry(0, "")
 """Something that cannot be saved: too large, unreadable, or not a file."""
 
-_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+_FOLDER_MODE = 0o755
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 _TEMPORARY = ".axl-incoming"
 
@@ -43,26 +44,8 @@ def reverse(changes: Changes) -> Changes:
 @contextmanager
 def _parent(path: str, *, create: bool = False) -> Generator[tuple[int, str]]:
     *folders, name = path.split("/")[1:]
-    at = os.open("/", _FOLDER)
-    try:
-        for folder in folders:
-            try:
-                inner = os.open(folder, _FOLDER, dir_fd=at)
-            except FileNotFoundError:
-                if not create:
-                    raise
-                _make_folder(folder, at)
-                inner = os.open(folder, _FOLDER, dir_fd=at)
-            os.close(at)
-            at = inner
+    with open_folder(folders, create_as=_FOLDER_MODE if create else None) as at:
         yield at, name
-    finally:
-        os.close(at)
-
-
-def _make_folder(name: str, at: int) -> None:
-    with suppress(FileExistsError):
-        os.mkdir(name, 0o755, dir_fd=at)
 
 
 def read(path: str, store: Store | None = None) -> Entry | None:
@@ -165,7 +148,7 @@ def arrange_folders(*, remove: Iterable[str] = (), create: Iterable[str] = ()) -
         remove_folder(path)
     for path in create:
         with suppress(OSError), _parent(path, create=True) as (at, name):
-            _make_folder(name, at)
+            os.mkdir(name, _FOLDER_MODE, dir_fd=at)
 
 
 def is_folder(path: str) -> bool:

@@ -1,14 +1,15 @@
-"""Works out which of a tree's changes can be taken back without touching anybody else's."""
+"""Taking back those of a tree's changes that can go without touching anybody else's."""
 
+import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 
 from . import disk
-from .checkpoints import Difference, difference, moment_of
+from .checkpoints import Checkpoint, Difference, difference, moment_of, relative
 from .disk import Change, ancestors
-from .store import Entry, Store, alike
+from .store import Entry, Store, alike, write_atomically
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,49 @@ class Span:
     start: int
     end: int
     change: Change
+
+
+@dataclass(frozen=True)
+class UndoOutcome:
+    files: tuple[str, ...] = ()
+    kept: tuple[str, ...] = ()
+    workspace: str = ""
+    before: str | None = None
+    after: str | None = None
+    """With `before`, the checkpoints for a redo. None if no file was changed."""
+
+
+class Undoer:
+    def __init__(self, store: Store, moment: Callable[[], int]) -> None:
+        self._store, self._moment = store, moment
+        self._undone: set[str] = set()
+
+    def undo(self, workspace: str, steps: Sequence[tuple[str, str]], apply: bool) -> UndoOutcome:
+        real = os.path.realpath(workspace)
+        key = hashlib.sha256(repr(steps).encode()).hexdigest()[:32]
+        begun = self._store.path / "undone" / key
+        revert, kept = plan(self._store, steps, resumed=key not in self._undone and begun.exists())
+        names = revert.names(real)
+        if not apply or not names:
+            return UndoOutcome(names, relative(kept, real), workspace)
+
+        folders = {*revert.created, *revert.removed}
+        before = Checkpoint.of({path: change.old for path, change in revert.files.items()}, folders)
+        start = before.save(self._store, self._moment())
+        write_atomically(begun, b"")
+        try:
+            missed = disk.apply(revert.files, self._store)
+        except OSError:
+            # Half an undo is in no log, so it could not be redone.
+            disk.apply(disk.reverse(revert.files), self._store)
+            begun.unlink()
+            raise
+        disk.arrange_folders(remove=revert.removed, create=revert.created)
+        self._undone.add(key)
+        results = {path: old if path in missed else new for path, (old, new) in revert.files.items()}
+        end = Checkpoint.of(results, folders).save(self._store, self._moment())
+        done = difference(self._store, start, end).names(real)
+        return UndoOutcome(done, relative({*kept, *missed}, real), workspace, start, end)
 
 
 def net_change(spans: Iterable[Span]) -> Change | None:

@@ -1,6 +1,5 @@
 """The daemon's one way to checkpoints, undo and worktrees."""
 
-import hashlib
 import os
 import time
 from collections.abc import Callable, Generator, Mapping, Sequence, Set
@@ -19,16 +18,15 @@ from ...protocol.errors import StorageFailed
 from ...protocol.events import ChangesUndone, FilesChanged
 from ...protocol.home import Home
 from ...protocol.tasks import Signal
-from . import disk, undo
-from .checkpoints import Checkpoint, difference, relative
+from . import disk
+from .checkpoints import Checkpoint, difference
 from .copies import twin
 from .folders import Folders, Place
 from .records import MergeOutcome, Record
 from .scan import TooBig
-from .store import Store, write_atomically
+from .store import Store
+from .undo import Undoer, UndoOutcome
 from .worktrees import Worktrees
-
-__all__ = ["MergeOutcome", "UndoOutcome", "Workspaces", "Worktree"]
 
 T = TypeVar("T")
 
@@ -41,16 +39,6 @@ class Worktree:
     """The objects that its git borrows, which a sandbox would not show if they lie under /tmp."""
 
 
-@dataclass(frozen=True)
-class UndoOutcome:
-    files: tuple[str, ...] = ()
-    kept: tuple[str, ...] = ()
-    workspace: str = ""
-    before: str | None = None
-    after: str | None = None
-    """With `before`, the checkpoints for a redo. None if no file was changed."""
-
-
 class Workspaces:
     def __init__(self, home: Home) -> None:
         self._store = Store(home.path.resolve())
@@ -60,7 +48,7 @@ class Workspaces:
         # Its own threads, so that slow git never holds up the writing of logs.
         self._threads = anyio.CapacityLimiter(16)
         self._last_moment = 0
-        self._undone: set[str] = set()
+        self._undoer = Undoer(self._store, self._moment)
         self._unlogged_blocks = 0
         self._entrance = anyio.Lock(fast_acquire=True)
         self._actions = 0
@@ -118,7 +106,7 @@ class Workspaces:
             return UndoOutcome()
         place = await self._run(lambda: self._folders.locate(Path(steps[0].workspace)))
         pairs = [(step.before, step.after) for step in steps]
-        return await self._run(lambda: self._undo(steps[0].workspace, pairs, apply), place.root)
+        return await self._run(lambda: self._undoer.undo(steps[0].workspace, pairs, apply), place.root)
 
     async def create_worktree(
         self, child: str, parent_cwd: Path, copy: Sequence[str], env: Mapping[str, str] | None = None
@@ -252,33 +240,6 @@ class Workspaces:
         except TooBig:
             return None
         return checkpoint.save(self._store, self._moment())
-
-    def _undo(self, workspace: str, steps: Sequence[tuple[str, str]], apply: bool) -> UndoOutcome:
-        real = os.path.realpath(workspace)
-        key = hashlib.sha256(repr(steps).encode()).hexdigest()[:32]
-        begun = self._store.path / "undone" / key
-        revert, kept = undo.plan(self._store, steps, resumed=key not in self._undone and begun.exists())
-        names = revert.names(real)
-        if not apply or not names:
-            return UndoOutcome(names, relative(kept, real), workspace)
-
-        folders = {*revert.created, *revert.removed}
-        before = Checkpoint.of({path: change.old for path, change in revert.files.items()}, folders)
-        start = before.save(self._store, self._moment())
-        write_atomically(begun, b"")
-        try:
-            missed = disk.apply(revert.files, self._store)
-        except OSError:
-            # Half an undo is in no log, so it could not be redone.
-            disk.apply(disk.reverse(revert.files), self._store)
-            begun.unlink()
-            raise
-        disk.arrange_folders(remove=revert.removed, create=revert.created)
-        self._undone.add(key)
-        results = {path: old if path in missed else new for path, (old, new) in revert.files.items()}
-        end = Checkpoint.of(results, folders).save(self._store, self._moment())
-        done = difference(self._store, start, end).names(real)
-        return UndoOutcome(done, relative({*kept, *missed}, real), workspace, start, end)
 
 
 def _describe(record: Record) -> Worktree:

@@ -1,26 +1,20 @@
 """The terms that a command brings to a tree: its environment, and the settings that the user trusts."""
 
-import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from ...agents import library
-from ...policies.trust import fingerprint, needs_trust
-from ...protocol.durable import replace_file
-from ...protocol.errors import BadConfiguration, StorageFailed, VersionMismatch
+from ...protocol.errors import BadConfiguration
 from ...protocol.events import PromptOpened
 from ...protocol.home import Home, with_user_home
-from ...protocol.layers import Layer, Layers, project_root, read_layers
-from ...protocol.reports import Trusted
+from ...protocol.layers import read_layers
 from ...protocol.requests import Options
 from ...protocol.settings import Settings
 from ...protocol.spec import Access, Authority, Budget, Limits, Mode, ModelChoice
-from .sources import Source, Sources, catalog_credentials, catalog_files, server_files
+from .sources import Sources, catalog_credentials, catalog_files
+from .trust import files_needing_trust, settings_trust, trusted_marks
 
-_TRUST_FORMAT = 1
 _Model = TypeVar("_Model", Mode, Limits, Budget)
 
 
@@ -109,9 +103,9 @@ def amended(prompt: PromptOpened, options: Options) -> PromptOpened:
 
 def read_terms(home: Home, cwd: Path, env: Mapping[str, str]) -> Terms:
     layers = read_layers(home, cwd, env)
-    report, warnings = _trust(home, cwd, layers), layers.warnings
+    report, warnings = settings_trust(home, cwd, layers), layers.warnings
     project = Path(report.project)
-    servers, catalogs, agents = _files(cwd, project, layers, env)
+    servers, catalogs, agents = files_needing_trust(cwd, project, layers, env)
     if report.keys and not report.trusted:
         if "catalogs" in report.keys:
             # Their files may still be trusted, but not without the limits that the settings put on them.
@@ -120,7 +114,7 @@ def read_terms(home: Home, cwd: Path, env: Mapping[str, str]) -> Terms:
         ignored = ", ".join(report.keys)
         warnings += (f"Ignored {ignored} in {layers.project.source}. Read that file, then run `axl trust`.",)
         layers = replace(layers, project=replace(layers.project, values=safe))
-    marks = _trusted(home).get(report.project, "").split()
+    marks = trusted_marks(home, report.project)
     own = catalog_files(home.path / "catalogs", home.path, layers.home, env)
     # Each file is trusted on its own, so an agent that edits `.mcp.json` does not turn the hooks off.
     warnings += tuple(
@@ -137,56 +131,3 @@ def read_terms(home: Home, cwd: Path, env: Mapping[str, str]) -> Terms:
     trusted = report.trusted and all(file.mark in marks for file in agents)
     guards = layers.home.broken_guards + layers.project.broken_guards
     return Terms(env, layers.merged(), warnings, trusted, sources, guards)
-
-
-def set_trust(home: Home, cwd: Path, env: Mapping[str, str], trusted: bool | None) -> Trusted:
-    """Trust covers the project's settings as they are now: a change to them needs it again."""
-    layers, project = read_layers(home, cwd, env), str(project_root(cwd, home))
-    files = [file for kind in _files(cwd, Path(project), layers, env) for file in kind if not file.problem]
-    if trusted is not None:
-        projects = {key: mark for key, mark in _trusted(home, to_change=True).items() if key != project}
-        if trusted:
-            projects[project] = " ".join((_mark(layers), *(file.mark for file in files)))
-        try:
-            replace_file(
-                home.path / "trust.json", json.dumps({"format": _TRUST_FORMAT, "projects": projects}).encode()
-            )
-        except OSError as error:
-            raise StorageFailed(f"Cannot write {home.path / 'trust.json'}: {error.strerror}.") from error
-    report, marks = _trust(home, cwd, layers), _trusted(home).get(project, "").split()
-    return Trusted(
-        project=project,
-        keys=(*report.keys, *(os.path.relpath(file.path, project) for file in files)),
-        trusted=report.trusted and all(file.mark in marks for file in files),
-    )
-
-
-def _files(cwd: Path, project: Path, layers: Layers, env: Mapping[str, str]) -> tuple[list[Source], ...]:
-    """The project's files that need trust: of MCP servers, of catalogs, and of agents."""
-    return (
-        server_files(cwd, project),
-        catalog_files(project / ".axl" / "catalogs", project, layers.project, env),
-        [Source(project / name, data) for name, data in library.needs_trust(project).items()],
-    )
-
-
-def _trust(home: Home, cwd: Path, layers: Layers) -> Trusted:
-    project = str(project_root(cwd, home))
-    own = replace(layers, project=Layer("", {})).merged()
-    keys = tuple(key for key in needs_trust(layers.project, own) if key not in layers.env.values)
-    return Trusted(project=project, keys=keys, trusted=_mark(layers) in _trusted(home).get(project, ""))
-
-
-def _mark(layers: Layers) -> str:
-    return fingerprint(layers.project.values)
-
-
-def _trusted(home: Home, *, to_change: bool = False) -> dict[str, str]:
-    """A file that cannot be read trusts nothing."""
-    try:
-        stored = json.loads((home.path / "trust.json").read_bytes())
-        if to_change and stored["format"] > _TRUST_FORMAT:
-            raise VersionMismatch(f"{home.path / 'trust.json'} was written by a newer Axl. Upgrade Axl.")
-        return dict(stored["projects"]) if stored["format"] == _TRUST_FORMAT else {}
-    except (OSError, ValueError, KeyError, TypeError):
-        return {}

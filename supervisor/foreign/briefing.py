@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from ...agents import mail
+from ...agents.request import conversation
 from ...protocol import events as ev
-from ...protocol.content import Message, ResultKey, ToolCall
+from ...protocol.content import ToolCall
 from ...protocol.spec import Role
 from ...protocol.state import text_of
 
@@ -27,34 +28,14 @@ def briefing(role: Role, history: Sequence[ev.AnyEvent], *, remembers: bool) -> 
 
 def _split(history: Sequence[ev.AnyEvent]) -> tuple[list[str], list[str]]:
     """All up to the agent's last reply, and what it has been given since."""
-    messages: dict[str, Message] = {}
-    results: dict[ResultKey, ev.ResultReceived] = {}
-    merges: dict[ResultKey, ev.ChildMerged] = {}
     earlier: list[str] = []
     news: list[str] = []
-    for event in history:
-        match event:
-            case ev.MessageQueued(message=message):
-                messages[message.id] = message
-            case ev.ResultReceived():
-                results[ResultKey(child=event.child, run=event.result.run)] = event
-            case ev.ChildMerged():
-                merges[event.key] = event
-            case ev.HandedOver():
-                keys = (key for key in event.results if key in results)
-                news += [mail.result_text(results[key], merges.get(key), None) for key in keys]
-                news += [mail.message_text(messages[key]) for key in event.messages if key in messages]
-            case ev.CommandRan() if event.by == "person" or event.result.error:
-                news.append(mail.command_text(event))
-            case ev.ModelReplied():
-                said = [f"You said: {text}" for text in [text_of(event)] if text.strip()]
-                calls = (part for part in event.parts if isinstance(part, ToolCall))
-                earlier += [
-                    *news,
-                    *said,
-                    *(f"You called: {call.name} {call.arguments[:300]}" for call in calls),
-                ]
-                news = []
-            case _:
-                pass
+    # The program has no tools for the children that a person gives it. It hears only their results.
+    for exchange in conversation(e for e in history if not isinstance(e, ev.ChildSpawned)).exchanges:
+        news += exchange.said
+        if reply := exchange.reply:
+            said = [f"You said: {text}" for text in [text_of(reply)] if text.strip()]
+            calls = (part for part in reply.parts if isinstance(part, ToolCall))
+            earlier += [*news, *said, *(f"You called: {call.name} {call.arguments[:300]}" for call in calls)]
+            news = []
     return earlier, news

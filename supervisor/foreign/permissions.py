@@ -11,17 +11,9 @@ from ...policies import approval
 from ...policies.approval import Allow, Ask, Refuse, Verdict
 from ...policies.paths import locate
 from ...policies.repository import real
-from ...protocol.base import scrub
 from ...protocol.spec import Role
 from .calls import Call
 from .limits import refusal
-
-
-def fit(around: Surroundings, text: str, most: int) -> str:
-    text = around.redact(scrub(text))
-    if len(text) <= most:
-        return text
-    return f"{text[: most // 2]}\n[{len(text) - most:,} characters truncated]\n{text[-most // 2 :]}"
 
 
 async def admit_program(role: Role, around: Surroundings, *, approved: bool) -> Sandbox | None:
@@ -58,8 +50,8 @@ async def why_not(call: Call, around: Surroundings) -> str | None:
 
     def judge() -> tuple[Verdict, dict[str, str], str]:
         detail = call.diff(cwd) or " ".join(arguments.values())
-        shown = {key: fit(around, value, 200_000) for key, value in arguments.items()}
-        return _verdict(call, around), shown, fit(around, detail, 200_000)
+        shown = {key: around.fit(value, 200_000) for key, value in arguments.items()}
+        return _verdict(call, around), shown, around.fit(detail, 200_000)
 
     verdict, shown, detail = await anyio.to_thread.run_sync(judge)
     return await _settle(around, verdict, tool, shown, detail)

@@ -20,7 +20,7 @@ from . import confinement
 from .briefing import briefing
 from .limits import check_foreign
 from .link import Link
-from .permissions import admit_program, fit
+from .permissions import admit_program
 from .program import Program
 from .turn import Turn
 
@@ -131,11 +131,11 @@ class ForeignRunner(Runner):
     async def _explained(self, error: Exception) -> RunEnded:
         agent, around = f"The agent `{self._role.name}`", self._kit.around
         if isinstance(error, acp.RequestError):
-            said = fit(around, f"{error} {error.data or ''}".strip(), 1000)
+            said = around.fit(f"{error} {error.data or ''}".strip(), 1000)
             if error.code == _AUTHENTICATION_REQUIRED:
                 way_out = "Log in with its own program, or name its key under `env` in the agent's file."
                 return RunEnded("configuration", f"{agent} needs a login ({said}). {way_out}")
             return RunEnded("provider", f"{agent} failed: {said}")
         what = "ended before it answered" if isinstance(error, ConnectionError) else "does not answer in ACP"
-        words = fit(around, await self._link.program.last_words() if self._link else "", 1500)
+        words = around.fit(await self._link.program.last_words() if self._link else "", 1500)
         return RunEnded("provider", f"{agent} {what}. {words}".strip())

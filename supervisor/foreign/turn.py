@@ -15,14 +15,13 @@ from ...agents.loop import RunEnded
 from ...agents.tools.gate import DIFF_CHARACTERS, RESULT_CHARACTERS
 from ...agents.tools.surroundings import Surroundings
 from ...protocol import events as ev
-from ...protocol.base import scrub
 from ...protocol.content import Message, Part, PlanStep, Reasoning, Text, ToolCall, ToolResult, Usage
 from ...protocol.requests import MESSAGE_CHARACTERS
 from ...protocol.tasks import background
 from ..trees.session import Session
 from .calls import Announcement, Call
 from .link import Link, Permission
-from .permissions import fit, why_not
+from .permissions import why_not
 
 _ARGUMENT_CHARACTERS = 4000
 
@@ -58,7 +57,7 @@ class Turn:
         while True:
             # A call may be silent for as long as it runs, and so may a person.
             busy = bool(state.open_calls or state.approvals)
-            with anyio.move_on_after(seconds or math.inf):
+            with anyio.move_on_after(seconds):
                 return await self.link.receive()
             if not busy:
                 raise RunEnded("provider", f"The agent sent nothing for {seconds:g} s (`stall_seconds`).")
@@ -92,7 +91,7 @@ class Turn:
             if state.steps >= self.max_steps:
                 raise RunEnded("max_steps", f"The run took {self.max_steps} steps, which is `max_steps`.")
             name, arguments = call.as_tool(self.session.spec.cwd)
-            shown = {key: fit(self.around, value, _ARGUMENT_CHARACTERS) for key, value in arguments.items()}
+            shown = {key: self.around.fit(value, _ARGUMENT_CHARACTERS) for key, value in arguments.items()}
             part = ToolCall(id=call.id, name=name, arguments=json.dumps(shown, ensure_ascii=False))
             call.recorded = True
             await self.session.commit(self._reply(part), ev.ToolStarted(call=call.id))
@@ -103,7 +102,7 @@ class Turn:
                 self._steered = True
                 await self.link.cancel()
         elif call.output and not call.finished:
-            self.session.draft.output(fit(self.around, call.output[-8000:], 8000)[-2000:])
+            self.session.draft.output(self.around.fit(call.output[-8000:], 8000)[-2000:])
         return call
 
     async def _finish(self, call: Call) -> None:
@@ -112,11 +111,11 @@ class Turn:
             diff = "" if failed else call.diff(self.session.spec.cwd)
             text = f"Refused. {call.refusal}" if call.refusal and failed else call.output
             return ToolResult(
-                text=fit(
-                    self.around, text or ("It did not complete." if failed else "Done."), RESULT_CHARACTERS
+                text=self.around.fit(
+                    text or ("It did not complete." if failed else "Done."), RESULT_CHARACTERS
                 ),
                 error=failed,
-                diff=fit(self.around, diff, DIFF_CHARACTERS) or None,
+                diff=self.around.fit(diff, DIFF_CHARACTERS) or None,
             )
 
         call.finished = True
@@ -136,7 +135,7 @@ class Turn:
 
     async def _pass_on(self, call: Call) -> None:
         """ACP's refusal carries no reason, so a person's reason follows as a message."""
-        text = f"About `{fit(self.around, call.title, 200)}`. {call.refusal}"
+        text = f"About `{self.around.fit(call.title, 200)}`. {call.refusal}"
         await self.session.commit(ev.MessageQueued(message=Message(id=call.id, sender="axl", text=text)))
 
     async def _conclude(self, response: schema.PromptResponse) -> None:
@@ -181,8 +180,8 @@ class Turn:
         self._characters += len(text)
         if self._characters > MESSAGE_CHARACTERS:
             raise RunEnded("cut_off", f"The agent's reply passed {MESSAGE_CHARACTERS:,} characters.")
-        return self.around.redact(scrub(text))
+        return self.around.clean(text)
 
     def _step(self, entry: schema.PlanEntry) -> PlanStep:
         status = "done" if entry.status == "completed" else entry.status
-        return PlanStep(text=fit(self.around, entry.content, 1000), status=status)
+        return PlanStep(text=self.around.fit(entry.content, 1000), status=status)

@@ -16,7 +16,7 @@ from ...protocol import events as ev
 from ...protocol.content import Message, ToolCall, ToolResult
 from ...protocol.errors import AxlError, BadConfiguration, Halted, NotAllowed
 from ...protocol.state import SessionState
-from ...protocol.tasks import background
+from ...protocol.tasks import background, first_cause
 from .. import faults
 from ..services import Services
 from ..trees import lineage, resuming
@@ -226,9 +226,7 @@ async def _keep_time(tree: Tree, session: Session) -> None:
 
 
 def ending_for(error: BaseException) -> Ending:
-    match error:
-        case ExceptionGroup():
-            return ending_for(error.exceptions[0])  # pyright: ignore[reportUnknownMemberType, reportUnknownArgumentType]
+    match error := first_cause(error):
         case Halted():
             raise error
         case RunEnded():

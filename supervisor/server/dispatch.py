@@ -10,7 +10,7 @@ import anyio.to_thread
 from anyio.abc import TaskGroup
 
 from ...agents.models.source import ModelSource
-from ...agents.tools.files.search import complete_path
+from ...agents.tools.files.completion import complete_path
 from ...protocol import reports, requests
 from ...protocol.base import Frozen
 from ...protocol.errors import NotFound
@@ -19,7 +19,8 @@ from ...protocol.spec import REPLAY
 from ...protocol.wire import Hello
 from ..config.library import list_library, with_command
 from ..config.skill_sources import SkillSources
-from ..config.terms import Terms, set_trust
+from ..config.terms import Terms
+from ..config.trust import set_trust
 from ..services import Services
 from ..trees.forest import Forest
 from ..trees.opening import new_root, terms_for

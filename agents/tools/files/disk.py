@@ -7,7 +7,7 @@ import errno
 import hashlib
 import os
 import stat
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -102,22 +102,30 @@ def _copy_attributes(source: int, target: int) -> None:
 
 
 @contextmanager
-def _folder_of(path: Path, *, create: bool = False) -> Generator[int]:
+def open_folder(names: Iterable[str], *, create_as: int | None = None) -> Generator[int]:
+    """The folder that `names` lead to from the root. `create_as`: make the missing ones, with this mode."""
     current = os.open("/", _FOLDER)
     try:
-        for name in path.parent.parts[1:]:
+        for name in names:
             try:
                 inner = os.open(name, _FOLDER, dir_fd=current)
             except FileNotFoundError:
-                if not create:
+                if create_as is None:
                     raise
                 with suppress(FileExistsError):
-                    os.mkdir(name, dir_fd=current)
+                    os.mkdir(name, create_as, dir_fd=current)
                 inner = os.open(name, _FOLDER, dir_fd=current)
             os.close(current)
             current = inner
         yield current
-    except OSError as error:
-        raise OSError(error.errno or errno.EIO, error.strerror, str(path)) from error
     finally:
         os.close(current)
+
+
+@contextmanager
+def _folder_of(path: Path, *, create: bool = False) -> Generator[int]:
+    try:
+        with open_folder(path.parent.parts[1:], create_as=0o777 if create else None) as folder:
+            yield folder
+    except OSError as error:
+        raise OSError(error.errno or errno.EIO, error.strerror, str(path)) from error

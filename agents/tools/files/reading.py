@@ -1,7 +1,6 @@
 """The `read` tool."""
 
 import difflib
-import hashlib
 import io
 import os
 from collections.abc import Iterator
@@ -57,7 +56,7 @@ def _read(around: Surroundings, path: Path, offset: int, limit: int) -> ToolResu
     with file:
         size = os.fstat(file.fileno()).st_size
         start = file.read(disk.EDITABLE_BYTES if size <= disk.EDITABLE_BYTES else 1 << 20)
-        around.seen[path] = hashlib.sha256(start).digest()
+        around.seen[path] = disk.digest(start)
         if (kind := media_type_of(start)) in IMAGE_TYPES:
             return _image(scrub(around.shown(path)), kind, start, size)
         if not (encoding := detect(start)):

@@ -1,36 +1,28 @@
-"""The `grep` and `find` tools, and completion of file names."""
+"""The `grep` and `find` tools."""
 
-import heapq
 import os
 import re
-import site
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 import anyio
 import anyio.to_thread
 from pydantic import Field
 
-from ....policies.repository import real
 from ....protocol.base import Frozen
 from ....protocol.content import ToolResult
 from ....protocol.errors import InvalidRequest
 from ..commands.capture import SHOWN_CHARACTERS
 from ..port import Action
-from ..programs import Programs
 from ..surroundings import Surroundings
+from . import globs
 from .reading import no_such_file
+from .ripgrep import each_record
 
 MAX_MATCHES = 200
 MAX_FILES = 500
 _LINE_CHARACTERS = 300
 _SECONDS = 30
-_FILE = re.compile(rb"([^\0]*)\0")
-_MATCH = re.compile(rb"([^\0]*)\0(\d+):([^\n]*)\n")
 
 
 class GrepArguments(Frozen):
@@ -73,36 +65,6 @@ async def find(around: Surroundings, arguments: FindArguments) -> Action:
     return Action("read", run, paths=(start,))
 
 
-async def complete_path(cwd: Path, query: str) -> tuple[str, ...]:
-    """Up to 50 files under `cwd` whose path holds the letters of `query` in order, the likeliest first."""
-    start, wanted = real(cwd), query.lower().removeprefix("./")
-    letters = re.compile("".join(f"[^{re.escape(letter)}]*+{re.escape(letter)}" for letter in wanted[:200]))
-    names: list[str] = []
-
-    def take(match: re.Match[bytes]) -> bool:
-        name = os.fsdecode(match[1]).removeprefix(str(start)).lstrip("/")
-        if letters.match(name.lower()):
-            names.append(name)
-        return len(names) < 100_000
-
-    def rank(name: str) -> tuple[bool, bool, bool, bool, int, str]:
-        path = name.lower()
-        base = path.rpartition("/")[2]
-        return (
-            not base.startswith(wanted),
-            wanted not in base,
-            wanted not in path,
-            path[0] == ".",
-            len(name),
-            name,
-        )
-
-    ripgrep = await anyio.to_thread.run_sync(Programs(os.environ.get("PATH", os.defpath)).find, "rg", start)
-    with anyio.move_on_after(2), suppress(OSError):
-        await _scan(ripgrep, start, None, take)
-    return tuple(await anyio.to_thread.run_sync(lambda: heapq.nsmallest(50, names, key=rank)))
-
-
 async def _search(
     around: Surroundings, start: Path, glob: str, pattern: str | None, most: int
 ) -> tuple[list[tuple[str, re.Match[bytes]]], bool]:
@@ -124,88 +86,19 @@ async def _search(
         return len(found) <= most
 
     with anyio.move_on_after(_SECONDS) as timer:
-        await _scan(ripgrep, start, pattern, take)
+        await each_record(ripgrep, start, pattern, take)
     return found[:most], len(found) <= most and not timer.cancelled_caught
 
 
-async def _scan(
-    ripgrep: str | None, start: Path, pattern: str | None, take: Callable[[re.Match[bytes]], bool]
-) -> None:
-    """Give `take` each record until it returns False."""
-    if pattern and "\0" in pattern:
-        raise InvalidRequest("A pattern cannot hold a NUL character.")
-    if ripgrep:
-        argv = [
-            ripgrep,
-            "--no-config",
-            "--hidden",
-            "--no-require-git",
-            "--no-messages",
-            "--null",
-            "--glob=!.git",
-        ]
-        lines = [
-            "-nH",
-            "--no-heading",
-            "--crlf",
-            "--max-columns=4000",
-            "--max-columns-preview",
-            f"--regexp={pattern}",
-        ]
-        argv += [*(lines if pattern else ["--files"]), "--", str(start)]
-    else:
-        argv = [
-            sys.executable,
-            "-P",
-            str(Path(__file__).with_name("scan.py")),
-            str(start),
-            *filter(None, [pattern]),
-        ]
-    record = _MATCH if pattern else _FILE
-    env = {"HOME": os.path.expanduser("~"), "PYTHONUSERBASE": site.getuserbase()}
-    with tempfile.TemporaryFile() as errors:
-        async with await anyio.open_process(
-            argv, stdin=subprocess.DEVNULL, stderr=errors, cwd="/", env=env
-        ) as process:
-            assert process.stdout
-            pending = b""
-            async for chunk in process.stdout:
-                pending, position = pending + chunk, 0
-                while match := record.match(pending, position):
-                    position = match.end()
-                    if not take(match):
-                        with suppress(ProcessLookupError):
-                            process.kill()
-                        return
-                pending = pending[position:]
-            await process.wait()
-        errors.seek(0)
-        if (
-            pattern
-            and process.returncode == 2
-            and (said := errors.read(1000).decode(errors="replace").strip())
-        ):
-            raise InvalidRequest(f"The search failed: {said}")
-
-
 def _matcher(glob: str) -> Callable[[str], bool]:
-    """Globs mean what they do in .gitignore, with {a,b} added. A leading ! turns one round."""
-    from pathspec import GitIgnoreSpec
-
+    """A leading ! turns the glob round."""
     if not glob:
         return lambda _: True
-    globs = [re.sub(r"^\./", "/", glob.removeprefix("!"))]
-    while len(globs) < 256 and (
-        braced := next((each for each in globs if re.search(r"\{[^{}]*\}", each)), None)
-    ):
-        globs.remove(braced)
-        before, choices, after = re.split(r"\{([^{}]*)\}", braced, maxsplit=1)
-        globs += [before + choice + after for choice in choices.split(",")]
     try:
-        spec = GitIgnoreSpec.from_lines(globs)
-    except (ValueError, re.error) as error:
+        matches = globs.matcher([re.sub(r"^\./", "/", glob.removeprefix("!"))])
+    except ValueError as error:
         raise InvalidRequest(f"{glob!r} is not a valid glob.") from error
-    return lambda name: spec.match_file(name) != glob.startswith("!")
+    return lambda name: matches(name) != glob.startswith("!")
 
 
 def _listing(lines: list[str], nothing: str, *, whole: bool) -> ToolResult:

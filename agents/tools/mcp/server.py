@@ -17,6 +17,7 @@ from ....protocol.base import scrub
 from ....protocol.errors import AxlError, Disconnected
 from ....protocol.home import Home
 from ....protocol.settings import Risk
+from ....protocol.tasks import first_cause
 from ...models.port import ToolSpec
 from ..commands.processes import MARK, Marks
 from ..outside import Json, Outcome, OutsideTool, Prepared, mapped, shown, tool_name
@@ -98,7 +99,7 @@ class Server:
                 self.hung = True
                 life.problem = f"it did not answer in {entry.startup_timeout:g} s (`startup_timeout`)"
         except Exception as error:
-            life.problem = _why(error, entry)
+            life.problem = _why(first_cause(error), entry)
         finally:
             if not life.settled.is_set():
                 self.problem = self._told(
@@ -192,8 +193,6 @@ class Server:
 
 def _why(error: BaseException, entry: Entry) -> str:
     match error:
-        case BaseExceptionGroup(exceptions=[BaseException() as first, *_]):
-            return _why(first, entry)
         case FileNotFoundError() if entry.transport == "stdio":
             return f"there is no program {entry.target}" if entry.cwd.is_dir() else f"no folder {entry.cwd}"
         case _:
