@@ -92,6 +92,7 @@ async def answer(act: Callable[[Request], Awaitable[None]], stream: SocketStream
 
 async def _ask(home: Home, root: str, request: Request) -> None:
     home.prepare()
+    attach = f"`axl attach {root} --subagent-panes tmux`"
     try:
         with anyio.fail_after(_PATIENCE_SECONDS):
             async with await anyio.connect_unix(host_file(home, root, "sock")) as stream:
@@ -100,9 +101,12 @@ async def _ask(home: Home, root: str, request: Request) -> None:
                 reply = Reply.model_validate_json(await link.receive())
     except TimeoutError as error:
         raise AxlError("The terminal that shows this tree does not answer. Is it suspended?") from error
+    except (FileNotFoundError, ConnectionRefusedError) as error:
+        raise AxlError(f"No terminal shows this tree in panes. Run {attach} first.") from error
     except (OSError, Disconnected) as error:
         raise AxlError(
-            f"No terminal shows this tree in panes. Run `axl attach {root} --subagent-panes tmux` first."
+            "The terminal that showed this tree ended before it answered. "
+            f"The work goes on, and {attach} brings its panes back."
         ) from error
     if reply.code:
         raise error_for(reply.code, reply.message)

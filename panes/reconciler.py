@@ -55,6 +55,11 @@ class Reconciler:
                     yield
                 except TmuxFailed as error:
                     raise AxlError(f"Cannot reach the panes: {error}. {WORK_GOES_ON}") from error
+                except AxlError:
+                    raise
+                except Exception as error:
+                    # Left to rise, another process's request would end this terminal.
+                    raise AxlError(await self._keep("That failed in the panes", error)) from error
                 finally:
                     self._wake()
 
@@ -220,7 +225,10 @@ class Reconciler:
                 await self._report("Panes failed", error)
 
     async def _report(self, what: str, error: Exception) -> None:
+        self._warn(await self._keep(what, error))
+
+    async def _keep(self, what: str, error: Exception) -> str:
         log = self._home.path / "panes.log"
         with suppress(OSError):
             await anyio.Path(log).write_text("".join(traceback.format_exception(error)), errors="replace")
-        self._warn(f"{what}; {log} has the details. {WORK_GOES_ON}")
+        return f"{what}; {log} has the details. {WORK_GOES_ON}"

@@ -8,9 +8,11 @@ import psutil
 import pytest
 from textual import events
 
-from axl.panes.control import SNIPPET, request_close, request_focus, request_key
+from axl.panes.control import SNIPPET, host_file, request_close, request_focus, request_key
+from axl.panes.tiles import Tiles
 from axl.protocol import events as ev
 from axl.protocol.errors import AxlError, DaemonStopping
+from axl.protocol.tasks import background
 from support.daemon import alive
 
 TWELVE = [f"c{number}" for number in range(12)]
@@ -124,6 +126,30 @@ async def test_a_closed_pane_comes_back_on_focus_or_with_a_new_run(scene):
         assert scene.focus() == (await scene.panes("a"))["a"].id
         tree.add("b", ev.RunStarted(run=2))
         await scene.panes("a", "b")
+
+
+async def test_a_request_that_fails_or_loses_its_host_says_so(scene, monkeypatch):
+    root = scene.tree["root"]
+
+    async def broken(*_):
+        raise OSError("Too many open files")
+
+    async with scene.showing():
+        with monkeypatch.context() as patch, pytest.raises(AxlError, match=r"panes\.log has the details"):
+            patch.setattr(Tiles, "focus", broken)
+            await request_focus(scene.home, root, root)
+        await request_focus(scene.home, root, root)
+    assert "Too many open files" in (scene.home.path / "panes.log").read_text()
+
+    async def die(stream):
+        async with stream:
+            await stream.receive()
+
+    listener = await anyio.create_unix_listener(host_file(scene.home, root, "sock"))
+    async with listener, background() as tasks:
+        tasks.start_soon(listener.serve, die)
+        with pytest.raises(AxlError, match=f"ended before it answered.*axl attach {root}"):
+            await request_close(scene.home, root, root)
 
 
 async def test_refusals_say_what_to_do(scene):
