@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import asynccontextmanager
 
 from ..protocol.home import Home
@@ -22,8 +22,12 @@ async def connect(
     capabilities: Iterable[str] | None = None,
     heartbeat_seconds: float = 10,
     reconnect_seconds: float = 30,
+    reword: Callable[[str], str] | None = None,
 ) -> AsyncGenerator[Client]:
-    """By default: this process's folder and environment, and the daemon of its `AXL_HOME`."""
+    """By default: this process's folder and environment, and the daemon of its `AXL_HOME`.
+
+    `reword` gets each of Axl's own sentences, to fit the commands that they advise to another machine.
+    """
     caller = caller or Caller(cwd=os.getcwd(), env=dict(os.environ))
     hello = Hello(
         client=name,
@@ -34,7 +38,7 @@ async def connect(
     factory = transport or unix_socket(Home.locate(caller.env))
     async with background() as tasks:
         connection = Connection(
-            factory, hello, tasks, heartbeat=heartbeat_seconds, patience=reconnect_seconds
+            factory, hello, tasks, heartbeat=heartbeat_seconds, patience=reconnect_seconds, reword=reword
         )
         await connection.open()
         try:

@@ -24,6 +24,7 @@ from ..protocol.errors import (
 )
 from ..protocol.requests import AnyRequest, capability_of
 from ..protocol.tasks import background
+from .advice import Reword, in_answer, in_error
 from .tolerance import read
 from .transport import Transport, TransportFactory
 
@@ -54,8 +55,10 @@ class Connection:
         *,
         heartbeat: float,
         patience: float,
+        reword: Reword | None = None,
     ) -> None:
         self.hello = hello
+        self.reword = reword
         self.tasks = tasks
         self.receivers: dict[str, Receiver] = {}
         self.instance = ""
@@ -74,7 +77,11 @@ class Connection:
         return self._link is not None
 
     async def open(self) -> None:
-        self._link = await self._greet()
+        try:
+            self._link = await self._greet()
+        except AxlError as error:
+            in_error(error, self.reword)
+            raise
         self.tasks.start_soon(self._maintain, self._link)
 
     async def aclose(self) -> None:
@@ -107,9 +114,9 @@ class Connection:
             del self._pending[call.id]
         match pending.reply:
             case wire.Answer(result=result):
-                return result
+                return in_answer(result, self.reword)
             case wire.Failure(code=code, message=message):
-                raise error_for(code, message)
+                raise in_error(error_for(code, message), self.reword)
             case None:
                 raise self.error or Disconnected("The link to the daemon was lost.")
 
@@ -203,7 +210,7 @@ class Connection:
         listening.cancel_scope.cancel()
 
     def _end(self, error: AxlError) -> None:
-        self.error, self._link = self.error or error, None
+        self.error, self._link = self.error or in_error(error, self.reword), None
         self.ended.set()
         for pending in self._pending.values():
             pending.done.set()

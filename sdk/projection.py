@@ -10,6 +10,7 @@ from ..protocol.content import Approval, Message, Reasoning, ResultKey, Text, To
 from ..protocol.reports import Node, Outcome, node_of
 from ..protocol.state import SessionState, Status
 from ..protocol.wire import Progress, Update
+from .advice import Reword, in_event
 
 
 @dataclass
@@ -141,22 +142,23 @@ class Projection:
     def __init__(self) -> None:
         self.sessions: dict[str, SessionView] = {}
         self.events: list[ev.AnyEvent] = []
-        """In order within each session."""
+        """As they are stored, in order within each session."""
         self.cursor: str | None = None
         self.halted: str | None = None
 
-    def apply(self, update: Update) -> None:
+    def apply(self, update: Update, reword: Reword | None = None) -> None:
         for event in update.events:
             if isinstance(event, ev.SessionCreated) and event.session not in self.sessions:
                 self.sessions[event.session] = SessionView(SessionState(event.spec))
             view = self.sessions.get(event.session)
             if view and event.seq > view.state.seq:
-                view.apply(event)
+                view.apply(in_event(event, reword))
                 self.events.append(event)
         for progress in update.progress:
             if view := self.sessions.get(progress.session):
                 view.advance(progress)
-        self.cursor, self.halted = update.cursor, update.halted
+        self.cursor = update.cursor
+        self.halted = reword(update.halted) if reword and update.halted else update.halted
 
     @property
     def top(self) -> SessionView:

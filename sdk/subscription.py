@@ -91,7 +91,7 @@ class Subscription:
             return
         if update.reset:
             self._incoming, self.current = Projection(), False
-        (self._incoming or self.projection).apply(update)
+        (self._incoming or self.projection).apply(update, self._connection.reword)
         if update.cursor is None:
             return
         self.projection, self._incoming, self.current = self._incoming or self.projection, None, True

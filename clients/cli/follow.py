@@ -15,6 +15,7 @@ from ...protocol.tasks import background
 from ...sdk import Client, Projection, Subscription
 from ...sdk.text import one_line, plain
 from ..wording import display
+from .host import Host
 from .live import LiveTree
 from .output import emit, exact, note
 
@@ -26,9 +27,10 @@ class Follower:
     """Made before the prompt is sent: what the subscription holds by then is history."""
 
     def __init__(
-        self, client: Client, watch: Subscription, *, events: bool = False, fresh: bool = False
+        self, host: Host, client: Client, watch: Subscription, *, events: bool = False, fresh: bool = False
     ) -> None:
         self._client, self._watch, self._events = client, watch, events
+        self._host = host
         self.live = LiveTree(sys.stderr, enabled=not (events and sys.stdout.isatty()))
         self._history = {} if fresh else {view.id: view.state.seq for view in watch.projection.walk()}
         self._run = watch.projection.top.state.run
@@ -65,7 +67,9 @@ class Follower:
         tree = self._watch.projection.node()
         if self._ended and tree.result is None:
             # Somebody's next message has started another run already.
-            tree = tree.model_copy(update={"result": self._ended.result, "status": self._ended.result.status})
+            result = self._ended.result
+            result = result.model_copy(update={"error": result.error and self._host.advice(result.error)})
+            tree = tree.model_copy(update={"result": result, "status": result.status})
         return Outcome.of(tree)
 
     def _over(self, projection: Projection) -> bool:
@@ -77,7 +81,7 @@ class Follower:
             emit(event)
         match event:
             case ev.Notice():
-                self.warn(event.text)
+                self.warn(self._host.advice(event.text))
             case ev.ModelReplied():
                 self._crashes = 0
             case ev.RunFinished() if event.session == self._watch.projection.top.id:
@@ -102,14 +106,14 @@ class Follower:
                 await self._bridge_crash(top.id)
             return
         for pause in pauses:
-            resume = f"`axl resume {top.id}`"
+            resume = f"`{self._host.command} resume {top.id}`"
             way_out = f"It goes on by itself, or now on {resume}" if pause.until else f"{resume} continues it"
             text = f"The tree is {display.describe_pause(pause).rstrip('.')}. {way_out}."
             self._tell(f"{self._client.instance} {text}", text)
         if projection.halted:
             self._tell(projection.halted, f"The tree is paused: {projection.halted}")
         for approval in projection.approvals():
-            self._tell(approval.id, _waits_for(approval))
+            self._tell(approval.id, _waits_for(approval, self._host.command))
 
     async def _bridge_crash(self, session: str) -> None:
         self._crashes += 1
@@ -152,13 +156,13 @@ def _remark(text: str) -> str:
     return f"axl: {one_line(text, 2000)}"
 
 
-def _waits_for(approval: Approval) -> str:
+def _waits_for(approval: Approval, axl: str) -> str:
     detail = one_line(approval.detail, 200)
     if approval.is_question:
-        return f"{approval.name} asks: {detail} Reply with `axl answer {approval.id} TEXT`."
+        return f"{approval.name} asks: {detail} Reply with `{axl} answer {approval.id} TEXT`."
     return (
         f"{approval.name} waits for approval of {approval.tool}: {detail} "
-        f"(`axl approve {approval.id}` or `axl deny {approval.id}`)"
+        f"(`{axl} approve {approval.id}` or `{axl} deny {approval.id}`)"
     )
 
 

@@ -187,6 +187,8 @@ def _call(function: Callable[..., Any], **values: Any) -> int:
     import anyio
 
     from ...protocol.base import skip_plugins
+    from ...protocol.errors import AxlError
+    from ...sdk.advice import in_error
     from .host import Host
     from .standby.terms import suits
 
@@ -210,5 +212,9 @@ def _call(function: Callable[..., Any], **values: Any) -> int:
     work = partial(function, host, **values)
     gc.freeze()
     gc.enable()
-    # A plain function runs outside the event loop, where Ctrl+C ends a question to the person at once.
-    return (anyio.run(work) if inspect.iscoroutinefunction(function) else work()) or 0
+    try:
+        # A plain function runs outside the event loop, where Ctrl+C ends a question to the person at once.
+        return (anyio.run(work) if inspect.iscoroutinefunction(function) else work()) or 0
+    except AxlError as error:
+        in_error(error, host.advice)
+        raise

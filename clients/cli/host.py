@@ -47,6 +47,10 @@ class Host:
         """What a person types to reach this daemon."""
         return "axl"
 
+    def advice(self, text: str) -> str:
+        """One of Axl's own sentences, with its commands as they must be typed to reach this daemon."""
+        return text
+
     @property
     def control(self) -> HostControl:
         return HostControl(self.home)

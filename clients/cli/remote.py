@@ -1,10 +1,8 @@
 """`--host`: the command runs here, and its daemon on another machine."""
 
-import io
 import posixpath
 import re
 import shlex
-import sys
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -33,7 +31,7 @@ _ONLY_THERE: Mapping[str, str] = {
     "demo": "The demo's project is on this machine. Use `ssh -t {box} axl demo`.",
     "gateways:acp": "An editor and its agent must see the same files. Use the editor's own remote mode.",
 }
-_ADVICE = re.compile(r"`axl(?=`| (?!--host|rpc|web|demo|acp|mcp)(daemon|token)?)")
+_ADVICE = re.compile(r"`axl(?= (?!--host|rpc|web|demo|acp|mcp)(daemon|token)?)")
 
 
 @dataclass(frozen=True)
@@ -49,9 +47,12 @@ class RemoteHost(Host):
 
     @property
     def command(self) -> str:
-        return (
-            "axl" if self.env.get("AXL_HOST") == self.address else f"axl --host {shlex.quote(self.address)}"
-        )
+        # Even under AXL_HOST, which the shell that the advice is typed into may lack.
+        return f"axl --host {shlex.quote(self.address)}"
+
+    def advice(self, text: str) -> str:
+        there = f"ssh {shlex.quote(self.ssh.destination)} axl"
+        return _ADVICE.sub(lambda found: f"`{there if found[1] else self.command}", text)
 
     @property
     def control(self) -> HostControl:
@@ -70,6 +71,7 @@ class RemoteHost(Host):
                 name=name,
                 capabilities=only,
                 reconnect_seconds=_RECONNECT_SECONDS,
+                reword=self.advice,
             ) as client:
                 yield client
         except VersionMismatch as error:
@@ -78,7 +80,9 @@ class RemoteHost(Host):
 
     def launch(self, settings: Settings, options: Options, session: str | None = None) -> Launch:
         tui = partial(self.connect, "tui")
-        return Launch(tui, None, self.home, self.env, settings, options, session, remote=self.remote)
+        return Launch(
+            tui, None, self.home, self.env, settings, options, session, remote=self.remote, advice=self.advice
+        )
 
     def folder(self, flags: Flags) -> Path:
         """The other machine resolved `--cwd` as we signed in."""
@@ -108,22 +112,7 @@ def reach(here: Host, address: str, command: Callable[..., object], cwd: str | N
     start = _within("~", folder)
     ready = _sign_in(ssh, _within(start, cwd or ""), here.env)
     start = with_user_home(start, ready.home) if cwd else ready.cwd
-    host = RemoteHost(here.home, here.cwd, here.env, ssh, Remote(box, ready.cwd), start, ready.home, address)
-    sys.stderr = _Remarks(host)
-    return host
-
-
-class _Remarks(io.TextIOWrapper):
-    """Stderr. Much of the advice on it is the daemon's, which cannot know how it was reached."""
-
-    def __init__(self, host: RemoteHost) -> None:
-        stream = open(sys.stderr.fileno(), "wb", closefd=False)  # noqa: SIM115
-        super().__init__(stream, sys.stderr.encoding, "replace", line_buffering=True)
-        self._here, self._there = f"`{host.command}", f"`ssh {host.ssh.destination} axl"
-
-    def write(self, s: str, /) -> int:
-        super().write(_ADVICE.sub(lambda found: self._there if found[1] else self._here, s))
-        return len(s)
+    return RemoteHost(here.home, here.cwd, here.env, ssh, Remote(box, ready.cwd), start, ready.home, address)
 
 
 def _sign_in(ssh: Ssh, folder: str, env: Mapping[str, str]) -> Ready:

@@ -41,12 +41,12 @@ def name_of(projection: Projection, view: SessionView) -> str:
     return "/".join(projection.path(view)[1:])
 
 
-def report(projection: Projection, view: SessionView, since: int = 0, offset: int = 0) -> Report:
+def report(axl: str, projection: Projection, view: SessionView, since: int = 0, offset: int = 0) -> Report:
     node, end = projection.node(view), offset + ANSWER_CHARACTERS
     answer = node.result.text if node.result else ""
     below = sorted(list(projection.walk(view))[1:], key=lambda each: each.state.live)[-_AGENTS:]
     pause = view.state.pause
-    paused = [f"It is {display.describe_pause(pause)} (`axl resume {projection.top.id}`)"] if pause else []
+    paused = [f"It is {display.describe_pause(pause)} (`{axl} resume {projection.top.id}`)"] if pause else []
     return Report(
         session=projection.top.id,
         status=node.status,
@@ -54,7 +54,7 @@ def report(projection: Projection, view: SessionView, since: int = 0, offset: in
         answer=answer[offset:end],
         more_at=end if answer[end:] else None,
         error=node.result and node.result.error and one_line(node.result.error, 2000),
-        needs_person=(*paused, *map(_request, projection.approvals()[:_REQUESTS])),
+        needs_person=(*paused, *(_request(each, axl) for each in projection.approvals()[:_REQUESTS])),
         steps=tuple(filter(None, map(_step, view.entries[since:][-3 * _STEPS :])))[-_STEPS:],
         next_since=len(view.entries),
         agents=tuple(
@@ -70,11 +70,11 @@ def report(projection: Projection, view: SessionView, since: int = 0, offset: in
     )
 
 
-def _request(approval: Approval) -> str:
+def _request(approval: Approval, axl: str) -> str:
     subject = one_line(str(approval.arguments.get("path") or approval.detail), 300)
     if approval.is_question:
-        return f"{approval.name} asks: {subject} (`axl answer {approval.id} TEXT`)"
-    return f"{approval.name} needs approval of {approval.tool}: {subject} (`axl approve {approval.id}`)"
+        return f"{approval.name} asks: {subject} (`{axl} answer {approval.id} TEXT`)"
+    return f"{approval.name} needs approval of {approval.tool}: {subject} (`{axl} approve {approval.id}`)"
 
 
 def _step(entry: Entry) -> str | None:

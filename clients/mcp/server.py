@@ -44,9 +44,12 @@ class Listed(Frozen):
     trees: tuple[Started, ...]
 
 
-async def serve(connect: Connect, options: Options) -> None:
-    """Until the other agent closes its end. `options`: the most that any of its trees may do."""
-    trees = Trees(connect, options)
+async def serve(connect: Connect, options: Options, axl: str) -> None:
+    """Until the other agent closes its end. `options`: the most that any of its trees may do.
+
+    `axl`: what a person types to reach the daemon.
+    """
+    trees = Trees(connect, options, axl)
     server = MCPServer("axl", instructions=_INSTRUCTIONS, version=version("axl-agents"), log_level="WARNING")
     for tool in (trees.start, trees.message, trees.stop):
         server.add_tool(tool, annotations=ToolAnnotations(read_only_hint=False))
@@ -58,8 +61,8 @@ async def serve(connect: Connect, options: Options) -> None:
 class Trees:
     """Each call has a connection of its own, so an idle server keeps no daemon from stopping."""
 
-    def __init__(self, connect: Connect, options: Options) -> None:
-        self._connect, self._options = connect, options
+    def __init__(self, connect: Connect, options: Options, axl: str) -> None:
+        self._connect, self._options, self._axl = connect, options, axl
         self._started: dict[str, Options] = {}
         self._reported: set[str] = set()
 
@@ -82,7 +85,7 @@ class Trees:
                 self._started[root.id] = options.model_copy(update=fixed)
                 run = (await client.send(root.id, prompt, options=self._started[root.id])).run
                 await watch.until(lambda projection: projection.top.state.run >= run)
-                return report(*await self._wait(client, watch, "", wait_seconds))
+                return report(self._axl, *await self._wait(client, watch, "", wait_seconds))
 
     async def watch(
         self,
@@ -94,7 +97,7 @@ class Trees:
     ) -> Report:
         """Wait for a tree, or one of its agents, and report. After a timeout the work goes on."""
         async with self._own(session) as (client, watch):
-            return report(*await self._wait(client, watch, child, wait_seconds), since, offset)
+            return report(self._axl, *await self._wait(client, watch, child, wait_seconds), since, offset)
 
     async def message(
         self,
@@ -114,7 +117,7 @@ class Trees:
                 )
             sent = await client.send(view.id, text, interrupt=interrupt, options=self._started[session])
             await watch.until(lambda now: sent.message in now.sessions[view.id].state.seen_messages)
-            return report(*await self._wait(client, watch, child, wait_seconds), since)
+            return report(self._axl, *await self._wait(client, watch, child, wait_seconds), since)
 
     async def stop(
         self,

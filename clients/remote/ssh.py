@@ -25,7 +25,7 @@ _ALWAYS = ("-T", "-oRemoteCommand=none", "-oClearAllForwardings=yes", "-oControl
 _UNSET = (None, "0", "no", "none")
 _SSH_FAILED = 255
 _NO_COMMAND = (126, 127)
-_REFUSED = re.compile(r"Permission denied \(|Host key verification failed|Too many authentication failures")
+_REFUSED = re.compile(r"Permission denied \(|Too many authentication failures")
 _WITH_FOLDER = re.compile(r"((?:[^:/]+@)?)(?:\[([^\]]+)\]|([^:\[]+(?!.*::)))(?::(.*))?", re.DOTALL)
 
 
@@ -109,6 +109,11 @@ class Ssh:
 
     def _explain(self, status: int, complaint: str) -> AxlError:
         box, said = self.destination, f" ({complaint.rstrip('.')})" if complaint else ""
+        if "Host key verification failed" in complaint:
+            return Unauthorized(
+                f"The host key of {box} has changed, or is no longer known, so this may be another machine. "
+                f"`ssh {box}` shows the key: check it with the host's owner before you accept it."
+            )
         if _REFUSED.search(complaint):
             # Trying again would only get this address banned.
             return Unauthorized(

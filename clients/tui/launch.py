@@ -38,6 +38,8 @@ class Launch:
     attachments: tuple[Path, ...] = ()
     """For the first message that the person sends."""
     remote: Remote | None = None
+    advice: Callable[[str], str] = str
+    """Fits the commands in one of Axl's sentences to the machine that the daemon is on."""
     typed_ahead: Callable[[], bytes] = bytes
     """Called before the UI takes the terminal: the keys that its host has read from it."""
 

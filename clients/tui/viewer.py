@@ -87,7 +87,7 @@ class Viewer:
             try:
                 await work(self, *arguments)
             except AxlError as error:
-                self.tell(str(error), "error")
+                self.tell(self.tui.launch.advice(str(error)), "error")
             except Exception as error:
                 self.tell(f"That {self.tui.fault(error)}", "error")
             self.touch()

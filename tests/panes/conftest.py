@@ -23,7 +23,9 @@ class Tree:
     """A session's id is `id-` and a number; `tree[name]` gives it."""
 
     def __init__(self, prefix="id"):
-        self.watch = sdk.Subscription(SimpleNamespace(error=None), "", True, sdk.MemoryCursors(), "", None)
+        self.watch = sdk.Subscription(
+            SimpleNamespace(error=None, reword=None), "", True, sdk.MemoryCursors(), "", None
+        )
         self._prefix, self._ids, self._updates = prefix, {"root": f"{prefix}-0"}, 0
         spec = SessionSpec(id=self["root"], name="root", root=self["root"], cwd="/")
         self.add("root", ev.SessionCreated(spec=spec), ev.RunStarted(run=1))

@@ -66,7 +66,7 @@ async def test_the_tools_of_models_and_of_the_mcp_gateway(tmp_path, monkeypatch)
         schemas.update({f"axl mcp {tool.name}": tool.input_schema for tool in await gateway.list_tools()})
 
     monkeypatch.setattr(MCPServer, "run_stdio_async", only_list)
-    await server.serve(None, sdk.Options())
+    await server.serve(None, sdk.Options(), "axl")
     pin("tools", [fact for name, schema in schemas.items() for fact in of_schema(name, schema, given=True)])
 
 

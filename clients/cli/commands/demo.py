@@ -45,7 +45,9 @@ def _headless(host: Host, as_json: bool) -> int:
 
     async def work(client: Client) -> int:
         root = await client.create(options, ready=True)
-        outcome = await run_prompt(client, root.id, PROMPT, options.model_copy(update={"attended": False}))
+        outcome = await run_prompt(
+            host, client, root.id, PROMPT, options.model_copy(update={"attended": False})
+        )
         status = report(outcome, as_json=as_json)
         note(f"\nLook closer: `axl tree {root.id}`, `axl timeline {root.id}`, `axl undo {root.id}`.")
         return status

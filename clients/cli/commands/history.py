@@ -33,7 +33,7 @@ async def fork(
         raise InvalidRequest("--list forks nothing, so it takes no --at. Give one of them.")
     async with host.connect() as client:
         if not listing:
-            _announce(await client.fork(session, at=at), as_json)
+            _announce(host, await client.fork(session, at=at), as_json)
             return
         async with client.subscribe(session, lineage=False) as watch:
             points = branch_points(watch.projection, watch.projection.top.id)
@@ -102,18 +102,18 @@ async def import_archive(
     folder = host.options(Flags(cwd=cwd)).cwd
     async with host.connect() as client:
         source = sys.stdin.buffer if file == "-" else _local(file)
-        _announce(await client.import_archive(source, cwd=folder, large=large), as_json)
+        _announce(host, await client.import_archive(source, cwd=folder, large=large), as_json)
 
 
 def _local(file: str) -> Path:
     return Path(os.path.expanduser(file)).absolute()
 
 
-def _announce(made: Copied, as_json: bool) -> None:
+def _announce(host: Host, made: Copied, as_json: bool) -> None:
     emit(made) if as_json else say(made.session)
     for text in made.notes:
         note(text)
     if (made.tree.model or "").startswith(REPLAY):
         note("It is a replay: it can be read, but has no model to go on with.")
     elif made.tree.status == "paused":
-        note(f"Its work is paused. `axl resume {made.session}` continues it.")
+        note(f"Its work is paused. `{host.command} resume {made.session}` continues it.")

@@ -66,7 +66,8 @@ def skills(host: Host, cwd: Folder = None, as_json: Json = False) -> None:
         )
         for each in found
     ]
-    _table("SKILL", rows, "No skill was found. Write .axl/skills/NAME/SKILL.md, or `axl skills add GIT_URL`.")
+    none = "No skill was found. Write .axl/skills/NAME/SKILL.md, or `axl skills add GIT_URL`."
+    _table("SKILL", rows, host.advice(none))
 
 
 def add(
@@ -89,7 +90,7 @@ def update(
 ) -> int:
     done = host.call(lambda client: client.update_skills(source))
     if not (done.sources or done.errors):
-        note("Nothing to update. `axl skills add GIT_URL` adds a repository.")
+        note(f"Nothing to update. `{host.command} skills add GIT_URL` adds a repository.")
     return _report(done, as_json)
 
 

@@ -97,6 +97,7 @@ def run(
         if not detach:
             launch = host.launch(settings, options, target) if panes else None
             outcome = await run_prompt(
+                host,
                 client,
                 target,
                 text,
@@ -128,6 +129,7 @@ def _junit_file(host: Host, name: str | None) -> "JUnitFile | None":
 
 
 async def run_prompt(
+    host: Host,
     client: Client,
     session: str,
     text: str,
@@ -140,7 +142,7 @@ async def run_prompt(
     attached: Sequence[Artifact] = (),
 ) -> Outcome:
     async with client.subscribe(session) as watch, AsyncExitStack() as stack:
-        follower = Follower(client, watch, events=events, fresh=fresh)
+        follower = Follower(host, client, watch, events=events, fresh=fresh)
         if watched:
             watched(watch)
         if panes:
@@ -169,7 +171,7 @@ async def wait(
     """Ctrl+C and a timeout end only the waiting: the tree goes on."""
     with _junit_file(host, junit) or nullcontext() as cases:
         async with host.connect() as client, client.subscribe(session) as watch:
-            follower = Follower(client, watch, events=events)
+            follower = Follower(host, client, watch, events=events)
             if cases:
                 cases.follow(watch)
             with anyio.move_on_after(None if watch.projection.settled else timeout):
@@ -177,5 +179,7 @@ async def wait(
             outcome = follower.outcome()
     if as_json and not events:
         emit(outcome)
-    note(f"axl: Still {outcome.status} after {timeout:g} s. `axl wait {outcome.session}` waits on.")
+    note(
+        f"axl: Still {outcome.status} after {timeout:g} s. `{host.command} wait {outcome.session}` waits on."
+    )
     return TIMED_OUT

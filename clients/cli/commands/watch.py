@@ -46,9 +46,10 @@ async def ls(
         # As `emit` does, in a third of the time.
         print(to_json(answer["sessions"], ensure_ascii=True).decode(), flush=True)
     elif not found.sessions and here:
-        note("No session works in this folder. `axl ls` lists those of every folder.")
+        note(f"No session works in this folder. `{host.command} ls` lists those of every folder.")
     elif not found.sessions:
-        note("No sessions yet. Start one with `axl` or `axl run PROMPT`, or try `axl demo`.")
+        axl = host.command
+        note(f"No sessions yet. Start one with `{axl}` or `{axl} run PROMPT`, or try `axl demo`.")
     else:
         rows = [heading("ID", "STATUS", "UPDATED", "FOLDER", "PROMPT"), *map(_listing, found.sessions)]
         screen = size(sys.stdout)
@@ -56,7 +57,8 @@ async def ls(
             print(painted(line, sys.stdout, screen and screen[0]))
         if found.more:
             sys.stdout.flush()
-            note(f"{found.more:,} older: `axl ls --all` lists them, and `axl search TEXT` finds one.")
+            older = f"{found.more:,} older: `axl ls --all` lists them, and `axl search TEXT` finds one."
+            note(host.advice(older))
 
 
 def _listing(root: Listing) -> Line:

@@ -107,6 +107,9 @@ def test_the_tui_asks_about_a_new_host_first_and_keeps_its_panes_over_a_cut(axl,
     gate.touch()
     tmux.wait_for(pane, "all done")
 
+    tmux.type(pane, "/model nonsense\r")
+    tmux.wait_for(pane, "--host")
+
     tmux.type(pane, "/quit\r")
     tmux.wait_for(pane, "/quit is unavailable: only box")
     tmux.type(pane, "/detach\r")
@@ -145,6 +148,29 @@ async def test_a_link_that_comes_back_starts_no_daemon_that_was_stopped_meanwhil
         sshd.refusing = False
         assert isinstance(await client.ended(), DaemonStopping)
     assert not own_axl.status()
+
+
+async def test_a_changed_host_key_is_named_as_that(axl, sshd, here):
+    sshd.known_hosts.write_text(f"box {(sshd.folder / 'user.pub').read_text()}")
+    with pytest.raises(Unauthorized, match="host key of box has changed") as refusal:
+        await link(here, axl.project)()
+    assert "ssh-agent" not in str(refusal.value)
+
+
+async def test_only_axls_own_sentences_are_reworded_and_stored_events_never_are(axl):
+    said = "Try `axl ls`."
+    axl.script({"root": [{"text": said}, {"fail": said}]})
+    caller = sdk.Caller(cwd=str(axl.project), env=axl.env)
+    async with sdk.connect(caller=caller, reword=str.upper) as client:
+        root = (await client.create()).id
+        for _ in range(2):
+            await client.send(root, said)
+            outcome = await client.wait(root)
+        async with client.subscribe(root) as watch:
+            stored, entries = watch.projection.events[-1], watch.projection.top.entries
+        assert said in stored.result.error
+        assert outcome.error == (await client.tree(root)).result.error == stored.result.error.upper()
+        assert [entry.text for entry in entries if hasattr(entry, "text")] == [said] * 3
 
 
 def test_advice_leads_to_the_same_host(here):
