@@ -111,7 +111,11 @@ class Cancel(Frozen):
     type: Literal["cancel"] = "cancel"
 
 
-AnyRequest = Hello | Open | Fill | Update | Collect | Restore | Prepare | Run | Lend | Stop | Cancel
+class Ping(Frozen):
+    type: Literal["ping"] = "ping"
+
+
+AnyRequest = Ping | Hello | Open | Fill | Update | Collect | Restore | Prepare | Run | Lend | Stop | Cancel
 
 
 class Call(Frozen):

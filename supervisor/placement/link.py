@@ -1,7 +1,8 @@
 """The daemon's end of the channel to one node: calls, and their answers."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from typing import TypeVar
@@ -10,11 +11,13 @@ import anyio
 
 from ...protocol.base import Frozen
 from ...protocol.errors import AxlError
-from .frames import CLOSED, AnyAnswer, AnyRequest, Call, Cancel, Channel, Failed, Output, Reply
+from .frames import CLOSED, AnyAnswer, AnyRequest, Call, Cancel, Channel, Failed, Output, Ping, Reply
 
 A = TypeVar("A", bound=Frozen)
 
 _CANCEL_SECONDS = 4
+_BEAT_SECONDS = 1.0
+_SILENT_BEATS = 5
 
 
 class NodeLost(AxlError):
@@ -36,13 +39,16 @@ class Link:
         self._ids = count(1)
         self._awaited: dict[int, _Awaited] = {}
         self._scope = anyio.CancelScope()
+        self._missed = 0
+        self._brief: set[anyio.CancelScope] = set()
 
-    async def run(self) -> None:
-        """A task, for as long as the node is there."""
+    async def run(self, silence: Callable[[bool], None]) -> None:
+        """A task, for as long as the node is there. `silence` hears when it stops answering, and resumes."""
         try:
             with self._scope:
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(self._channel.write)
+                    tasks.start_soon(self._beat, silence)
                     while True:
                         self._take(*await self._channel.receive())
         except* CLOSED:
@@ -52,6 +58,16 @@ class Link:
         finally:
             self.close()
             await self._channel.aclose()
+
+    @contextmanager
+    def briefly(self, seconds: float) -> Generator[None]:
+        """For tidying up: the block outlives a cancellation, but does not wait for a silent node."""
+        with anyio.move_on_after(0 if self._missed > _SILENT_BEATS else seconds, shield=True) as scope:
+            self._brief.add(scope)
+            try:
+                yield
+            finally:
+                self._brief.remove(scope)
 
     def close(self) -> None:
         self.open = False
@@ -70,7 +86,7 @@ class Link:
             finally:
                 if not awaited.done.is_set():
                     self._channel.send(Call(id=number, request=Cancel()))
-                    with anyio.move_on_after(_CANCEL_SECONDS, shield=True):
+                    with self.briefly(_CANCEL_SECONDS):
                         await awaited.done.wait()
                 del self._awaited[number]
         if isinstance(awaited.answer, kind):
@@ -80,7 +96,25 @@ class Link:
         self.close()
         raise NodeLost(f"The Ray node {self.node} was lost.")
 
+    async def _beat(self, silence: Callable[[bool], None]) -> None:
+        """Only Ray declares a node dead, since a long transfer is as silent as a frozen node."""
+        was_silent = False
+        try:
+            while True:
+                await anyio.sleep(_BEAT_SECONDS)
+                if not self._missed:
+                    self._channel.send(Call(id=0, request=Ping()))
+                self._missed += 1
+                if (silent := self._missed > _SILENT_BEATS) != was_silent:
+                    silence(was_silent := silent)
+                for scope in self._brief if silent else ():
+                    scope.cancel()
+        finally:
+            if was_silent:
+                silence(False)
+
     def _take(self, reply: Reply, load: bytes) -> None:
+        self._missed = 0
         if isinstance(reply.answer, Output):
             self._output(reply.answer)
         elif awaited := self._awaited.get(reply.id):

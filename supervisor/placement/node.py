@@ -165,7 +165,7 @@ class Node:
                 return f.Lent(path=str(path)), b""
             case f.Stop():
                 await self._stop(request.session)
-            case f.Cancel():
+            case f.Cancel() | f.Ping():
                 pass
         return f.Done(), b""
 

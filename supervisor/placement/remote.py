@@ -65,7 +65,7 @@ class RemoteWorkspace:
         self._jobs_on = None
         self._site.listeners.pop(session := self._around.context.place.session, None)
         if link := self._site.link:
-            with anyio.move_on_after(_STOP_SECONDS, shield=True), suppress(AxlError):
+            with link.briefly(_STOP_SECONDS), suppress(AxlError):
                 await link.call(f.Stop(session=session), f.Done)
                 await self._site.checkpoint(link)
 
@@ -121,7 +121,7 @@ class RemoteWorkspace:
             ) from lost
         except anyio.get_cancelled_exc_class():
             if changes:
-                with anyio.move_on_after(_STOP_SECONDS, shield=True), suppress(AxlError):
+                with link.briefly(_STOP_SECONDS), suppress(AxlError):
                     await checkpoint()
             raise
 

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -117,7 +118,7 @@ class Site:
         """End all commands, take a last checkpoint, and give up the actor. A dead node cannot hold it up."""
         link, self._link = self._link, None
         if link:
-            with anyio.move_on_after(_RELEASE_SECONDS, shield=True), suppress(AxlError):
+            with link.briefly(_RELEASE_SECONDS), suppress(AxlError):
                 async with self._syncing:
                     await link.call(f.Stop(session=None), f.Done)
                     if self._behind:
@@ -135,7 +136,7 @@ class Site:
         tenant.activity("asking the Ray cluster for a node")
         node, channel = await tenant.cluster().place(tenant.cpus, waiting)
         link = Link(node, channel, self._show)
-        self._tasks.start_soon(link.run)
+        self._tasks.start_soon(link.run, partial(self._silence, link))
         try:
             tenant.activity(f"moving to the Ray node {node}")
             await self._furnish(link)
@@ -187,6 +188,12 @@ class Site:
                 for path in updated.beside
             ]
         self._behind = False
+
+    def _silence(self, link: Link, silent: bool) -> None:
+        if link is self._link:
+            self.tenant.activity(f"waiting for the Ray node {link.node}" if silent else "")
+            for listener in self.listeners.values():
+                listener(f"[The Ray node {link.node} is not answering.]" if silent else "")
 
     def _show(self, output: f.Output) -> None:
         if listener := self.listeners.get(output.session):

@@ -6,21 +6,24 @@ import sys
 import anyio
 import psutil
 import pytest
+from anyio.abc import SocketStream
 
 from axl.agents.tools.kit import Toolkits
 from axl.protocol.errors import BadConfiguration, InvalidRequest
 from axl.protocol.home import Home
 from axl.protocol.spec import ChildRequest
+from axl.protocol.tasks import background
 from axl.supervisor.changes.store import Entry
 from axl.supervisor.changes.workspaces import Workspaces
-from axl.supervisor.placement import parcels
+from axl.supervisor.placement import frames, link, parcels
 from axl.supervisor.placement.cluster import Cluster, checked_address, driver_environment
 from axl.supervisor.placement.frames import Collected
 from axl.supervisor.placement.mirror import Mirror
+from axl.supervisor.placement.node import Node
 from support.context import Agent, FakeContext
 from support.daemon import call, spawn
 from support.repository import picture, put, repository
-from support.workspace import KEY, keeps_the_contract, project_for_contract
+from support.workspace import KEY, keeps_the_contract, project_for_contract, until
 
 RUN = ("run", "Go.", "--yes", "--subagent-panes", "headless")
 ONE_CHILD = {
@@ -126,6 +129,23 @@ async def test_what_a_node_sends_stays_inside_the_worktree(home, tmp_path):
     await Mirror(workspaces, "kid").take(Collected(number=1, files=dict.fromkeys(names, entry)), parcel)
     assert [path.parent for path in tmp_path.rglob("*side")] == [worktree.root]
     assert picture(worktree.root / ".git") == git_before
+
+
+async def test_a_frozen_node_is_noticed_and_holds_up_no_interrupt(monkeypatch):
+    monkeypatch.setattr(link, "_BEAT_SECONDS", 0.01)
+    monkeypatch.setattr(link, "_CANCEL_SECONDS", 600)
+    near, far = [await SocketStream.from_socket(end) for end in socket.socketpair()]
+    ours, silences = link.Link("n", frames.Channel(near, frames.Reply), print), []
+    async with far, background() as tasks:
+        tasks.start_soon(ours.run, silences.append)
+        with anyio.fail_after(30):
+            with anyio.move_on_after(0):
+                await ours.call(frames.Run(action=0), frames.Ran)
+            with ours.briefly(600):
+                await ours.call(frames.Stop(session=None), frames.Done)
+        assert silences == [True] and ours.open
+        tasks.start_soon(Node(frames.Channel(far, frames.Call), tasks).serve)
+        await until(lambda: False in silences)
 
 
 def test_ray_uploads_no_folder_when_axl_was_started_by_uv_run():
