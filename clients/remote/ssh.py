@@ -69,7 +69,8 @@ class Ssh:
         shared = home.sockets / f"ssh-{name}"
         defaults = {
             "ControlPath": '"' + re.sub(r'["\\]', r"\\\g<0>", str(shared)).replace("%", "%%") + '"',
-            "ControlPersist": "30",
+            # Long enough for a command that asks a question between two links, as `login` does.
+            "ControlPersist": "600",
             "ConnectTimeout": "15",
             "ServerAliveInterval": "5",
         }
@@ -86,6 +87,9 @@ class Ssh:
         for line in done.stdout.split(b"\n"):
             if line.startswith(READY_MARK):
                 return read_ready(line, self.destination)
+        if done.returncode == _SSH_FAILED:
+            box = self.destination
+            raise Disconnected(f"Cannot reach {box} over SSH, or sign in there. The reason is ssh's, above.")
         raise self._explain(done.returncode, "")
 
     def transport(self, folder: str) -> TransportFactory:

@@ -155,6 +155,9 @@ async def test_a_changed_host_key_is_named_as_that(axl, sshd, here):
     with pytest.raises(Unauthorized, match="host key of box has changed") as refusal:
         await link(here, axl.project)()
     assert "ssh-agent" not in str(refusal.value)
+    ssh = Ssh.to("box", Settings(ssh_command=sshd.command), here.home, here.env)
+    with pytest.raises(sdk.Disconnected, match="or sign in there"):
+        ssh.sign_in(".")
 
 
 async def test_only_axls_own_sentences_are_reworded_and_stored_events_never_are(axl):
