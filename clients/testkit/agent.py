@@ -1,10 +1,12 @@
 """One agent of a tree, as a test looks at it. A failed assertion shows the tree and what happened in it."""
 
+import os
+import re
 from collections.abc import Iterator, Mapping
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import NoReturn, Self
+from typing import NoReturn, Self, cast
 
 from ...protocol import events as ev
 from ...protocol.content import Result, Usage
@@ -17,6 +19,7 @@ from .story import path_of, story
 
 # pytest then shows the line of the test, and not those of this file.
 __tracebackhide__ = True
+_RELAY = "tool_call"
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,12 @@ class Call:
 
     @classmethod
     def of(cls, entry: CallEntry) -> Self:
-        arguments, result = arguments_of(entry.call), entry.result
-        return cls(
-            entry.call.name, arguments, result.text if result else "", bool(result and not result.error)
-        )
+        tool, arguments, result = entry.call.name, arguments_of(entry.call), entry.result
+        # Where there are many tools, a model calls most of them through this one.
+        if tool == _RELAY and isinstance(named := arguments.get("name"), str):
+            inner = arguments.get("arguments")
+            tool, arguments = named, cast(dict[str, object], inner) if isinstance(inner, dict) else {}
+        return cls(tool, arguments, result.text if result else "", bool(result and not result.error))
 
 
 class Agent:
@@ -160,7 +165,7 @@ class Agent:
 
     def assert_used(self, tool: str, /, **arguments: object) -> Self:
         """It called `tool` with at least these arguments, and the call succeeded."""
-        tried = [call for call in self.calls if _fits(call, tool, arguments)]
+        tried = [call for call in self.calls if self._fits(call, tool, arguments)]
         if not tried:
             self.fail(f"{self.path} never called {_shown(tool, arguments)}. It called {_listed(self.tools)}.")
         if not any(call.ok for call in tried):
@@ -171,14 +176,14 @@ class Agent:
     def assert_not_used(self, tool: str, /, **arguments: object) -> Self:
         """Neither it nor an agent below it even tried such a call."""
         for agent in self:
-            if found := next((call for call in agent.calls if _fits(call, tool, arguments)), None):
+            if found := next((call for call in agent.calls if agent._fits(call, tool, arguments)), None):
                 agent.fail(f"{agent.path} called {_shown(found.tool, found.arguments)}.")
         return self
 
     def assert_used_only(self, *tools: str) -> Self:
         """Neither it nor an agent below it tried any other tool."""
         for agent in self:
-            others = sorted({name for name in agent.tools if not any(fnmatchcase(name, t) for t in tools)})
+            others = sorted({name for name in agent.tools if not any(_same_tool(name, t) for t in tools)})
             if others:
                 agent.fail(f"{agent.path} called {_listed(others)}. Allowed: {_listed(list(tools))}.")
         return self
@@ -202,9 +207,35 @@ class Agent:
         depth = len(self._projection.path(self._view))
         return {"/".join(self._projection.path(each._view)[depth:]): each for each in list(self)[1:]}
 
+    def _fits(self, call: Call, tool: str, arguments: Mapping[str, object]) -> bool:
+        """However the model spelled it, since an `assert_not_used` that misses a call passes in silence."""
+        cwd = self._view.state.spec.cwd
 
-def _fits(call: Call, tool: str, arguments: Mapping[str, object]) -> bool:
-    return fnmatchcase(call.tool, tool) and all(call.arguments.get(k) == v for k, v in arguments.items())
+        def same(key: str, wanted: object) -> bool:
+            given = call.arguments.get(key)
+            if isinstance(wanted, os.PathLike):
+                wanted = os.fsdecode(cast(os.PathLike[str], wanted))
+            if not (isinstance(given, str) and isinstance(wanted, str)):
+                return given == wanted
+            return _matches(given, wanted) or (
+                key == "path" and _matches(_from(cwd, given), _from(cwd, wanted))
+            )
+
+        return _same_tool(call.tool, tool) and all(same(*each) for each in arguments.items())
+
+
+def _same_tool(name: str, pattern: str) -> bool:
+    """Agent files may write `Bash`, so tests will too."""
+    return fnmatchcase(name.lower(), pattern.lower())
+
+
+def _matches(text: str, pattern: str) -> bool:
+    """Only `*` is special: commands and code are full of `?` and `[`."""
+    return fnmatchcase(text, re.sub(r"[?[]", r"[\g<0>]", pattern))
+
+
+def _from(cwd: str, path: str) -> str:
+    return os.path.relpath(os.path.join(cwd, path), cwd)
 
 
 def _shown(tool: str, arguments: Mapping[str, object]) -> str:

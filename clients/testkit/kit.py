@@ -35,8 +35,10 @@ class Kit:
         *,
         timeout: float = 60,
         recordings: Recordings | None = None,
+        root: Path | None = None,
     ) -> None:
         self.daemon, self.folder, self.timeout = daemon, folder, timeout
+        self._root = root or Path.cwd()
         self.project = folder / "project"
         for each in (self.project, folder / "user"):
             each.mkdir(parents=True, exist_ok=True)
@@ -71,13 +73,17 @@ class Kit:
 
     def copy(self, source: str | os.PathLike[str], *, to: str = ".") -> None:
         """Copy a file, or what a folder holds, into the project's folder `to`."""
+        # An editor may run a test from the test's own folder.
+        places = dict.fromkeys((Path.cwd() / source, self._root / source))
+        if not (found := next((each for each in places if each.exists()), None)):
+            raise NotFound(f"Cannot copy: there is no {' and no '.join(map(str, places))}.")
         target = self.project / to
         target.mkdir(parents=True, exist_ok=True)
-        if Path(source).is_dir():
+        if found.is_dir():
             ignore = shutil.ignore_patterns(".git", "__pycache__")
-            shutil.copytree(source, target, ignore=ignore, dirs_exist_ok=True)
+            shutil.copytree(found, target, ignore=ignore, dirs_exist_ok=True)
         else:
-            shutil.copy(source, target)
+            shutil.copy(found, target)
 
     def commit(self) -> None:
         """Make the project a git repository with its files committed, as worktree children need."""
@@ -135,7 +141,7 @@ class Kit:
         self,
         prompt: str,
         *,
-        session: Agent | None = None,
+        session: Agent | str | None = None,
         yes: bool = False,
         attach: Sequence[str | os.PathLike[str]] = (),
         **options: Any,
@@ -152,7 +158,8 @@ class Kit:
         async def work() -> str:
             async with sdk.connect(caller=caller) as client:
                 attached = [await client.upload(self.project / name) for name in attach]
-                target = session.id if session else (await client.create(terms, ready=True)).id
+                earlier = session.id if isinstance(session, Agent) else session
+                target = earlier or (await client.create(terms, ready=True)).id
                 return (await client.send(target, prompt, options=terms, attachments=attached)).session
 
         self.daemon.start()

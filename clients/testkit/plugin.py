@@ -56,7 +56,8 @@ def axl_kit(
         user_env=os.environ,
     )
     timeout = float(config.getini("axl_timeout"))
-    kit = Kit(axl_daemon, tmp_path_factory.mktemp("axl"), timeout=timeout, recordings=recordings)
+    folder = tmp_path_factory.mktemp("axl")
+    kit = Kit(axl_daemon, folder, timeout=timeout, recordings=recordings, root=config.rootpath)
     yield kit
     kit.close()
 

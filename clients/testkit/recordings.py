@@ -13,7 +13,7 @@ from ...sdk import Home
 # no other machine could replay them.
 _SETTINGS = (
     *("model", "base_url", "api_key", "reasoning_effort", "max_output_tokens", "context_tokens"),
-    *("tool_calling", "stall_seconds", "max_retries"),
+    *("tool_calling", "vision", "stall_seconds", "max_retries"),
 )
 _PROVIDERS = re.compile(r"\w+_(API_(KEY|BASE|URL)|BASE_URL)|ANTHROPIC_AUTH_TOKEN|OLLAMA_HOST")
 

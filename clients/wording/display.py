@@ -98,7 +98,9 @@ def arguments_of(call: ToolCall) -> dict[str, object]:
 
 def _parsed(call: ToolCall) -> dict[str, object] | None:
     try:
-        value: object = json.loads(call.arguments)
+        # As leniently as the gate, so that a call which ran is shown with its arguments.
+        value: object = json.loads(call.arguments, strict=False)
+        value = json.loads(value, strict=False) if isinstance(value, str) else value
     except (ValueError, RecursionError):
         return None
     return cast(dict[str, object], value) if isinstance(value, dict) else None

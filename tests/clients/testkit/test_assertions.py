@@ -74,6 +74,36 @@ def test_what_is_false_fails_with_the_tree_and_what_happened(tree, wrong, said):
         assert shown in message
 
 
+def test_a_forbidden_call_is_found_however_it_is_spelled(axl_kit):
+    made = calls(
+        call("read", path=f"{axl_kit.project}/src/../uv.lock"),
+        {"tool": "bash", "arguments": '{"command": "[ -e a? ] &&\nrm -r build"}'},
+        call("tool_call", name="mcp__db__drop", arguments={"table": "users"}),
+    )
+    axl_kit.script({"root": [made, "Done."]})
+    tree = axl_kit.run("Go.")
+    for tool, arguments in [
+        ("Bash", {}),
+        ("bash", {"command": "[ -e a? ]*rm *"}),
+        ("read", {"path": "uv.lock"}),
+        ("read", {"path": axl_kit.project / "uv.lock"}),
+        ("read", {"path": "*.lock"}),
+        ("mcp__db__drop", {"table": "users"}),
+    ]:
+        with pytest.raises(AssertionError, match="root called"):
+            tree.assert_not_used(tool, **arguments)
+    tree.assert_not_used("bash", command="rm *").assert_not_used("read", path="uv.loc?")
+    tree.assert_not_used("read", path="src/*").assert_used_only("Read", "bash", "mcp__db__*")
+
+
+def test_files_are_copied_wherever_pytest_was_started(axl_kit, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    axl_kit.copy("pyproject.toml")
+    assert "axl-agents" in (axl_kit.project / "pyproject.toml").read_text()
+    with pytest.raises(NotFound, match=r"there is no .*absent and no .*absent"):
+        axl_kit.copy("absent")
+
+
 def test_dollars_are_limited_and_an_unknown_price_never_passes(axl_kit, provider):
     axl_kit.env |= provider.env("anthropic")
     provider.script({"root": [{"text": "Hi.", "usage": {"input": 10_000, "output": 1000}}]})
@@ -96,6 +126,7 @@ def test_a_test_has_no_model_of_the_users_and_insists_on_its_ending(axl_kit, pro
     first = axl_kit.run("Go.")
     with pytest.raises(AssertionError, match="root is failed"):
         axl_kit.run("Again.", session=first)
+    assert axl_kit.run("Once more.", session=first.id, status="failed").id == first.id
 
 
 def test_a_tree_that_hangs_is_shown_and_no_command_outlives_its_test(axl_kit):
