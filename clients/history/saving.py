@@ -38,8 +38,16 @@ def occupied(path: Path) -> bool:
     return os.path.isfile(path) or (os.path.islink(path) and not os.path.exists(path))
 
 
-def file_for(path: Path, session: str, form: Format) -> Path:
-    if os.path.isdir(path):
+def remarks_on(name: str) -> list[str]:
+    """For a file whose format its name chose: whoever wrote `.json` or `.txt` expects text."""
+    if format_of(name) != "archive" or name.lower().endswith(_ENDINGS["archive"]):
+        return []
+    return ["It is an archive, for `axl import`. To read a tree, end the name in .md or .html."]
+
+
+def file_for(path: Path, session: str, form: Format, *, folder: bool = False) -> Path:
+    """`folder`: it was typed with a last slash, which a `Path` drops."""
+    if folder or os.path.isdir(path):
         path /= f"axl-{session}{_ENDINGS[form][0]}"
     if not os.path.isdir(path.parent):
         raise InvalidRequest(f"There is no folder {path.parent}. Make it, or name another file.")

@@ -117,6 +117,9 @@ def _manifest_bytes(manifest: Manifest) -> bytes:
 
 
 def _load(path: Path) -> Recording:
+    if os.path.isfile(path):
+        such = f", such as {path.parent}" * (path.name == MANIFEST)
+        raise InvalidRequest(f"{path} is a file. Name a folder that --record made{such}.")
     if not os.path.isfile(path / MANIFEST):
         raise NotFound(f"There is no recording in {path}. Make one with `axl run --record {path} PROMPT`.")
     try:

@@ -382,6 +382,11 @@ async def test_the_terminal_exports_asks_before_it_replaces_and_opens_an_import(
         terminal.press("enter")
         await terminal.sees("Wrote")
         assert "An answer." in (axl.project / f"axl-{original}.html").read_text()
+        terminal.enter("/export absent/")
+        await terminal.sees("There is no folder")
+        terminal.enter("/export tree.json")
+        await terminal.sees("It is an archive")
+        terminal.press("escape")
         terminal.enter("/export a b.axl")
         await terminal.sees("That file exists")
         assert (axl.project / "a b.axl").read_text() == "Mine."

@@ -11,7 +11,7 @@ from ....protocol.errors import InvalidRequest, StorageFailed
 from ....protocol.reports import Copied
 from ....protocol.spec import REPLAY
 from ...history.points import branch_points
-from ...history.saving import Format, file_for, format_of, occupied, write_document
+from ...history.saving import Format, file_for, format_of, occupied, remarks_on, write_document
 from ...wording.tables import heading, table
 from ..flags import Flags, Json, Session
 from ..host import Host
@@ -57,14 +57,16 @@ async def export(
 ) -> None:
     """An archive holds the whole tree with its artifacts, for `axl import`. Markdown and HTML show the
     session and all below it. Either holds all that its agents read and said."""
-    form = form or format_of(file)
+    chosen, form = form, form or format_of(file)
     if file == "-" and as_json:
         raise InvalidRequest("The export and --json cannot both go to stdout. Name a file.")
     if file == "-" and form == "archive" and sys.stdout.isatty():
         raise InvalidRequest("An archive would garble this terminal. Pipe it, or add --format markdown.")
     async with host.connect() as client:
         session, path = (await client.tree(session)).id, None
-        if file != "-" and occupied(path := file_for(_local(file), session, form)) and not force:
+        if file != "-":
+            path = file_for(_local(file), session, form, folder=file.endswith("/"))
+        if path and occupied(path) and not force:
             raise InvalidRequest(f"{path} exists. Name another file, or add --force to replace it.")
         try:
             if form == "archive":
@@ -77,6 +79,8 @@ async def export(
             raise
         except OSError as error:
             raise StorageFailed(f"Cannot write to stdout: {error.strerror}.") from error
+    if path and not chosen:
+        notes = [*remarks_on(path.name), *notes]
     if as_json:
         emit({"session": session, "file": str(path), "format": form, "notes": notes})
     elif path:

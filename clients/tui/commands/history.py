@@ -11,7 +11,7 @@ import anyio.to_thread
 from ....protocol.errors import InvalidRequest
 from ....protocol.reports import Copied
 from ...history.points import branch_points
-from ...history.saving import file_for, format_of, occupied, write_document
+from ...history.saving import file_for, format_of, occupied, remarks_on, write_document
 from ...wording.display import count, duration
 from ..dialogs import Choice, Menu, Pager, Picker, words
 from ..viewer import Viewer
@@ -53,7 +53,7 @@ async def export(viewer: Viewer, file: str) -> None:
         if not (file := await viewer.ask(Menu("Export as", words(""), choices)) or ""):
             return
     form, client = format_of(str(path := _path(viewer, file))), await viewer.tui.client()
-    path = file_for(path, view.id, form)
+    path = file_for(path, view.id, form, folder=file.rstrip("'\"").endswith("/"))
     if occupied(path):
         choices = [Choice("Keep it", False), Choice("Replace it", True)]
         if not await viewer.ask(Menu("That file exists", words(str(path)), choices, urgent=True)):
@@ -64,7 +64,7 @@ async def export(viewer: Viewer, file: str) -> None:
         else:
             notes = await write_document(client, view.id, form, path)
     viewer.tell(f"Wrote {path}.")
-    _show(viewer, "Exported", notes)
+    _show(viewer, "Exported", [*remarks_on(path.name), *notes])
 
 
 async def import_archive(viewer: Viewer, file: str) -> None:

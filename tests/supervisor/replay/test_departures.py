@@ -129,6 +129,8 @@ async def test_damage_is_named_before_anything_runs(user, recording):
     await refused(InvalidRequest, "is damaged")
     shutil.rmtree(recording)
     await refused(NotFound, "no recording")
+    recording.touch()
+    await refused(InvalidRequest, "is a file. Name a folder")
 
 
 async def test_recording_replaces_only_a_recording_and_keeps_nothing_personal(user, recording, elsewhere):
