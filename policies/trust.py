@@ -7,6 +7,7 @@ from typing import cast
 
 from ..protocol.layers import Layer
 from ..protocol.settings import Settings
+from ..protocol.spec import SCRIPT
 from .authority import least
 
 _HARMLESS = frozenset(
@@ -48,6 +49,6 @@ def _safe(key: str, wanted: Settings, own: Settings) -> bool:
             # A script chooses the tool calls, and another provider would be sent the user's own key.
             name = wanted.model or ""
             same_provider = name.partition("/")[0] == (own.model or "").partition("/")[0]
-            return not name.startswith("script:") and (same_provider or not (own.api_key or own.base_url))
+            return not name.startswith(SCRIPT) and (same_provider or not (own.api_key or own.base_url))
         case _:
             return False

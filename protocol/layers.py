@@ -11,7 +11,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import cast
+from typing import cast, get_args
 
 from pydantic import ValidationError
 
@@ -22,7 +22,7 @@ from .text import decode_text
 
 _TABLES = ("keys", "hooks", "mcp_servers", "catalogs")
 _FILE_BYTES = 1024 * 1024
-_EVENTS = ("before_tool", "after_tool", "child_end", "tree_end")
+_EVENTS: tuple[str, ...] = get_args(Hook.model_fields["on"].annotation)
 
 
 @dataclass(frozen=True)

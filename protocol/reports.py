@@ -139,6 +139,10 @@ class Subscribed(Frozen):
     session: str
 
 
+OWN_SERVER = "compatible"
+"""The provider that stands for any chat-completions server."""
+
+
 class ProviderOffer(Frozen):
     name: str
     label: str

@@ -5,7 +5,16 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from .base import Frozen
-from .spec import MAX_CHILDREN, MAX_DEPTH, MAX_DESCENDANTS, Access, Backend, Cpus
+from .spec import (
+    DEFAULT_SPAWNS,
+    DEFAULT_STEPS,
+    MAX_CHILDREN,
+    MAX_DEPTH,
+    MAX_DESCENDANTS,
+    Access,
+    Backend,
+    Cpus,
+)
 
 
 def _split(value: object) -> object:
@@ -90,8 +99,8 @@ class Settings(Frozen):
     max_depth: int = Field(default=MAX_DEPTH, ge=0, le=MAX_DEPTH)
     max_children: int = Field(default=MAX_CHILDREN, ge=0, le=MAX_CHILDREN)
     max_descendants: int = Field(default=MAX_DESCENDANTS, ge=0, le=MAX_DESCENDANTS)
-    max_steps: int = Field(default=200, gt=0)
-    max_spawns: int = Field(default=100, ge=0)
+    max_steps: int = Field(default=DEFAULT_STEPS, gt=0)
+    max_spawns: int = Field(default=DEFAULT_SPAWNS, ge=0)
     budget_usd: float | None = Field(default=None, gt=0)
     budget_tokens: int | None = Field(default=None, gt=0)
     budget_minutes: float | None = Field(default=None, gt=0)

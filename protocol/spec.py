@@ -15,6 +15,11 @@ Cpus = Annotated[float, Field(ge=0.01, le=100_000)]
 MAX_DEPTH = 3
 MAX_CHILDREN = 4
 MAX_DESCENDANTS = 12
+DEFAULT_STEPS = 200
+DEFAULT_SPAWNS = 100
+
+SCRIPT = "script:"
+"""Begins the name of a scripted model. Its file follows."""
 REPLAY = "replay:"
 """Begins the name of a replayed session's model. The recorded model's name follows."""
 
@@ -126,8 +131,8 @@ class Limits(Frozen):
     depth: int = MAX_DEPTH
     children: int = MAX_CHILDREN
     descendants: int = MAX_DESCENDANTS
-    steps: int = 200
-    spawns: int = 100
+    steps: int = DEFAULT_STEPS
+    spawns: int = DEFAULT_SPAWNS
     budget: Budget = Budget()
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from ...protocol.spec import SCRIPT
 from ..models.prices import read_table
 
 _ALIAS = re.compile(r"(sonnet|opus|haiku|fable)(?:plan)?(?:\[1m\])?", re.IGNORECASE)
@@ -20,7 +21,7 @@ def model_for(wanted: str, parent: str, env: Mapping[str, str]) -> str | None:
         provider, slash, rest = wanted.partition("/")
         return _PROVIDERS.get(provider, provider) + slash + rest
     family = alias[1].lower()
-    if parent.startswith("script:"):
+    if parent.startswith(SCRIPT):
         return None
     if parent.startswith("anthropic/") and (pinned := env.get(f"ANTHROPIC_DEFAULT_{family.upper()}_MODEL")):
         return f"anthropic/{pinned}"

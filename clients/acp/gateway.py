@@ -14,6 +14,7 @@ from pydantic import JsonValue
 
 from ...protocol.content import LIMIT_REASONS, Artifact, Result
 from ...protocol.errors import AxlError, InvalidRequest, NeedsLogin, NotFound
+from ...protocol.spec import SCRIPT
 from ...protocol.tasks import background
 from ...sdk import Client, Options
 from ..wording import display
@@ -200,7 +201,7 @@ class Gateway:
         thread = Thread(self._client, Editor(self._connection, session, self._has_forms), mode)
         await self._tasks.start(thread.follow)
         self._threads[session] = thread
-        if model and model.startswith("script:"):
+        if model and model.startswith(SCRIPT):
             thread.remarks.append(f"This is a {display.model_label(model)}.")
         thread.servers = servers
         self._tasks.start_soon(self._offer_commands, thread.editor)

@@ -143,7 +143,7 @@ class Narrator:
                 yield remark(event.text)
             case ev.RunPaused():
                 yield remark(f"The tree is {display.describe_pause(event)}")
-            case ev.Compacted():
+            case ev.Compacted(interim=False):
                 yield remark("The older part of this conversation was summarised.")
             case ev.ChildMerged() if event.conflicts or event.error:
                 why = event.error or f"they conflict in {', '.join(event.conflicts[:20])}."
@@ -163,7 +163,7 @@ class Narrator:
     def _child(self, projection: Projection, view: SessionView, event: ev.AnyEvent) -> Iterator[Update]:
         match event:
             case ev.RunStarted():
-                title = f"Subagent {_name(projection, view)}: {view.state.title}"
+                title = f"Subagent {display.path_below_top(projection, view)}: {view.state.title}"
                 yield schema.ToolCallStart(
                     tool_call_id=f"{view.id}.{event.run}", title=title, kind="think", status="in_progress"
                 )
@@ -193,7 +193,7 @@ class Narrator:
                     each = calls[call.id] = _Open(f"{view.id}.{event.seq}.{call.id}", call)
                     self._recent[view.id].append(display.describe_call(call))
                     if view is projection.top or kind_of(call.name) == "edit":
-                        yield _announce(each, _name(projection, view), cwd)
+                        yield _announce(each, display.path_below_top(projection, view), cwd)
             case ev.ToolStarted() if (each := calls.get(event.call)) and each.announced:
                 yield schema.ToolCallProgress(tool_call_id=each.id, status="in_progress")
             case ev.ToolFinished(result=result) if (each := calls.pop(event.call, None)) and each.announced:
@@ -232,10 +232,6 @@ class Narrator:
                 content=schema.TextContentBlock(text="\n\n" * self._mid_answer + text)
             )
             self._mid_answer = False
-
-
-def _name(projection: Projection, view: SessionView) -> str:
-    return "/".join(projection.path(view)[1:])
 
 
 def _announce(each: _Open, owner: str, cwd: str) -> Update:

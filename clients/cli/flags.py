@@ -48,6 +48,9 @@ Access = Annotated[
     typer.Option(help="What it may change: nothing, the workspace (the default), or anything."),
 ]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Approve edits and commands within that access.")]
+Allow = Annotated[
+    list[str] | None, typer.Option(metavar="TOOL", help="Let this tool destroy or bill. Repeatable.")
+]
 Attach = Annotated[
     list[str] | None, typer.Option(metavar="FILE", help="Send this file or image along. Repeatable.")
 ]
@@ -65,9 +68,7 @@ class Flags:
     cwd: Annotated[str | None, typer.Option(metavar="DIR", help="The folder to work in.")] = None
     access: Access = None
     yes: Yes = False
-    allow: Annotated[
-        list[str] | None, typer.Option(metavar="TOOL", help="Let this tool destroy or bill. Repeatable.")
-    ] = None
+    allow: Allow = None
     plan: Annotated[bool, typer.Option("--plan", help="Change nothing, and answer with a plan.")] = False
     budget_usd: Usd = None
     budget_tokens: Tokens = None

@@ -93,7 +93,7 @@ def junit(projection: Projection | None, problem: str | None, now: datetime) -> 
 
 
 def _case(projection: Projection, view: SessionView, problem: str | None, now: datetime) -> Element:
-    state, path = view.state, "/".join(projection.path(view)[1:]) or "root"
+    state, path = view.state, display.path_below_top(projection, view) or "root"
     case = Element("testcase", classname="axl", name=_line(path, 500), time=f"{state.seconds(now):.3f}")
     facts: dict[str, object] = {"session": view.id, "status": projection.status(view)}
     facts |= {"model": display.model_label(state.spec.model_name), **state.usage.model_dump()}

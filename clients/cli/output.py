@@ -101,3 +101,7 @@ def ask(question: str) -> str:
         note("")
         raise KeyboardInterrupt
     return line.strip()
+
+
+def confirmed(question: str) -> bool:
+    return ask(f"{question} [y/N]").lower() in ("y", "yes")

@@ -37,10 +37,6 @@ class Report(Frozen):
     usage: Usage
 
 
-def name_of(projection: Projection, view: SessionView) -> str:
-    return "/".join(projection.path(view)[1:])
-
-
 def report(axl: str, projection: Projection, view: SessionView, since: int = 0, offset: int = 0) -> Report:
     node, end = projection.node(view), offset + ANSWER_CHARACTERS
     answer = node.result.text if node.result else ""
@@ -59,7 +55,7 @@ def report(axl: str, projection: Projection, view: SessionView, since: int = 0, 
         next_since=len(view.entries),
         agents=tuple(
             Agent(
-                name=name_of(projection, each),
+                name=display.path_below_top(projection, each),
                 status=projection.status(each),
                 activity=display.activity(projection, each),
             )

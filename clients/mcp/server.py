@@ -16,7 +16,8 @@ from ...protocol.errors import AxlError, Conflict, InvalidRequest, NotAllowed, N
 from ...protocol.state import Status
 from ...sdk import Client, Options, Projection, SessionView, Subscription
 from ..slash import check_command
-from .report import Report, name_of, report
+from ..wording.display import path_below_top
+from .report import Report, report
 
 CAPABILITIES = ("create", "sessions", "subscribe", "send", "interrupt", "dispose", "resume", "library")
 """All that the daemon grants this gateway. `approve` is not among them."""
@@ -188,7 +189,7 @@ class Trees:
 
 
 def _find(projection: Projection, child: str) -> SessionView:
-    views = {name_of(projection, view): view for view in projection.walk()}
+    views = {path_below_top(projection, view): view for view in projection.walk()}
     if child not in views:
         names = ", ".join(list(views)[1:][-25:]) or "none"
         raise NotFound(f"This tree has no agent {child[:64]!r}. Its agents: {names}.")

@@ -10,6 +10,7 @@ from typing import cast
 
 from ...protocol.content import ToolCall, Usage
 from ...protocol.events import RunPaused
+from ...protocol.spec import REPLAY, SCRIPT
 from ...protocol.state import Status
 from ...sdk.projection import Projection, SessionView
 from ...sdk.text import one_line
@@ -84,11 +85,16 @@ def count(number: int, noun: str) -> str:
 def model_label(name: str | None) -> str:
     if not name:
         return "no model"
-    if name.startswith("replay:"):
-        return f"replay of {model_label(name.removeprefix('replay:'))}"
-    if name.startswith("script:"):
-        return f"scripted model ({one_line(PurePath(name.removeprefix('script:')).name, 40)})"
+    if name.startswith(REPLAY):
+        return f"replay of {model_label(name.removeprefix(REPLAY))}"
+    if name.startswith(SCRIPT):
+        return f"scripted model ({one_line(PurePath(name.removeprefix(SCRIPT)).name, 40)})"
     return one_line(name, 80)
+
+
+def path_below_top(projection: Projection, view: SessionView) -> str:
+    """Such as `lead/scout`, and empty for the top. Not yet safe on a terminal."""
+    return "/".join(projection.path(view)[1:])
 
 
 def arguments_of(call: ToolCall) -> dict[str, object]:

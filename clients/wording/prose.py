@@ -1,6 +1,7 @@
 """Parsing a model's Markdown so that none of its words are lost."""
 
 import re
+from collections.abc import Sequence
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -24,6 +25,11 @@ def tokens_of(parser: MarkdownIt, text: str) -> list[Token]:
             lines = lines or _LINE_END.split(text)
             span, columns = kept[start].map, sum(each.type == "th_open" for each in kept[start:])
             rows = lines[slice(*span or (0, 0))]
-            if any(len(_CELL_BORDER.findall(row.strip(" \t>|"))) >= columns for row in rows[2:]):
+            if loses_cells(rows, columns):
                 kept[start:] = [Token("code_block", "code", 0, map=span, content="\n".join(rows))]
     return kept
+
+
+def loses_cells(rows: Sequence[str], columns: int) -> bool:
+    """Of a table as it was written. The parser drops cells beyond the header's, as when one holds `a | b`."""
+    return any(len(_CELL_BORDER.findall(row.strip(" \t>|"))) >= columns for row in rows[2:])

@@ -15,7 +15,7 @@ from ...protocol import reports, requests
 from ...protocol.base import Frozen
 from ...protocol.errors import NotFound
 from ...protocol.events import ApprovalResolved
-from ...protocol.spec import REPLAY
+from ...protocol.spec import REPLAY, SCRIPT
 from ...protocol.wire import Hello
 from ..config.library import list_library, with_command
 from ..config.skill_sources import SkillSources
@@ -182,7 +182,7 @@ class Dispatch:
         cwd = str(Path(caller.cwd, options.cwd or "").resolve())
         spec = await new_root(self._services, identity, cwd, caller.env, options, ready=request.ready)
         await self._forest.create(spec)
-        if spec.model and not spec.model.name.startswith(("script:", REPLAY)):
+        if spec.model and not spec.model.name.startswith((SCRIPT, REPLAY)):
             self._tasks.start_soon(self._source.warm)
         async with self._forest.hold(identity) as (tree, root):
             return node(tree, root)

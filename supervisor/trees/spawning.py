@@ -19,7 +19,7 @@ from ...protocol.errors import AxlError, InvalidRequest, NeedsLogin, NotAllowed
 from ...protocol.events import ChildSpawned, PromptOpened
 from ...protocol.requests import MESSAGE_CHARACTERS
 from ...protocol.settings import Settings
-from ...protocol.spec import Authority, ChildRequest, ModelChoice, Placement, Role, SessionSpec
+from ...protocol.spec import SCRIPT, Authority, ChildRequest, ModelChoice, Placement, Role, SessionSpec
 from ..changes.service import in_step
 from ..config.extensions import Extensions
 from ..config.terms import Terms
@@ -212,7 +212,7 @@ def _model(
         return own
     authority.allow_model(ceiling, name)
     # The daemon reads a script outside any sandbox, so a real model may not name one.
-    if name.startswith("script:") and not own.name.startswith("script:"):
+    if name.startswith(SCRIPT) and not own.name.startswith(SCRIPT):
         raise NotAllowed("Only a scripted session can start a scripted child.")
     chosen = services.models.choose(name, terms.settings, terms.env, parent.spec.cwd)
     inherited = {"reasoning_effort": own.reasoning_effort, "max_output_tokens": own.max_output_tokens}

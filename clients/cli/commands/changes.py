@@ -12,7 +12,7 @@ from ...wording import display
 from ...wording.lines import Style
 from ..flags import Json, Session
 from ..host import Host
-from ..output import ask, emit, exact, note, say, show
+from ..output import confirmed, emit, exact, note, say, show
 
 
 async def diff(
@@ -63,21 +63,18 @@ def undo(
     """It lists the files and asks first. A file that somebody else has changed too is left alone."""
     verb = "redo" if redo else "undo"
     found = host.call(lambda client: client.undo(session, apply=yes and not listing, redo=redo))
-    unconfirmed = bool(found.files) and not (yes or listing)
-    asking = unconfirmed and sys.stdin.isatty()
+    needs_consent = bool(found.files) and not (yes or listing)
+    asking = needs_consent and sys.stdin.isatty()
     if asking or not as_json:
         _list(found, verb, aside=as_json)
     if asking:
-        if ask(f"{verb.title()} {display.count(len(found.files), 'file')}? [y/N]").lower() not in (
-            "y",
-            "yes",
-        ):
+        if not confirmed(f"{verb.title()} {display.count(len(found.files), 'file')}?"):
             note("Nothing was changed.")
             return 1
         found = host.call(lambda client: client.undo(session, apply=True, redo=redo))
     if as_json:
         emit(found)
-    if unconfirmed and not asking:
+    if needs_consent and not asking:
         raise InvalidRequest(
             f"Nothing was changed, since there is no terminal to ask on. Add --yes to {verb} it."
         )

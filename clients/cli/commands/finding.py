@@ -18,7 +18,7 @@ from ...wording.lines import Line, Style
 from ...wording.tables import heading, table
 from ..flags import Json, Session, complete_session
 from ..host import Host
-from ..output import ask, emit, note, painted, show, size
+from ..output import confirmed, emit, note, painted, show, size
 
 T = TypeVar("T", bound=str)
 
@@ -137,7 +137,7 @@ def delete(
         if not sys.stdin.isatty():
             raise InvalidRequest("Nothing was deleted, since there is no terminal to ask on. Add --yes.")
         question = "Delete it, and that work, for good?" if found.unmerged else "Delete it for good?"
-        if ask(f"{question} [y/N]").lower() not in ("y", "yes"):
+        if not confirmed(question):
             note("Nothing was deleted.")
             return 1
         root, agreed = found.session, discard or bool(found.unmerged)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ....protocol.errors import AxlError, InvalidRequest
-from ....protocol.reports import Check, Health, ModelOffer, ProviderOffer
+from ....protocol.reports import OWN_SERVER, Check, Health, ModelOffer, ProviderOffer
 from ....protocol.text import decode_text
 from ....sdk.text import one_line
 from ...wording import display
@@ -18,7 +18,6 @@ from ..host import Host
 from ..output import ask, emit, note, say, show
 
 _KEY_BYTES = 16_384
-_OWN_SERVER = "compatible"
 
 
 def login(
@@ -43,10 +42,10 @@ def login(
         offer = next((offer for offer in offers if offer.name == provider.lower()), None)
         if offer is None:
             raise InvalidRequest(f"Unknown provider {provider[:60]!r}. Choose one of {names}.")
-        if offer.name == _OWN_SERVER:
+        if offer.name == OWN_SERVER:
             base_url = base_url or ask("The server's URL, such as http://localhost:8000/v1:") or None
             model = model or ask("The model's name:") or None
-        if offer.key_variable or offer.name == _OWN_SERVER:
+        if offer.key_variable or offer.name == OWN_SERVER:
             from getpass import getpass
 
             optional = offer.ready or not offer.key_variable

@@ -11,17 +11,14 @@ from pydantic import JsonValue
 from ....protocol.errors import InvalidRequest, NotFound
 from ....protocol.reports import ToolInfo, ToolList
 from ....sdk.text import one_line
-from ..flags import Access, Flags, Json, Yes
+from ..flags import Access, Allow, Flags, Json, Yes
 from ..host import Host
 from ..operands import arguments_of, by_route, usage
-from ..output import ask, has_terminal, note, say, text_argument
+from ..output import ask, confirmed, has_terminal, note, say, text_argument
 from ..values import Form, print_value
 
 Output = Annotated[
     Literal["table", "json", "yaml"], typer.Option("--output", "-o", help="How to print what comes back.")
-]
-Allow = Annotated[
-    list[str] | None, typer.Option(metavar="TOOL", help="Let this tool destroy or bill. Repeatable.")
 ]
 
 
@@ -102,7 +99,7 @@ def _call(host: Host, name: str, arguments: Mapping[str, JsonValue], flags: Flag
     answer = host.call(lambda client: client.call_tool(name, arguments, options=options))
     if answer.question:
         note(answer.question)
-        if ask("Go ahead? [y/N]").lower() not in ("y", "yes"):
+        if not confirmed("Go ahead?"):
             note("Nothing was done.")
             return 1
         approved = options.model_copy(update={"attended": False, "approval": "yes", "allow": (name,)})

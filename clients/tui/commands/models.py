@@ -1,13 +1,11 @@
 """Choosing a model, and setting one up on the first run."""
 
-from ....protocol.reports import ModelOffer, ProviderOffer
+from ....protocol.reports import OWN_SERVER, ModelOffer, ProviderOffer
 from ....sdk import AxlError
 from ...wording.display import model_label, tokens
 from ..dialogs import Choice, Field, Menu, Picker, words
 from ..launch import Parting
 from ..viewer import Viewer
-
-_OWN_SERVER = "compatible"
 
 
 async def greet(viewer: Viewer) -> None:
@@ -56,7 +54,7 @@ async def set_up(viewer: Viewer) -> bool:
 
 
 def _state(provider: ProviderOffer) -> str:
-    if provider.name == _OWN_SERVER:
+    if provider.name == OWN_SERVER:
         return "by its URL"
     if provider.key_variable:
         return "key found" if provider.ready else "paste a key"
@@ -67,7 +65,7 @@ async def _log_in(viewer: Viewer, provider: ProviderOffer) -> bool:
     """After a failed test it asks again, with all but the key filled in."""
     base_url, model, key = None, None, ""
     while True:
-        if provider.name == _OWN_SERVER:
+        if provider.name == OWN_SERVER:
             example = "For example http://localhost:8000/v1"
             base_url = await viewer.ask(Field("The server's URL", example, text=base_url or ""))
             model = base_url and await viewer.ask(

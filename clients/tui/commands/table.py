@@ -1,9 +1,8 @@
 """Every slash command, with the capabilities that it uses. A new command is one more row."""
 
 import difflib
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from types import MappingProxyType
 
 from rich.text import Text
 
@@ -148,17 +147,6 @@ COMMANDS: tuple[Command, ...] = (
     Command("detach", "", "Leave; the tree goes on working", sessions.detach),
     Command("quit", "", "Stop the work and the daemon, and leave", sessions.quit_all, aliases=("exit",)),
 )
-
-GESTURES: Mapping[str, str] = MappingProxyType(
-    {
-        "shell": "!COMMAND",
-        "files": "@",
-        "approve": "the approval card",
-        "deny": "the approval card",
-        "answer": "the question card",
-    }
-)
-"""The capabilities that are offered without a slash command."""
 
 
 def offered(tui: Tui) -> list[Command]:

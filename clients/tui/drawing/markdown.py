@@ -1,6 +1,5 @@
 """Markdown as rows. HTML stays as it was written, and a link shows where it leads."""
 
-import re
 from collections.abc import Sequence
 from functools import cache
 
@@ -9,6 +8,7 @@ from markdown_it.tree import SyntaxTreeNode as Node
 from rich.style import Style
 from rich.text import Text
 
+from ...wording.prose import loses_cells
 from .code import code_rows
 from .look import Look
 from .rows import LONG, hang, padded, prose, row, safe, wrap
@@ -16,7 +16,6 @@ from .rows import LONG, hang, padded, prose, row, safe, wrap
 _TOO_LONG = 10 * LONG
 _GROWING_TAIL = 6000
 _DEEPEST = 18
-_CELL_BORDER = re.compile(r"(?<!\\)\|")
 
 
 @cache
@@ -145,8 +144,7 @@ class _Page:
         look = self._look
         lines = [line for part in node.children for line in part.children]
         written = self._source.split("\n")[slice(*node.map or (0, 0))]
-        # The parser drops cells beyond the header's, as when a cell holds `a | b`.
-        if any(len(_CELL_BORDER.findall(line.strip(" >|"))) >= len(lines[0].children) for line in written):
+        if loses_cells(written, len(lines[0].children)):
             return prose("\n".join(written), width)
         cells = [
             [self._inline(cell, Style.null() if index else look.bold) for cell in line.children]

@@ -15,8 +15,11 @@ from acp import schema
 
 from axl.agents.tools.files.splice import unified_diff
 from axl.clients.acp.calls import hunks
+from axl.clients.acp.narrator import Narrator
+from axl.protocol import events as ev
 from support.daemon import COMMAND, call, spawn
 from support.images import png
+from support.scenes import Story
 
 
 class Editor:
@@ -255,3 +258,11 @@ async def test_a_cancelled_compaction_is_no_error(axl, provider):
         await editor.until(lambda: provider.requests[-1].is_summary)
         await editor.agent.cancel(session_id=editor.session)
         assert await turn == "cancelled"
+
+
+def test_a_summary_made_in_parts_is_announced_once():
+    story = Story()
+    for interim in (True, True, False):
+        story.add("root", ev.Compacted(summary="So far.", keep_from=1, interim=interim))
+    (update,) = Narrator().news(story.projection)
+    assert "summarised" in update.content.text

@@ -6,7 +6,7 @@ from functools import partial
 import anyio
 import pytest
 
-from axl.clients.tui.commands.table import COMMANDS, GESTURES
+from axl.clients.tui.commands.table import COMMANDS
 from axl.protocol.requests import CAPABILITIES
 from support.daemon import call, spawn
 from support.repository import repository
@@ -26,7 +26,8 @@ def asking(axl):
 
 
 def test_every_capability_has_a_command_or_a_gesture():
-    assert {each for command in COMMANDS for each in command.uses} | set(GESTURES) == CAPABILITIES
+    gestures = {"shell", "files", "approve", "deny", "answer"}  # `!`, `@` and the cards
+    assert {each for command in COMMANDS for each in command.uses} | gestures == CAPABILITIES
 
 
 async def test_what_is_not_granted_is_neither_listed_nor_run(axl):
