@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from ..protocol.token_shapes import TOKEN
+
 MARK = re.compile(r"\[REDACTED:[\w-]+\]")
 
 # Shorter values are placeholders such as "ollama", and would blank out ordinary words.
@@ -26,19 +28,6 @@ _NAMES_NO_SECRET = re.compile(
     re.IGNORECASE,
 )
 _PATH = re.compile(r"~?(?:/[\w.@-]+)*/[a-z0-9_.@-]+/?")
-_TOKEN = re.compile(
-    r"(?<![A-Za-z0-9])(?:"
-    r"(?<!-)sk-(?=[\w-]{0,200}\d)(?=[\w-]{0,200}[A-Za-z0-9]{12})[\w-]{20,}"
-    r"|sk-(?:ant|proj|or)-[\w-]{20,}"
-    r"|[sr]k_(?:live|test)_[A-Za-z0-9]{16,}"
-    r"|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|axl_(?=[\w-]{0,42}[A-Z])[\w-]{43}(?![\w-])"
-    r"|xox[abeprs]-[A-Za-z0-9-]{16,}"
-    r"|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}|ya29\.[\w-]{30,}"
-    r"|(?:hf|npm|gsk)_[A-Za-z0-9]{30,}|xai-[A-Za-z0-9]{40,}|pypi-AgE[\w-]{40,}"
-    r"|(?<![\w-])eyJ[\w-]{10,2000}+\.eyJ[\w-]{10,}\.[\w-]{10,}"
-    r")",
-    re.ASCII,
-)
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)(?![$<{%\[*])[^\s/@]{8,200}(?=@)")
 _KEY_OPENS = r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 _PRIVATE_KEY = re.compile(
@@ -76,7 +65,7 @@ class Redactor:
         given, text = text, _PRIVATE_KEY.sub(_blank_key, text)
         for value, mark in self._marks.items():
             text = text.replace(value, mark)
-        text = _URL_PASSWORD.sub(r"\1[REDACTED:password]", _TOKEN.sub("[REDACTED:token]", text))
+        text = _URL_PASSWORD.sub(r"\1[REDACTED:password]", TOKEN.sub("[REDACTED:token]", text))
         if self._used is not None and text != given:
             self._used.update(Counter(MARK.findall(text)) - Counter(MARK.findall(given)))
         return text
@@ -98,7 +87,7 @@ class Redactor:
                 if value.startswith(text[start : start + len(value)]):
                     return start
                 start = text.find(value[0], start + 1, cut)
-        for shape in (_PRIVATE_KEY, _TOKEN, _URL_PASSWORD):
+        for shape in (_PRIVATE_KEY, TOKEN, _URL_PASSWORD):
             reach = _LONGEST_HELD if shape is _PRIVATE_KEY else 2048
             for found in shape.finditer(text, max(0, cut - reach)):
                 if found.start() < cut <= found.end():

@@ -14,11 +14,13 @@ from pydantic import ValidationError
 from ...protocol.base import Frozen, scrub
 from ...protocol.durable import replace_file
 from ...protocol.text import decode_text
+from ...protocol.token_shapes import TOKEN
 from ...sdk import AxlError, Home
 
 _HISTORY_ENTRIES = 1000
 _HISTORY_CHARACTERS = 100_000
 _NEWER = re.compile(rb'\{"version": ?(?!1\b)\d')
+# Looser than `TOKEN`: a false match here costs a word of history, and not a file's content.
 _KEY_SHAPE = re.compile(
     r"\b(?:(?:sk|xai|gsk|hf|gh[pousr]|github_pat|glpat|xox[abp])[-_][\w-]{16,}|AIza[\w-]{30,}|AKIA[A-Z0-9]{16})"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)"
@@ -100,7 +102,8 @@ class Store:
     def _line(self, text: str) -> bytes:
         for secret in self._secrets:
             text = text.replace(secret, "[key]")
-        return json.dumps({"version": 1, "text": scrub(_KEY_SHAPE.sub("[key]", text))}).encode() + b"\n"
+        text = TOKEN.sub("[key]", _KEY_SHAPE.sub("[key]", text))
+        return json.dumps({"version": 1, "text": scrub(text)}).encode() + b"\n"
 
     def _prepare(self) -> None:
         for folder in (self._home.path, self._folder):

@@ -107,9 +107,9 @@ def test_a_key_is_understood_as_people_write_it(written, key, character):
 
 def test_history_and_drafts_are_private_and_hold_no_key(tmp_path):
     store = Store(Home(tmp_path / "home"), {"CORP_TOKEN": "plain-looking-secret"})
-    store.remember(f"use {KEY} and plain-looking-secret")
+    store.remember(f"use {KEY}, axl_{'Q' * 43} and plain-looking-secret")
     store.keep_draft("a", KEY + " \udcff")
-    assert store.history() == ["use [key] and [key]"]
+    assert store.history() == ["use [key], [key] and [key]"]
     assert store.draft("a") == "[key] \ufffd"
     assert {stat.S_IMODE(path.stat().st_mode) for path in (tmp_path / "home").rglob("*")} == {0o700, 0o600}
 
