@@ -8,9 +8,9 @@ from urllib.parse import unquote, urlsplit
 
 from ...protocol.errors import BadConfiguration, NeedsLogin
 from ...protocol.settings import Settings
+from ...protocol.spec import SCRIPT
 from .credentials import Credential
 from .providers import ANTHROPIC, KNOWN, OLLAMA, OPENAI, OPENROUTER, Provider, full_name, provider_of
-from .script import PREFIX as SCRIPT
 
 
 @dataclass(frozen=True)

@@ -5,21 +5,22 @@ from dataclasses import replace
 from ...protocol import requests
 from ...protocol.errors import BadConfiguration, InvalidRequest, NeedsLogin
 from ...protocol.home import Home
+from ...protocol.reports import OWN_SERVER
 from ...protocol.settings import Settings
 from ...protocol.text import decode_text
 from .credentials import Credential, Credentials, save_text
 from .endpoint import Endpoint, Keyring
-from .offers import COMPATIBLE, local_models
+from .offers import local_models
 from .providers import KNOWN, OLLAMA, OPENAI, full_name, provider_of
 
 
 async def endpoint_for(request: requests.Login, keyring: Keyring) -> Endpoint:
     named = request.provider.strip().lower()
-    provider = OPENAI if named == COMPATIBLE else next((p for p in KNOWN if p.name == named), None)
+    provider = OPENAI if named == OWN_SERVER else next((p for p in KNOWN if p.name == named), None)
     if provider is None:
         names = ", ".join(known.name for known in KNOWN)
-        raise InvalidRequest(f"Unknown provider {request.provider!r}. Choose {names} or {COMPATIBLE}.")
-    if named == COMPATIBLE and not (request.base_url and request.model):
+        raise InvalidRequest(f"Unknown provider {request.provider!r}. Choose {names} or {OWN_SERVER}.")
+    if named == OWN_SERVER and not (request.base_url and request.model):
         raise InvalidRequest("A compatible server needs its base URL and the name of a model.")
     model = (request.model or "").strip() or provider.default_model or "any"
     own_prefix = "/" in model and provider_of(model) == provider

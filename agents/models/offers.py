@@ -6,12 +6,11 @@ import anyio.to_thread
 
 from ...protocol.base import Frozen
 from ...protocol.errors import BadConfiguration
-from ...protocol.reports import Check, ModelOffer, Offers, ProviderOffer
+from ...protocol.reports import OWN_SERVER, Check, ModelOffer, Offers, ProviderOffer
+from ...protocol.spec import SCRIPT
 from .endpoint import Endpoint, Keyring
 from .prices import Listed, Table, look_up, read_table
 from .providers import KNOWN, OLLAMA, OPENAI, Provider, provider_of
-
-COMPATIBLE = "compatible"
 
 
 class _LocalModel(Frozen):
@@ -66,7 +65,7 @@ async def list_offers(keyring: Keyring, current: str | None) -> Offers:
             default_model=local[0] if local else None,
         ),
         ProviderOffer(
-            name=COMPATIBLE,
+            name=OWN_SERVER,
             label="Any OpenAI-compatible server",
             key_variable=None,
             ready=own_server,
@@ -78,8 +77,8 @@ async def list_offers(keyring: Keyring, current: str | None) -> Offers:
         ready = keyring.has_key(provider) or _reachable(keyring, provider, current)
         models |= {name: _offer(name, provider.name, ready, table) for name in _names(provider, table)}
     if current:
-        owner = "script" if current.startswith("script:") else provider_of(current).name
-        models[current] = _offer(current, COMPATIBLE if own_server else owner, True, table)
+        owner = "script" if current.startswith(SCRIPT) else provider_of(current).name
+        models[current] = _offer(current, OWN_SERVER if own_server else owner, True, table)
     ordered = sorted(models.values(), key=lambda model: (model.name != current, not model.ready))
     return Offers(current=current, providers=providers, models=tuple(ordered))
 

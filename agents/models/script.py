@@ -13,6 +13,7 @@ from pydantic import ConfigDict, Field, ValidationError
 from ...protocol.base import Frozen, scrub
 from ...protocol.content import Reasoning, Text, ToolCall, Usage
 from ...protocol.errors import BadConfiguration
+from ...protocol.spec import SCRIPT
 from ...protocol.text import decode_text
 from .port import (
     AssistantTurn,
@@ -29,7 +30,6 @@ from .port import (
 )
 from .tokens import estimate_usage
 
-PREFIX = "script:"
 VERSION = 1
 _MAX_BYTES = 32 * 2**20
 _WAITING = re.compile(r"Waiting for the results? of [^\n]+\.")
@@ -206,7 +206,7 @@ class ScriptedModel:
         )
         sent, received = estimate_usage(request, parts)
         usage = Usage(input_tokens=sent, output_tokens=received)
-        return Reply(f"{PREFIX}{self._path}", parts, usage, end=due.end)
+        return Reply(f"{SCRIPT}{self._path}", parts, usage, end=due.end)
 
     def _due(self, request: ModelRequest, position: int) -> ScriptedReply:
         if request.purpose == "summary":

@@ -15,7 +15,7 @@ from ...protocol.content import Usage
 from ...protocol.errors import BadConfiguration
 from ...protocol.home import Home
 from ...protocol.settings import Settings
-from ...protocol.spec import REPLAY, ModelChoice
+from ...protocol.spec import REPLAY, SCRIPT, ModelChoice
 from .credentials import Credentials
 from .decision import Deciding
 from .endpoint import Endpoint, Keyring
@@ -27,7 +27,6 @@ from .port import Model, ModelFailed, ModelRequest, QuotaSpent, UserTurn
 from .remote import RemoteModel
 from .replayed import NoModel
 from .retry import Retrying, WithFallbacks
-from .script import PREFIX as SCRIPT
 from .script import ScriptedModel, load_script
 
 

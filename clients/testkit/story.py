@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from ...sdk import Projection, SessionView
 from ...sdk.text import plain
+from ..wording.display import path_below_top
 from ..wording.lines import Line
 from ..wording.tables import tree_lines
 from ..wording.transcript import entry_lines
@@ -27,7 +28,7 @@ def tells_story(text: str) -> bool:
 
 
 def path_of(projection: Projection, view: SessionView) -> str:
-    return "/".join(projection.path(view)[1:]) or "root"
+    return path_below_top(projection, view) or "root"
 
 
 def _texts(lines: Iterable[Line]) -> list[str]:

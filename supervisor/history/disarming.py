@@ -8,12 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from ...agents.library import Library
-from ...agents.models.script import PREFIX as SCRIPT
 from ...policies.authority import covers, least, within
 from ...protocol import events as ev
 from ...protocol.content import Artifact
 from ...protocol.requests import Options
-from ...protocol.spec import Authority, ModelChoice, Role, SessionSpec
+from ...protocol.spec import SCRIPT, Authority, ModelChoice, Role, SessionSpec
 from ..config.terms import Terms
 from .renaming import unshared
 

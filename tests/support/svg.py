@@ -20,7 +20,6 @@ _ANSI = [
     (208, 208, 208),
 ]
 DARK = TerminalTheme((20, 22, 27), (220, 222, 226), _ANSI, [(108, 108, 108), *_ANSI[1:]])
-LIGHT = TerminalTheme((255, 255, 255), (30, 30, 30), _ANSI)
 
 
 def _rows(screen, theme):
