@@ -19,6 +19,11 @@ settings.load_profile("axl")
 
 # Roughly what a test with this fixture takes, beside one with none.
 WEIGHTS = {"axl": 1, "axl_kit": 1, "provider": 1, "stage": 2, "own_axl": 3, "tmux": 6}
+IMPORT_LITELLM = (
+    "tests/agents/models/",
+    "tests/agents/test_request",
+    "tests/supervisor/history/test_any_event",
+)
 
 
 def pytest_configure(config):
@@ -42,11 +47,7 @@ def pytest_collection_modifyitems(items):
 
 def batch(test):
     """What one worker takes at a time: a file, or all that imports LiteLLM into the worker itself."""
-    return (
-        "litellm"
-        if test.startswith(("tests/agents/models/", "tests/agents/test_request"))
-        else test.split("::")[0]
-    )
+    return "litellm" if test.startswith(IMPORT_LITELLM) else test.split("::")[0]
 
 
 @pytest.hookimpl(optionalhook=True)
