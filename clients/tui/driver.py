@@ -3,6 +3,8 @@
 import os
 import select
 import sys
+import termios
+import tty
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -45,6 +47,18 @@ class _OwnTerminal(LinuxDriver):
     def __init__(self, app: App[Any], **options: Any) -> None:
         super().__init__(app, **options)  # pyright: ignore[reportUnknownMemberType]
         self._file: Any = _Output()
+
+    def _sigcont_application(self, *_: object) -> None:
+        """Textual takes the terminal again whether or not it gave it up, and then never restores it."""
+        if self._auto_restart and not self._must_signal_resume and self._app.is_running:
+            with suppress(termios.error):
+                # After SIGSTOP, which gives no notice, a shell has put its own modes back.
+                if termios.tcgetattr(self.fileno)[tty.LFLAG] & termios.ICANON:
+                    self.suspend_application_mode()
+                    self._must_signal_resume = True
+        if self._auto_restart and self._must_signal_resume:
+            self.resume_application_mode()
+            self._app.call_later(self._app.refresh, layout=True)
 
     def _get_terminal_size(self) -> tuple[int, int]:
         """Textual prefers COLUMNS and LINES, which follow neither a resize nor a move into a pane."""

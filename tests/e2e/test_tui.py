@@ -1,6 +1,7 @@
 """The installed command in a real terminal."""
 
 import os
+import signal
 import subprocess
 import sys
 
@@ -26,6 +27,8 @@ def test_a_conversation_is_typed_detached_from_and_attached_to_again(axl, tmux):
     axl.script({"root": [{"text": hostile, "until_file": str(axl.folder / "go")}]})
     pane = tmux.start(axl, env=editor(axl))
     tmux.wait_for(pane, "Ask anything")
+    # As after `kill -STOP`: it has the terminal already, and must not take it a second time.
+    psutil.Process(tmux.pane(pane).pid).children()[0].resume()
     tmux.paste(pane, "one\ntwo")
     tmux.keys(pane, "C-j", "x", "C-g")
     tmux.wait_for(pane, "editing one")
@@ -139,6 +142,10 @@ def test_ctrl_z_goes_to_the_shell_and_fg_comes_back_at_the_terminals_true_size(a
     eventually(lambda: tmux.capture(pane).count("Stopped") == 2)
     say(tmux, pane, "fg")
     tmux.wait_for(pane, "❯ draft")
+    os.killpg(psutil.Process(tmux.pane(pane).pid).children()[0].pid, signal.SIGSTOP)
+    tmux.wait_for(pane, "Stopped")
+    say(tmux, pane, "fg")
+    eventually(lambda: "Stopped" not in (screen := tmux.capture(pane)) and "❯ draft" in screen)
     tmux.type(pane, " again")
     tmux.wait_for(pane, "❯ draft again")
     tmux.keys(pane, "C-c", "C-c", "C-c")
