@@ -7,7 +7,7 @@ import anyio.to_thread
 
 from ...protocol import events as ev
 from ...protocol.content import Artifact
-from ...protocol.errors import AxlError, NotFound, StorageFailed
+from ...protocol.errors import AxlError, Damaged, NotFound, StorageFailed
 from ...protocol.reports import Exported
 from ..logs.jsonl import FileLogs
 from ..services import Services
@@ -44,10 +44,12 @@ async def export(services: Services, tree: Tree, asked: Session, client: str) ->
         contents: dict[str, AsyncIterable[bytes]] = {name: spool.content(name) for name in members}
         for sha256, artifact in used.items():
             try:
-                size = await artifacts.size(OwnTree(tree), sha256)
-            except NotFound:
+                # Read through, since damage that showed only in the packing would cost the whole tree.
+                size = sum([len(chunk) async for chunk in artifacts.read(OwnTree(tree), sha256)])
+            except (NotFound, Damaged) as error:
                 missing.append(sha256)
-                notes.append(f"{artifact.name} ({sha256[:12]}) is no longer stored, so the archive lacks it.")
+                why = "damaged" if isinstance(error, Damaged) else "no longer stored"
+                notes.append(f"{artifact.name} ({sha256[:12]}) is {why}, so the archive lacks it.")
             else:
                 members[f"artifacts/{sha256}"] = Member(size=size, sha256=sha256)
                 contents[f"artifacts/{sha256}"] = artifacts.read(OwnTree(tree), sha256)

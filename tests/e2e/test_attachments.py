@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import re
+import tarfile
 
 import pytest
 
@@ -181,6 +182,10 @@ def test_the_command_line_attaches_lists_and_fetches_and_never_serves_damage(axl
     assert (axl.project / "notes.txt").read_bytes() == notes.read_bytes()
     assert "damaged" in axl.cli("run", "Again.", "--session", session).stderr
     assert "otes for" not in provider.requests[-1].text and "damaged" in provider.requests[-1].text
+    assert "is damaged, so the archive lacks it" in axl.cli("export", session, axl.folder / "a.axl").stderr
+    with tarfile.open(axl.folder / "a.axl") as archive:
+        assert archive.getnames() == ["manifest.json", f"sessions/{session}.jsonl"]
+        assert json.load(archive.extractfile("manifest.json"))["missing"] == [listed["sha256"]]
 
     axl.cli("send", session, "Once more.", "--attach", notes)
     axl.cli("wait", session)
