@@ -2,7 +2,7 @@
 
 import ipaddress
 from contextlib import suppress
-from ssl import SSLCertVerificationError, SSLContext
+from ssl import SSLCertVerificationError, SSLContext, SSLError
 
 import anyio
 from websockets.asyncio.client import ClientConnection, connect
@@ -24,6 +24,8 @@ from .gateway import GatewayLink
 from .text import one_line
 from .transport import Transport
 
+_NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")
+
 
 class _Connect(connect):
     def process_redirect(self, exc: Exception) -> Exception | str:
@@ -36,7 +38,7 @@ async def open_websocket(url: str, token: str, ssl: SSLContext | None) -> Transp
         address = parse_uri(url)
     except (InvalidURI, ValueError) as error:
         raise BadConfiguration(
-            f"{one_line(url, 200)!r} is not a URL like ws://127.0.0.1:PORT/wire."
+            f"{one_line(url, 200)!r} is not a URL like ws://127.0.0.1:PORT/wire or wss://HOST/wire."
         ) from error
     peer, near = f"{address.host}:{address.port}", _is_loopback(address.host)
     if not (address.secure or near):
@@ -59,9 +61,14 @@ async def open_websocket(url: str, token: str, ssl: SSLContext | None) -> Transp
         raise _refusal(error.response.status_code, peer) from None
     except SSLCertVerificationError as error:
         raise BadConfiguration(
-            f"The certificate of {peer} is not trusted: {error.verify_message}."
+            f"The certificate of {peer} is not trusted: {error.verify_message}. "
+            "If you made it yourself, name it in SSL_CERT_FILE, or pass `ssl=`."
         ) from error
     except (OSError, EOFError, WebSocketException) as error:
+        if isinstance(error, SSLError) and error.reason in _NOT_TLS:
+            raise BadConfiguration(
+                f"{peer} does not speak TLS. wss:// is for a proxy; `axl web` itself takes ws://."
+            ) from error
         raise Disconnected(
             f"Cannot reach {peer}: {one_line(str(error), 200)}. Is `axl web` running?"
         ) from error

@@ -200,7 +200,9 @@ async def test_bad_clients_are_refused_and_a_good_one_keeps_its_link(web):
         assert (await bystander.create()).status == "idle"
 
 
-async def test_an_address_that_is_closed_or_unencrypted_is_named():
+async def test_an_address_that_is_closed_or_unencrypted_is_named(web):
+    with pytest.raises(BadConfiguration, match="does not speak TLS"):
+        await sdk.websocket(web.url.replace("ws:", "wss:"), "any")()
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{closed.getsockname()[1]}"
