@@ -1,5 +1,6 @@
 """What a tree did to files: work that waits in worktrees, and each edit."""
 
+from ....protocol.events import ChangesUndone
 from ....sdk import CallEntry, Projection, SessionView
 from ...wording.display import count, describe_call
 from ..elements import Content, Element, h
@@ -31,7 +32,9 @@ class Changes:
         for key, view, entry, diff in edits[-_EDITS:]:
             terms = (key, key in look.unfolded)
             self._drawn[terms] = before.get(terms) or _edit(view, entry, diff, *terms)
-        undo = (button("Undo the last prompt", "undo", session=root), button("Redo", "redo", session=root))
+        undone = [entry for entry in projection.top.entries if isinstance(entry, ChangesUndone)]
+        redo = button("Redo", "redo", session=root) if undone and not undone[-1].redo else None
+        undo = h("div.buttons", button("Undo the last prompt", "undo", session=root), redo)
         return (
             h(
                 "div.heading",

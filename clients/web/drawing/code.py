@@ -39,9 +39,12 @@ def tally(patch: str) -> Element:
 
 def diff_block(patch: str, most: int, *, names: bool = False, whole_lines: bool = False) -> Element:
     lines = [line for line in diff_lines(patch.replace("\r\n", "\n")) if names or line[0] != "file"]
+    # A glimpse is spent on the change, not on the lines that lead up to it.
+    first = next((index for index, line in enumerate(lines) if line[0] in ("+", "-")), 0)
+    start = first if len(lines) > most and not names and first + 1 >= most // 2 else 0
 
     def rows() -> Iterator[Element]:
-        for sign, number, text in lines[:most]:
+        for sign, number, text in lines[start : start + most]:
             if sign in ("file", "gap"):
                 yield h(f"div.{sign}", text or "⋯")
             else:
@@ -49,5 +52,6 @@ def diff_block(patch: str, most: int, *, names: bool = False, whole_lines: bool 
                 tag = {"+": "ins", "-": "del"}.get(sign, "div")
                 yield h(f"{tag}.line", shown, data_line=str(number or ""), data_sign=sign)
 
-    rest = h("div.gap", f"… {count(len(lines) - most, 'more line')}") if len(lines) > most else None
+    hidden = len(lines) - len(lines[start : start + most])
+    rest = h("div.gap", f"… {count(hidden, 'more line')}") if hidden else None
     return h("div.diff", rows(), rest)

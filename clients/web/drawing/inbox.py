@@ -7,36 +7,50 @@ from ....protocol.content import Approval
 from ....sdk import Projection
 from ...wording import approvals
 from ..elements import Content, Element, h
-from ..frames import address
+from ..frames import Look, address
 from .code import diff_block
-from .controls import button
+from .controls import button, fold, mark
 
 _DIFF_LINES = 5000
 
 
-def inbox(projection: Projection | None, everywhere: Sequence[Approval], granted: frozenset[str]) -> Content:
+def inbox(
+    projection: Projection | None, everywhere: Sequence[Approval], granted: frozenset[str], look: Look
+) -> Content:
     """One card at a time, so that a button never slides under a finger that was meant for another."""
     waiting = projection.approvals() if projection else []
     here = projection.sessions if projection else {}
     others = len(waiting[1:]) + sum(each.session not in here for each in everywhere)
-    more = button(f"{others} more {'waits' if others == 1 else 'wait'} for you", "approvals", "more")
+    whom = "you" if "approve" in granted else "an answer"
+    more = button(f"{others} more {'waits' if others == 1 else 'wait'} for {whom}", "approvals", "more")
     if projection and waiting:
         path = projection.path(projection.sessions[waiting[0].session])
-        return card(waiting[0], " › ".join(path[1:] or path), granted), more if others else None
+        asker, key = " › ".join(path[1:] or path), f"later {waiting[0].id}"
+        # On a phone a card covers the very transcript that its answer depends on.
+        if key in look.unfolded:
+            label = h("span.subject", path[-1] + _wants(waiting[0]))
+            first = fold(key, False, mark("blocked"), label, style="summary.elsewhere")
+        else:
+            first = card(waiting[0], asker, granted, fold(key, True, "Later"))
+        return first, more if others else None
     if projection and "send" in granted and (plan := _plan(projection)):
         return plan
     label = f"{others} {'request waits' if others == 1 else 'requests wait'} in other sessions"
     return button(label, "approvals", "elsewhere") if others else None
 
 
-def card(approval: Approval, asker: str, granted: frozenset[str]) -> Element:
-    what = " asks" if approval.is_question else f" needs approval: {approval.tool}"
+def _wants(approval: Approval) -> str:
+    return " asks" if approval.is_question else f" needs approval: {approval.tool}"
+
+
+def card(approval: Approval, asker: str, granted: frozenset[str], beside: Content = None) -> Element:
+    what = _wants(approval)
     title = h(
         "h2", h("span.mark.blocked", aria_hidden="true"), h("a", asker, href=address(approval.session)), what
     )
     return h(
         "section.card",
-        title,
+        h("header", title, beside),
         h("div.detail", _detail(approval), tabindex="0"),
         h("p.dim", approval.why) if approval.why else None,
         _answers(approval) if approval.is_question and "answer" in granted else None,

@@ -17,6 +17,7 @@ from .inbox import inbox
 from .transcript import Transcript
 
 _TILES = 17
+_RECENT = 5
 _DRAWING_SECONDS = 0.02
 
 
@@ -83,11 +84,12 @@ class Page:
         projection, view, look, granted = scene.projection, scene.view, scene.look, scene.granted
         if everything:
             yield "sessions", chrome.sessions(scene.roots, projection, view, now)
-            yield "inbox", inbox(projection, scene.approvals, granted)
+            yield "inbox", inbox(projection, scene.approvals, granted, look)
         if projection is None or view is None:
-            yield "heading", h("div.titles", h("h1", "" if look.session else "New session"))
+            title = "" if look.session else "New session" if "create" in granted else "Sessions"
+            yield "heading", h("div.titles", h("h1", title))
             yield "tabs", None
-            yield "view", h("div.pane", _welcome(scene), key="welcome")
+            yield "view", h("div.pane.scroll", _welcome(scene), _recent(scene, now), key="welcome")
             return
         if everything:
             yield "heading", chrome.heading(projection, view, granted)
@@ -139,7 +141,7 @@ def _welcome(scene: Scene) -> Element:
     if scene.look.session:
         return empty("Opening…")
     if "create" not in scene.granted:
-        return empty("Choose a session", "This login can only watch.")
+        return empty("Choose a session" if scene.roots else "No sessions yet")
     return empty(
         "What shall we work on?",
         "Your message starts a session in ",
@@ -147,6 +149,12 @@ def _welcome(scene: Scene) -> Element:
         ".",
         button("Choose a folder or model", "create"),
     )
+
+
+def _recent(scene: Scene, now: datetime) -> Element | None:
+    """For a narrow screen, where the list of sessions is out of sight."""
+    links = [chrome.session_link(root, now) for root in scene.roots[:_RECENT]]
+    return h("div.recent", links) if links and not scene.look.session else None
 
 
 def _facts(scene: Scene) -> dict[str, object]:

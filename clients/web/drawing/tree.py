@@ -124,7 +124,7 @@ def timeline(projection: Projection, now: datetime) -> Content:
             for sign, run in groupby(row.bar)
         )
         cells = (
-            _name(projection, row.view),
+            _name(projection, row.view, before=mark(projection.status(row.view))),
             h("td.track", h("div.spans", spans, role="img", aria_label=words or "not started", title=words)),
             h("td.extra.number", display.duration(row.running)),
             h("td.extra.number", display.money(row.usage.cost_usd)),
@@ -144,6 +144,8 @@ def total(projection: Projection) -> Usage:
     return sum((view.state.usage for view in projection.sessions.values()), Usage())
 
 
-def _name(projection: Projection, view: SessionView, below: Content = None) -> Element:
+def _name(
+    projection: Projection, view: SessionView, below: Content = None, *, before: Content = None
+) -> Element:
     link = h("a", view.name, href=address(projection.top.id, view.id))
-    return h(f"th.depth-{view.state.spec.depth}", link, below, scope="row")
+    return h(f"th.depth-{view.state.spec.depth}", before, link, below, scope="row")

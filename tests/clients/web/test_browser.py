@@ -55,6 +55,9 @@ def test_a_person_watches_and_steers_twelve_descendants(axl):
 
         card = page.get_by_role("region", name="back › store › deep needs approval: bash")
         expect(card).to_contain_text("touch approved")
+        card.get_by_role("button", name="Later").click()
+        expect(card).to_have_count(0)
+        page.get_by_role("button", name="deep needs approval: bash").click()
         card.get_by_role("button", name="Allow once").click()
         expect(tile("deep")).to_contain_text("Migrated.")
         assert (axl.project / "approved").exists()

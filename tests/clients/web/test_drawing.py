@@ -9,12 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from axl.clients import web
+from axl.clients.web.drawing.code import diff_block
 from axl.clients.web.drawing.inbox import card
 from axl.clients.web.drawing.markdown import Draft, markdown
 from axl.clients.web.drawing.page import Page, Scene
 from axl.clients.web.elements import edits, h, packed
 from axl.clients.web.frames import Look
 from axl.protocol.content import Approval
+from axl.protocol.reports import Listing
 from axl.protocol.requests import CAPABILITIES
 from support import scenes
 from support.web import apply, text_of
@@ -104,6 +106,17 @@ def test_an_approval_spells_out_what_would_hide_a_command():
     command = "echo safe\x1b[8m; rm x\u202e"
     approval = Approval(id="1", session="s", name="a", tool="bash", arguments={}, detail=command)
     assert "echo safe\\x1b[8m; rm x\\u202e" in text_of(packed(card(approval, "a", CAPABILITIES)))
+
+
+def test_a_glimpse_of_a_diff_shows_the_change():
+    patch = "@@ -1,5 +1,5 @@\n a\n b\n c\n-old\n+new\n d\n"
+    assert text_of(sent(packed(diff_block(patch, 4)))) == "oldnewd… 3 more lines"
+
+
+def test_a_login_that_only_watches_is_offered_sessions_and_no_new_one():
+    root = Listing.model_validate(dict(scenes.Story().projection.node()) | {"cwd": "/", "title": "Fix it"})
+    frame = sent(Page().draw(Scene(Look(), frozenset({"subscribe"}), "/", roots=(root,))))
+    assert "New session" not in str(frame["edits"]["heading"]) and "Fix it" in str(frame["edits"]["view"])
 
 
 def test_a_token_in_a_long_session_costs_a_few_bytes():
