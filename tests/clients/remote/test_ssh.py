@@ -10,11 +10,10 @@ from pathlib import Path
 import pytest
 
 from axl import sdk
-from axl.clients.cli.commands.gateways import mcp
-from axl.clients.cli.host import Host
-from axl.clients.cli.remote import reach
+from axl.clients.cli.remote import RemoteHost
 from axl.clients.mcp.server import Trees
 from axl.clients.remote.ssh import Ssh, split_address
+from axl.clients.tui.launch import Remote
 from axl.protocol.errors import (
     BadConfiguration,
     DaemonStopping,
@@ -180,13 +179,15 @@ async def test_only_axls_own_sentences_are_reworded_and_stored_events_never_are(
         assert [entry.text for entry in entries if hasattr(entry, "text")] == [said] * 3
 
 
-async def test_another_agent_is_told_how_a_person_approves_on_that_host(axl, here):
+async def test_another_agent_is_told_how_a_person_approves_on_that_host(axl):
     axl.script({"root": [{"calls": [call("write", path="a", content="a")]}, {"text": "Done."}]})
-    host = reach(Host(here.home, here.project, here.env), f"box:{axl.project}", mcp, None)
-    trees = Trees(host.connect, sdk.Options(approval="ask", attended=True), host.command)
+    host = RemoteHost(
+        axl.home, axl.project, {}, Ssh("box", (), "axl", {}), Remote("box", "/"), "/", "/", "box:a"
+    )
+    trees = Trees(axl.connect, sdk.Options(approval="ask", attended=True), host.command)
     seen = await trees.start("Go.", wait_seconds=60)
     await trees.stop(seen.session)
-    assert f"`axl --host box:{axl.project} approve " in seen.needs_person[0]
+    assert "`axl --host box:a approve " in seen.needs_person[0]
     assert (
         host.advice("`axl daemon restart`, `axl ls`") == f"`ssh box axl daemon restart`, `{host.command} ls`"
     )
