@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from datetime import timedelta
+from functools import partial
 from types import SimpleNamespace
 
 import anyio
@@ -12,6 +13,7 @@ from axl.agents.models.port import ContextOverflow, ModelFacts, ModelFailed, Quo
 from axl.agents.tools import person
 from axl.agents.tools.gate import Gate
 from axl.agents.tools.port import Action
+from axl.agents.tools.surroundings import Surroundings
 from axl.agents.tools.typed import TypedTool
 from axl.protocol.content import Reasoning, Text, ToolCall, ToolResult, Usage
 from axl.protocol.errors import StorageFailed
@@ -180,7 +182,9 @@ class Toolkit:
 
     def __init__(self, world, context, runs):
         self._world, self._context, self._runs, self._logs = world, context, runs, world.logs
-        self.call = Gate(SimpleNamespace(context=context, terms=None, redact=str), ("bash", "ask_user")).call
+        around = SimpleNamespace(context=context, terms=None, redact=str)
+        around.clean, around.fit = partial(Surroundings.clean, around), partial(Surroundings.fit, around)
+        self.call = Gate(around, ("bash", "ask_user")).call
         self.tools = {
             "bash": TypedTool("bash", "Run it.", _Command, self._bash),
             "ask_user": TypedTool(
