@@ -81,7 +81,8 @@ async def shell(call: Call) -> Reply:
 
 
 async def files(call: Call) -> Reply:
-    return Reply(offers=(await call.client.files(call.session, call["query"]))[:8])
+    paths = await call.client.files(call.session, call["query"])
+    return Reply(offers=tuple(path.replace(" ", r"\ ") for path in paths[:8]))
 
 
 async def withdraw(call: Call) -> Reply:

@@ -101,6 +101,8 @@ async def test_a_person_steers_a_session_from_the_page(web):
         await done(page, "submit", session=root, text="!echo sum $((40 + 2))")
         await page.sees("sum 42")
         assert (await page.act("files", session=root, query="note"))["offers"] == ["notes.txt"]
+        (web.axl.project / "zoo map.txt").touch()
+        assert (await page.act("files", session=root, query="zoo"))["offers"] == [r"zoo\ map.txt"]
         assert (await page.act("complete", session=root, query="comp"))["offers"] == ["compact"]
         assert "kept" in await done(
             page, "tool", name="read", arguments='{"path": "notes.txt"}', confirmed="yes"
