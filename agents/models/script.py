@@ -97,7 +97,7 @@ def load_script(path: Path) -> Script:
         case _:
             raise BadConfiguration(f'The script {path} must be an object: {{"version": 1, "agents": {{…}}}}.')
     try:
-        return Script.model_validate(data)
+        script = Script.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
         place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in first["loc"])
@@ -109,16 +109,40 @@ def load_script(path: Path) -> Script:
             "dict_type": "expected an object",
         }.get(first["type"], first["msg"])
         raise BadConfiguration(f"The script {path} is wrong at {place}: {cause}.") from error
+    _check_awaited(script, path)
+    return script
+
+
+def _check_awaited(script: Script, path: Path) -> None:
+    """An agent that waits for a misspelt child would end as completed, and a test would pass."""
+    replies = [(key, at, reply) for key, own in script.agents.items() for at, reply in enumerate(own)]
+    known = {*script.agents, *(key.rpartition("/")[2] for key in script.agents)}
+    for call in (call for *_, reply in replies for call in reply.calls):
+        if isinstance(call.arguments, str):
+            known.update(re.findall(r'"name":\s*"([^"]*)"', call.arguments))
+        else:
+            known.add(str(call.arguments.get("name")).strip())
+    for key, at, reply in replies:
+        for name in reply.after:
+            if not known & {name, _without_suffix(name)}:
+                raise BadConfiguration(
+                    f'The script {path} is wrong at agents.{key}[{at}].after: no call starts "{name}". '
+                    "Correct the name, or give that child an entry in `agents`."
+                )
+
+
+def _without_suffix(name: str) -> str:
+    return re.sub(r"-\d+$", "", name)
 
 
 def entry_for(agents: Mapping[str, T], path: Sequence[str]) -> T | None:
     """The most exact entry: a path such as `lead/scout`, the name, those without `-2`, then `*`."""
     exact = ["root", *path[1:]]
-    for names in (exact, [re.sub(r"-\d+$", "", name) for name in exact]):
+    for names in (exact, [*map(_without_suffix, exact)]):
         for start in range(len(names)):
             if (key := "/".join(names[start:])) in agents:
                 return agents[key]
-    return agents.get(re.sub(r"-\d+$", "", exact[-1]), agents.get("*"))
+    return agents.get(_without_suffix(exact[-1]), agents.get("*"))
 
 
 def call_id(position: int, step: int, number: int) -> str:

@@ -90,6 +90,7 @@ async def test_a_script_can_fail_or_run_out(scripted):
         ('{"version": 2}', "Update Axl"),
         ('{"version": 1, "agents": {"root": [{}, {"txt": ""}]}}', "agents.root[1].txt: no such key"),
         ('{"version": 1, "agents": {"root": {}}}', "agents.root: expected a list"),
+        ('{"version": 1, "agents": {"root": [{"after": ["scuot"]}], "scout": []}}', 'starts "scuot"'),
     ],
 )
 async def test_a_bad_script_is_refused_with_its_place(source, tmp_path, text, cause):
