@@ -27,7 +27,7 @@ async def export(services: Services, tree: Tree, asked: Session, client: str) ->
     logs, used, missing = FileLogs(services.home.sessions), dict[str, Artifact](), list[str]()
 
     def events(session: str) -> Iterator[ev.AnyEvent]:
-        for event in logs.events(session, ends[session]):
+        for event, _ in logs.entries(session, ends[session]):
             used.update((artifact.sha256, artifact) for artifact in ev.artifacts_of(event))
             yield event
 

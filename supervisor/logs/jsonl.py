@@ -4,7 +4,7 @@ import difflib
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -75,8 +75,8 @@ class FileLogs:
         first = next(iter(self.read_now(session).events), None)
         return first.spec if isinstance(first, SessionCreated) else None
 
-    def events(self, session: str, last: int) -> Iterator[AnyEvent]:
-        """Those of `read_now` up to the `seq` `last`, one at a time. Only a damaged log is read whole."""
+    def entries(self, session: str, last: int) -> Generator[tuple[AnyEvent, bytes]]:
+        """Each event and line of `read_now`, up to the `seq` `last`. Only a damaged log is read whole."""
         seq = 0
         with suppress(OSError), self.path(session).open("rb") as file:
             for line in islice(file, 1, last + 1):
@@ -84,9 +84,11 @@ class FileLogs:
                 if not (event and event.seq == seq + 1 and isinstance(event, SessionCreated) == (seq == 0)):
                     break
                 seq += 1
-                yield event
+                yield event, line.strip()
         if seq < last:
-            yield from (event for event in self.read_now(session).events if seq < event.seq <= last)
+            stored = self.read_now(session)
+            whole = zip(stored.events, stored.lines, strict=True)
+            yield from ((event, line) for event, line in whole if seq < event.seq <= last)
 
     def read_now(self, session: str, mend: bool = False) -> Stored:
         path = self.path(session)

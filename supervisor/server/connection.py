@@ -85,7 +85,7 @@ class Connection:
                 answered = True
                 await self._reply(answer(call, Subscribed(session=session.id)))
                 async with anyio.create_task_group() as sending:
-                    updates = Updates(tree, session, request, partial(self._send, sending))
+                    updates = Updates(self._forest.logs, tree, session, request, partial(self._send, sending))
                     self._following.add(updates)
                     with scope:
                         await updates.run()

@@ -1,14 +1,17 @@
 """One subscription: a snapshot from the logs, then the live tail from the tree's feed."""
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 import anyio
+import anyio.to_thread
 
 from ...protocol.base import encode
 from ...protocol.requests import Subscribe
 from ...protocol.tasks import Signal
 from ...protocol.wire import Progress, Update
+from ..logs.jsonl import FileLogs
 from ..trees import lineage
 from ..trees.feed import Draft
 from ..trees.session import Session
@@ -33,9 +36,15 @@ _NOTHING = _Sent()
 
 class Updates:
     def __init__(
-        self, tree: Tree, top: Session, request: Subscribe, send: Callable[[bytes], Awaitable[None]]
+        self,
+        logs: FileLogs,
+        tree: Tree,
+        top: Session,
+        request: Subscribe,
+        send: Callable[[bytes], Awaitable[None]],
     ) -> None:
         self._tree, self._feed, self._top, self._request, self._send = tree, tree.feed, top, request, send
+        self._logs = logs
         self._scope = f"{top.id}{'+' * request.lineage}"
         self._number = 0
         self._drafts: dict[str, _Sent] = {}
@@ -101,13 +110,11 @@ class Updates:
         self._drafts.clear()
         await self._update([], reset=True)
         for session, seq in boundary.items():
-            stored = await self._tree.logs.read(session)
-            lines = [
-                line for event, line in zip(stored.events, stored.lines, strict=True) if event.seq <= seq
-            ]
-            del stored
-            for batch in _batches(lines):
-                await self._update(batch)
+            # A batch at a time, so that the client parses one while the next is read.
+            with closing(self._logs.entries(session, seq)) as entries:
+                batches = _batches(line for _, line in entries)
+                while batch := await anyio.to_thread.run_sync(next, batches, None):
+                    await self._update(batch)
         return position
 
     async def _update(

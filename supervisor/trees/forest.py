@@ -44,8 +44,8 @@ class Forest:
     def __init__(self, services: Services, tasks: TaskGroup) -> None:
         self.trees: dict[str, Tree] = {}
         self._services, self._tasks = services, tasks
-        self._logs = FileLogs(services.home.sessions)
-        self._index = Index(self._logs)
+        self.logs = FileLogs(services.home.sessions)
+        self._index = Index(self.logs)
         self._holders = Counter[str]()
         self._used: set[str] = set()
         self._locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
@@ -227,7 +227,7 @@ class Forest:
         return session, self._index.entries[session].root
 
     async def _read(self, root: str, members: list[str]) -> Tree:
-        stored = await self._logs.read(root, mend=True)
+        stored = await self.logs.read(root, mend=True)
         match stored.events[:1]:
             case [SessionCreated(spec=spec)]:
                 tree, began = self._plant(spec), _now()
@@ -236,11 +236,11 @@ class Forest:
                 self._index.unreadable.pop(root, None)
                 return tree
             case _:
-                raise NotFound(f"The log of this tree's root, {self._logs.path(root)}, is missing or empty.")
+                raise NotFound(f"The log of this tree's root, {self.logs.path(root)}, is missing or empty.")
 
     def _plant(self, spec: SessionSpec) -> Tree:
         run, ended = partial(supervise, self._services), partial(run_ended, self._services)
-        tree = Tree(spec, self._logs, _now, self._tasks, run, ended)
+        tree = Tree(spec, self.logs, _now, self._tasks, run, ended)
         tree.closing = self._closing
         return tree
 

@@ -90,10 +90,10 @@ def test_zeros_cost_only_the_lines_that_they_touch(tmp_path_factory, start, size
 def test_a_log_is_streamed_as_it_would_be_read_and_whole_only_if_it_is_damaged(logs, monkeypatch):
     for place in range(0, len(WHOLE), 23):
         stored = read(logs, WHOLE[:place] + b"\n" + WHOLE[place + 1 :], mend=False)
-        assert [each.id for each in logs.events("abc", 4)] == [e.id for e in stored.events if e.seq <= 4]
+        assert [e.id for e, _ in logs.entries("abc", 4)] == [e.id for e in stored.events if e.seq <= 4]
     stored = read(logs, WHOLE + b"half a li", mend=False)
     monkeypatch.delattr(FileLogs, "read_now")
-    assert list(logs.events("abc", 5)) == stored.events
+    assert list(logs.entries("abc", 5)) == list(zip(stored.events, stored.lines, strict=True))
 
 
 def test_damaged_bytes_are_kept_beside_earlier_ones(logs):
