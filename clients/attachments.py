@@ -17,6 +17,11 @@ def describe(artifact: Artifact) -> str:
     return f"{one_line(artifact.name, 80)} ({facts})"
 
 
+def as_typed(path: str) -> str:
+    """As it must be written after an `@`, where a bare space would end it."""
+    return path.replace(" ", r"\ ")
+
+
 def in_tree(projection: Projection) -> list[Artifact]:
     views = projection.sessions.values()
     return list({key: each for view in views for key, each in view.state.artifacts.items()}.values())

@@ -106,11 +106,10 @@ def _report(error: BaseException) -> int:
     from typer import Abort, TyperException
 
     from ...protocol.errors import AxlError
+    from ...protocol.tasks import first_cause
     from ...sdk.text import one_line
 
-    match error:
-        case BaseExceptionGroup(exceptions=[BaseException() as first, *_]):
-            return _report(first)
+    match error := first_cause(error):
         case OSError(errno=errno.EPIPE):
             return BROKEN_PIPE
         case Abort() | KeyboardInterrupt():

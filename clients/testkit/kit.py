@@ -15,6 +15,7 @@ import anyio
 from ... import sdk
 from ...protocol.durable import replace_file
 from ...protocol.errors import AxlError, NeedsLogin, NotFound
+from ...protocol.spec import SCRIPT
 from ...protocol.state import Status
 from ..launcher import own_command
 from .agent import Agent
@@ -111,7 +112,7 @@ class Kit:
         # A tree that is still at work may be reading it.
         data = json.dumps({"version": 1, "agents": replies}, default=os.fspath).encode()
         replace_file(path, data, sync=False)
-        self.env["AXL_MODEL"] = f"script:{path}"
+        self.env["AXL_MODEL"] = f"{SCRIPT}{path}"
         self._recording_options = {}
 
     def replay(self, name: str | os.PathLike[str] | None = None, *, strict: bool | None = None) -> None:

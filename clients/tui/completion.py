@@ -6,6 +6,7 @@ from contextlib import suppress
 import anyio
 
 from ...sdk import AxlError
+from ..attachments import as_typed
 from .commands import library
 from .commands.table import built_in, offered
 from .dialogs import Choice, Press
@@ -108,5 +109,5 @@ class Completion:
                 paths = await (await viewer.tui.client()).files(await viewer.session(), self._word[1:])
                 if before == self._before:
                     typable = filter(str.isprintable, paths)
-                    self.choices = [Choice(path, "@" + path.replace(" ", r"\ ")) for path in typable]
+                    self.choices = [Choice(path, f"@{as_typed(path)}") for path in typable]
                     self.selected, self._fresh = 0, True

@@ -18,6 +18,7 @@ from ...agents.tools.outside import OutsideTool
 from ...protocol import events as ev
 from ...protocol.content import Artifact, ToolResult
 from ...protocol.errors import AxlError
+from ...protocol.spec import SCRIPT
 from ..runs.model import SupervisedModel
 from ..trees import lineage
 from ..trees.session import Session
@@ -52,7 +53,7 @@ def mark_at(session: Session, point: Point, call: str | None = None) -> Mark:
 
 def public_name(model: str) -> str:
     """Where a script lay is one machine's business."""
-    return f"script:{PurePath(model.removeprefix('script:')).name}" if model.startswith("script:") else model
+    return SCRIPT + PurePath(model.removeprefix(SCRIPT)).name if model.startswith(SCRIPT) else model
 
 
 def exchanges(history: Sequence[ev.AnyEvent]) -> list[int]:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from ....protocol.spec import SCRIPT
 from ....sdk import Client, Options
 from ...launcher import own_command
 from ..demo import PROMPT, lay_out
@@ -60,7 +61,7 @@ def _prepare(host: Host, *, paced: bool) -> tuple[Host, Options]:
     # The project's tests need a `python3`, and Axl's own may be the only one.
     env = {**host.env, "PATH": f"{Path(sys.executable).parent}:{host.env.get('PATH', '/usr/bin:/bin')}"}
     options = Options(
-        model=f"script:{script}",
+        model=f"{SCRIPT}{script}",
         cwd=str(project),
         access="write",
         approval="yes",

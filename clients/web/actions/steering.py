@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ....protocol.errors import InvalidRequest
 from ....sdk import ChildRequest, Options
+from ...attachments import as_typed
 from ...slash import check_command
 from ...wording.display import count, model_label
 from ..drawing.controls import choice, field, form
@@ -82,7 +83,7 @@ async def shell(call: Call) -> Reply:
 
 async def files(call: Call) -> Reply:
     paths = await call.client.files(call.session, call["query"])
-    return Reply(offers=tuple(path.replace(" ", r"\ ") for path in paths[:8]))
+    return Reply(offers=tuple(map(as_typed, paths[:8])))
 
 
 async def withdraw(call: Call) -> Reply:
