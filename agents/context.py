@@ -8,7 +8,7 @@ from ..protocol.content import Reasoning, Text, ToolCall
 from ..protocol.events import AnyEvent, Compacted, HandedOver
 from .attachments import tokens_of
 from .mail import from_axl
-from .models.port import AssistantTurn, ContextOverflow, ModelReply, ModelRequest, ToolTurn, Turn, UserTurn
+from .models.port import AssistantTurn, ContextOverflow, ModelReply, ToolSpec, ToolTurn, Turn, UserTurn
 from .prompt import template
 from .request import Conversation, Exchange, clip, exchange_turns
 
@@ -45,14 +45,12 @@ def tokens_in(turns: Iterable[Turn]) -> int:
     return sum(8 + _tokens(_text(turn)) + _attached_tokens(turn) for turn in turns)
 
 
-def request_tokens(request: ModelRequest, reported: int, in_turns: int | None = None) -> int:
-    """Estimate a request's size. `reported`: the provider's own count up to its last reply, or 0.
+def prefix_tokens(system: str, tools: Iterable[ToolSpec]) -> int:
+    return _tokens(system) + sum(_tokens(tool.description + json.dumps(tool.parameters)) for tool in tools)
 
-    `in_turns`: the tokens in its turns, if they have been counted.
-    """
-    turns = request.turns
-    tools = sum(_tokens(tool.description + json.dumps(tool.parameters)) for tool in request.tools)
-    estimate = _tokens(request.system) + tools + (tokens_in(turns) if in_turns is None else in_turns)
+
+def corrected(estimate: int, turns: Sequence[Turn], reported: int) -> int:
+    """Correct a request's estimated size by `reported`: the provider's count up to its last reply, or 0."""
     last = next((i for i in reversed(range(len(turns))) if isinstance(turns[i], AssistantTurn)), None)
     if not reported or last is None:
         return estimate

@@ -1,11 +1,11 @@
 """One agent's dealings with its model: each request is built from the log and fitted to the window."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
-from ..protocol.content import Part, ToolCall, is_answer
+from ..protocol.content import Part, Prefix, ToolCall, is_answer
 from ..protocol.events import AnyEvent, Compacted, ModelReplied, RequestLost
 from ..protocol.spec import ModelChoice
 from ..protocol.state import SessionState
@@ -49,6 +49,27 @@ class SessionModel(Protocol):
     async def record(self, *events: AnyEvent) -> None: ...
 
 
+class _Head:
+    """What a prefix puts at the start of each request."""
+
+    def __init__(self, prefix: Prefix) -> None:
+        self.prefix = prefix
+        self.tools = tuple(ToolSpec(tool.name, tool.description, tool.parameters) for tool in prefix.tools)
+        self.system = f"{prefix.system}\n\n{prefix.role}"
+        self.tokens = context.prefix_tokens(self.system, self.tools)
+
+
+@dataclass(frozen=True)
+class _Next:
+    """The request that the log leads to."""
+
+    request: ModelRequest
+    tokens: int
+    """An estimate of its size."""
+    unseen_from: int
+    """The `seq` of the first event that it knows nothing of."""
+
+
 class _Fold:
     """A session's conversation and its turns, as they fit one window."""
 
@@ -75,6 +96,7 @@ class Requester:
         self._model = model
         self._learned: dict[ModelChoice | None, int] = {}
         self._fold: _Fold | None = None
+        self._head: _Head | None = None
 
     async def reply(self) -> None:
         """Get the model's next reply, and record it."""
@@ -82,20 +104,21 @@ class Requester:
         while True:
             choice, window = self._model.state.spec.model, await self._window()
             await self._brief(window)
-            if await self._model.prune(self._talk(window), window, size := self._tokens(window)):
-                size = self._tokens(window)
-            if size > window.usable and await self._compact(window, window.usable // 4):
+            step = self._next(window)
+            if await self._model.prune(self._talk(window), window, step.tokens):
+                step = self._next(window)
+            if step.tokens > window.usable and await self._compact(window, window.usable // 4):
                 await self._brief(window)
-            request, unseen = self._request(window), self._model.state.seq + 1
+                step = self._next(window)
             try:
-                reply = await self._model.request(request)
+                reply = await self._model.request(step.request)
                 break
             except ContextOverflow:
                 overflows += 1
                 if overflows > _OVERFLOW_RETRIES:
                     raise
                 # The provider knows better than any table: work with a window that this request overfills.
-                self._learned[choice] = int(0.7 * min(self._tokens(window), window.tokens or 1 << 40))
+                self._learned[choice] = int(0.7 * min(step.tokens, window.tokens or 1 << 40))
         await self._model.record(
             ModelReplied(
                 model=reply.model,
@@ -105,7 +128,7 @@ class Requester:
                 context_tokens=window.tokens,
                 end=reply.end,
                 detail=reply.detail,
-                unseen_from=unseen,
+                unseen_from=step.unseen_from,
             )
         )
 
@@ -114,24 +137,25 @@ class Requester:
         window = await self._window()
         if window.tokens is None:
             return None
-        used = self._tokens(window)
+        used = self._next(window).tokens
         crowded = context.result_share(results, window.usable - used) is not None and used > window.usable / 2
         if crowded and await self._compact(window, window.usable // 8):
-            used = self._tokens(window)
+            used = self._next(window).tokens
         return context.result_share(results, window.usable - used)
 
     async def compact(self, focus: str | None = None) -> bool:
         """Compact on a person's wish, however full the window is. `focus`: what they ask of the summary."""
         window = await self._window()
-        return await self._compact(window, context.tokens_in(self._request(window).turns) // 4, focus)
+        _, tokens = self._folded(window).turns.build()
+        return await self._compact(window, tokens // 4, focus)
 
     async def _compact(self, window: Window, keep_tokens: int, focus: str | None = None) -> bool:
         async def ask_in_place(instruction: str) -> ModelReply | None:
-            request = self._request(window)
-            if window.tokens and self._tokens(window) + max(window.reserved, _SUMMARY_TOKENS) > window.tokens:
+            step = self._next(window)
+            if window.tokens and step.tokens + max(window.reserved, _SUMMARY_TOKENS) > window.tokens:
                 return None
-            turns = request.turns[:-1] if request.turns[-1] is CONTINUE else request.turns
-            request = replace(request, turns=(*turns, UserTurn(instruction)), purpose="summary")
+            turns = step.request.turns[:-1] if step.request.turns[-1] is CONTINUE else step.request.turns
+            request = replace(step.request, turns=(*turns, UserTurn(instruction)), purpose="summary")
             try:
                 reply = await self._model.request(request)
             except ContextOverflow:
@@ -171,21 +195,17 @@ class Requester:
         window = await self._model.window()
         return replace(window, tokens=self._learned.get(self._model.state.spec.model, window.tokens))
 
-    def _request(self, window: Window) -> ModelRequest:
+    def _next(self, window: Window) -> _Next:
         fold = self._folded(window)
         prefix = fold.talk.prefix or self._model.briefing().prefix()
-        return replace(
-            self._model.frame(),
-            tools=tuple(ToolSpec(tool.name, tool.description, tool.parameters) for tool in prefix.tools),
-            system=f"{prefix.system}\n\n{prefix.role}",
-            shared=len(prefix.system),
-            turns=fold.turns.build()[0],
+        if self._head is None or self._head.prefix is not prefix:
+            self._head = _Head(prefix)
+        head, (turns, in_turns) = self._head, fold.turns.build()
+        request = replace(
+            self._model.frame(), tools=head.tools, system=head.system, shared=len(prefix.system), turns=turns
         )
-
-    def _tokens(self, window: Window) -> int:
-        """Estimate the size of the next request."""
-        fold = self._folded(window)
-        return context.request_tokens(self._request(window), fold.talk.reported, fold.turns.build()[1])
+        tokens = context.corrected(head.tokens + in_turns, turns, fold.talk.reported)
+        return _Next(request, tokens, self._model.state.seq + 1)
 
 
 def _with_usable_ids(parts: Sequence[Part], used: set[str]) -> tuple[Part, ...]:

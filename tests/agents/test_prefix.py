@@ -87,13 +87,14 @@ async def prune_at_random(model, talk, window, size):
 @pytest.fixture(scope="module")
 def sessions(tmp_path_factory):
     """Of each session of random trees: its log, and each step's request with the `seq` and window of then."""
-    found, build = [], Requester._request
+    found, build = [], Requester._next
     asked = defaultdict(dict)
 
     def watched(self, window):
-        request, state = build(self, window), self._model.state
+        step, state = build(self, window), self._model.state
+        request = step.request
         asked[state.spec.id][id(request.turns)] = state.seq, (window.longest, bool(self._learned)), request
-        return request
+        return step
 
     async def answered(self, request, listener, reply=fakes.Model.reply):
         sent[id(request.turns)] = None
@@ -106,7 +107,7 @@ def sessions(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Loader, "load", as_it_is)
-        patch.setattr(Requester, "_request", watched)
+        patch.setattr(Requester, "_next", watched)
         patch.setattr(fakes.Model, "reply", answered)
         patch.setattr(SupervisedModel, "prune", prune_at_random)
         for seed in range(40):
