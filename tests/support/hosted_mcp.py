@@ -15,10 +15,16 @@ class Hosted(ThreadingHTTPServer):
         self.origin = f"http://127.0.0.1:{self.server_port}"
         self.asked, self.grants, self.revoked = {}, [], []
         self.access = self.refresh = None
+        self.metadata = {}
 
     def issue(self, form):
         self.grants.append(form["grant_type"])
-        if form["grant_type"] == "refresh_token":
+        if form["grant_type"].endswith("token-exchange"):
+            wanted = (form["subject_token"], form["audience"]) == ("signed-on", self.origin)
+            return (200, {"access_token": "exchanged"}) if wanted else (400, {"error": "invalid_grant"})
+        if form["grant_type"].endswith("jwt-bearer"):
+            valid = form["assertion"] == "exchanged"
+        elif form["grant_type"] == "refresh_token":
             valid = form["refresh_token"] == self.refresh
         else:
             proof = base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest())
@@ -50,7 +56,8 @@ class Handler(BaseHTTPRequestHandler):
         elif "oauth-authorization-server" in path:
             kinds = ("authorization", "token", "registration", "revocation")
             endpoints = {f"{kind}_endpoint": f"{origin}/{kind}" for kind in kinds}
-            self.reply(200, {"issuer": origin, "code_challenge_methods_supported": ["S256"], **endpoints})
+            about = {"issuer": origin, "code_challenge_methods_supported": ["S256"]}
+            self.reply(200, about | endpoints | self.server.metadata)
         elif path == "/authorization":
             asked = self.server.asked = dict(parse_qsl(query))
             self.reply(

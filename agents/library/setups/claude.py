@@ -72,9 +72,11 @@ def read_state(file: SetupFile, folders: Iterable[Path]) -> None:
 
 def read_servers(file: SetupFile, value: object, prefix: str = "") -> None:
     for name, entry in table(value).items():
-        file.servers[prefix + name] = entry
-        for key in sorted((as_mapping(entry) or {}).keys() - _SERVER_KEYS):
-            file.skip(f"mcpServers.{name}.{key}")
+        with file.trying(f"mcpServers.{name}"):
+            written = table(entry)
+            file.servers[prefix + name] = {key: written[key] for key in written.keys() & _SERVER_KEYS}
+            for key in sorted(written.keys() - _SERVER_KEYS):
+                file.skip(f"mcpServers.{name}.{key}")
 
 
 def read_hooks(file: SetupFile, given: Mapping[str, str], value: object) -> None:

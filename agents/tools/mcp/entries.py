@@ -1,5 +1,6 @@
 """MCP servers as `.mcp.json` and the settings declare them."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +17,8 @@ from ....protocol.settings import Risk
 _WRAPPERS = ("mcpServers", "servers", "mcp_servers")
 # Claude Code and its like write a timeout in milliseconds, and nobody means 1000 seconds or more.
 _MILLISECONDS_FROM = 1000
+_PRIVATE_URL = re.compile(r"https://|http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?/")
+_NOTE = re.compile(r"description|name|[$_]?comments?|//")
 Transport = Literal["stdio", "http", "sse"]
 
 
@@ -37,7 +40,21 @@ class OAuthOptions(Frozen):
         default=None, gt=0, lt=65536, validation_alias=AliasChoices("callback_port", "callbackPort")
     )
     client_metadata_url: str | None = None
-    grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
+    grant: Literal["authorization_code", "client_credentials", "token_exchange"] = "authorization_code"
+    idp_token_url: str | None = None
+    """For `token_exchange`: where the company's identity provider exchanges `idp_id_token`."""
+    idp_id_token: str | None = Field(default=None, repr=False)
+    idp_client_id: str | None = None
+    idp_client_secret: str | None = Field(default=None, repr=False)
+
+    @property
+    def needs_person(self) -> bool:
+        return self.grant == "authorization_code"
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        given = (self.client_secret, self.private_key, self.idp_id_token, self.idp_client_secret)
+        return tuple(filter(None, given))
 
     @field_validator("scopes", mode="before")
     @classmethod
@@ -46,9 +63,9 @@ class OAuthOptions(Frozen):
 
 
 class _Written(Frozen):
-    """A server's entry as it is written. Keys that only other clients know are ignored."""
+    """A server's entry as it is written."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True, extra="allow")
 
     type: Literal["stdio", "http", "streamable-http", "streamableHttp", "sse"] | None = None
     command: str | None = None
@@ -101,6 +118,10 @@ def from_file(path: Path, data: bytes, env: Mapping[str, str], warnings: list[st
     except BadConfiguration as error:
         warnings.append(f"Skipped a file of MCP servers. {error}.")
         return {}
+    if isinstance(whole, dict) and wrapper:
+        beside = (key for key in whole if key not in (*wrapper, "$schema") and whole[key])
+        if unread := [key for key in beside if not _NOTE.fullmatch(key)]:
+            warnings.append(f"Not applied, from {path}: {', '.join(unread)}.")
     named = {name: entry for name, entry in servers.items() if name not in ("$schema", "inputs")}
     return from_table(named, str(path), path.parent, env, warnings, lambda *at: document.at(*wrapper, *at))
 
@@ -121,16 +142,23 @@ def from_table(
         try:
             if isinstance(raw, dict):
                 raw = {key: item for key, item in cast(dict[str, object], raw).items() if item is not None}
-            entry = found[name] = _entry(name, source, _Written.model_validate(raw), folder, env)
-            if entry and entry.oauth and (unknown := entry.oauth.model_extra):
-                warnings.append(
-                    f"Ignored {', '.join(unknown)} in `oauth` of the MCP server {name}, in {source}."
-                )
+            written = _Written.model_validate(raw)
+            entry = found[name] = _entry(name, source, written, folder, env)
+            if entry and (unread := _unread(written, entry)):
+                warnings.append(f"Not applied, from {source}: {', '.join(unread)} of the MCP server {name}.")
         except (ValidationError, BadConfiguration) as error:
             invalid = isinstance(error, ValidationError)
             where = place(name, *(error.errors()[0]["loc"] if invalid else ())) if place else source
             warnings.append(f"Skipped the MCP server {name}. {where}: {cause(error) if invalid else error}.")
     return found
+
+
+def _unread(written: _Written, entry: ServerEntry) -> list[str]:
+    """Name the keys of an entry that have no effect. A note for its readers asks for none."""
+    keys = [key for key, value in (written.model_extra or {}).items() if value and not _NOTE.fullmatch(key)]
+    if entry.oauth:
+        return [*keys, *(f"oauth.{key}" for key in entry.oauth.model_extra or ())]
+    return [*keys, "oauth"] if isinstance(written.oauth, OAuthOptions) else keys
 
 
 def _entry(
@@ -168,7 +196,7 @@ def _entry(
         secrets=(
             *(env.get(each, "") for key, text in texts for each in secret_variables(key, text or "")),
             *(text.rpartition(" ")[2] for key, text in headers.items() if key.lower() == "authorization"),
-            *filter(None, (oauth.client_secret, oauth.private_key) if oauth else ()),
+            *(oauth.secrets if oauth else ()),
         ),
         cwd=folder / filled(written.cwd),
         startup_timeout=written.startup_timeout,
@@ -186,6 +214,11 @@ def _oauth(written: OAuthOptions | bool, filled: Callable[[str], str]) -> OAuthO
     proof = options.client_secret or options.private_key
     if proof and not options.client_id:
         raise BadConfiguration("`oauth` needs the `client_id` that its secret belongs to")
-    if options.grant == "client_credentials" and not proof:
+    if not options.needs_person and not proof:
         raise BadConfiguration("that `grant` needs a `client_id`, with a `client_secret` or a `private_key`")
+    if options.grant == "token_exchange":
+        if not (options.idp_token_url and options.idp_id_token and options.idp_client_id):
+            raise BadConfiguration("that `grant` needs `idp_token_url`, `idp_id_token` and `idp_client_id`")
+        if not _PRIVATE_URL.match(options.idp_token_url):
+            raise BadConfiguration("`idp_token_url` is sent a token, so it must begin with https://")
     return options

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from contextvars import Context
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any, TypeVar, cast
@@ -12,7 +13,8 @@ import anyio
 import anyio.to_thread
 import httpx2
 import mcp_types as types
-from mcp import Client
+from anyio.abc import ObjectReceiveStream
+from mcp import Client, InputRequiredRoundsExceededError
 from mcp.client.oauth import OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
@@ -52,7 +54,8 @@ class ServerCallbacks:
     """The server's list of tools or of prompts has changed."""
     complained: Callable[[bytes], None]
     """Its stderr, or the status with which it refused a request."""
-    ask: Ask
+    asker: Callable[[], Awaitable[Ask]]
+    """The server asks for input. It returns the way to the person who should answer."""
 
 
 @dataclass(frozen=True)
@@ -141,7 +144,7 @@ class McpClient:
         """Fetch a prompt as one message. Turns that it gives to the assistant are labelled."""
         messages = (await self._client.get_prompt(name, arguments)).messages
         labelled = any(each.role != "user" for each in messages)
-        turns = (f"[{each.role}]\n" * labelled + block_text(each.content) for each in messages)
+        turns = ((f"[{each.role}]\n" if labelled else "") + block_text(each.content) for each in messages)
         return OutsideReply("\n\n".join(turns))
 
     async def attempt(self, request: Awaitable[OutsideReply]) -> OutsideReply:
@@ -164,6 +167,8 @@ class McpClient:
                 f"\nAsk the user to open {each.get('url')} ({each.get('message')})" for each in asked
             )
             return OutsideReply(f"The server refused the call: {error.message}{pages}", error=True)
+        except InputRequiredRoundsExceededError as error:
+            return OutsideReply(f"The server still wanted input after {error.max_rounds} rounds.", error=True)
         except ValidationError:
             return OutsideReply("The server's answer is not a valid result.", error=True)
 
@@ -195,7 +200,7 @@ async def _connect(
     async def elicit(
         context: object, params: types.ElicitRequestParams
     ) -> types.ElicitResult | types.ErrorData:
-        interview = Interview(entry.name, params.message, watch.ask)
+        interview = Interview(entry.name, params.message, await watch.asker())
         if isinstance(params, types.ElicitRequestURLParams):
             return types.ElicitResult(action=await interview.visit(params.url))
         try:
@@ -253,23 +258,35 @@ async def _follow_changes(client: Client, watch: ServerCallbacks) -> None:
             await anyio.sleep(_LISTEN_AGAIN_SECONDS)
 
 
+@dataclass
+class _Incoming(ObjectReceiveStream[object]):
+    """A server's messages. It reports their end, which the SDK does only when a call fails."""
+
+    messages: Any
+    closed: Callable[[], None]
+
+    @property
+    def last_context(self) -> Context | None:
+        """By this the SDK ties a server's question to the call in whose HTTP response it came."""
+        return getattr(self.messages, "last_context", None)
+
+    async def receive(self) -> object:
+        try:
+            return await self.messages.receive()
+        except anyio.EndOfStream:
+            self.closed()
+            raise
+
+    async def aclose(self) -> None:
+        await self.messages.aclose()
+
+
 @asynccontextmanager
 async def _watched(
     transport: AbstractAsyncContextManager[Any], watch: ServerCallbacks
 ) -> AsyncGenerator[Any]:
-    """Pass on a server's messages and report their end, which the SDK does only when a call fails."""
-    send, receive = anyio.create_memory_object_stream[object]()
-
-    async def relay(incoming: Any) -> None:
-        with send, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
-            async for message in incoming:
-                await send.send(message)
-            watch.closed()
-
-    async with transport as (incoming, outgoing), background() as tasks:
-        tasks.start_soon(relay, incoming)
-        with receive:
-            yield receive, outgoing
+    async with transport as (incoming, outgoing):
+        yield _Incoming(incoming, watch.closed), outgoing
 
 
 @asynccontextmanager

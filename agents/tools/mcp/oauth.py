@@ -4,7 +4,7 @@ import hashlib
 import logging
 import secrets
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,6 +16,7 @@ import jwt
 from mcp.client import oauth
 
 from ....protocol.errors import AxlError, BadConfiguration
+from ..catalogs.schemas import table
 from ..routes import route_for
 from .entries import OAuthOptions, ServerEntry
 from .tokens import SignInNeeded, TokenFile
@@ -38,6 +39,33 @@ class _Store:
         self, key: oauth.StoreKey, expected: str | None, value: str | None, ttl: int | None, /
     ) -> bool:
         return await anyio.to_thread.run_sync(self.file.swap, str(key), expected, value, ttl)
+
+
+class _Steps(oauth.OAuthSteps):
+    async def discover(self, ctx: oauth.StepContext, /) -> oauth.Discovery:
+        """Find the issuer, even of a server that is its own and misnames itself, as older ones do.
+
+        The SDK refuses metadata that names another issuer than its address, lest one issuer pass for another.
+        That cannot happen where the metadata and every endpoint in it are at the server's own origin.
+        """
+        try:
+            return await super().discover(ctx)
+        except oauth.OAuthError as refusal:
+            if isinstance(refusal, oauth.OAuthUnavailableError):
+                raise
+            lenient = replace(ctx.settings, skip_issuer_metadata_validation=True)
+            found = await super().discover(replace(ctx, settings=lenient))
+            issuer = found.authorization_server
+            urls = (
+                issuer.issuer,
+                issuer.authorization_endpoint,
+                issuer.token_endpoint,
+                issuer.registration_endpoint,
+                issuer.revocation_endpoint,
+            )
+            if any(urlsplit(url)[:2] != urlsplit(ctx.server_url)[:2] for url in urls if url):
+                raise
+            return found
 
 
 class SignIn:
@@ -67,14 +95,16 @@ class SignIn:
                 assertion_provider=partial(_assertion, options) if options.private_key else None,
             )
             settings = replace(settings, client=client)
-        if options.grant == "client_credentials":
-            settings = replace(settings, grant=oauth.client_credentials, scopes=options.scopes or ())
+        if not options.needs_person:
+            exchanging = options.grant == "token_exchange"
+            grant = oauth.jwt_bearer(self._exchanged) if exchanging else oauth.client_credentials
+            settings = replace(settings, grant=grant, scopes=options.scopes or ())
         return await self._auth(settings)
 
     async def begin(self, port: int) -> str:
         """Return the page at which the person signs in. The browser comes back to `port` on its loopback."""
         options = self._options
-        if options.grant == "client_credentials":
+        if not options.needs_person:
             raise BadConfiguration(
                 f"{self._entry.name} signs in by itself, with the client that its entry names."
             )
@@ -108,10 +138,7 @@ class SignIn:
 
     async def refusal(self, error: oauth.OAuthError) -> AxlError:
         """Word why a request could not be authorized, and keep what the server asked for the next sign-in."""
-        if (
-            not isinstance(error, oauth.AuthorizationRequiredError)
-            or self._options.grant == "client_credentials"
-        ):
+        if not isinstance(error, oauth.AuthorizationRequiredError) or not self._options.needs_person:
             return AxlError(f"its sign-in failed: {_why(error)}")
         if error.challenge:
             await anyio.to_thread.run_sync(
@@ -133,9 +160,6 @@ class SignIn:
         return issuer
 
     async def _auth(self, settings: oauth.ServerSettings) -> oauth.UserAuth:
-        route = route_for(self._entry.target, self._env)
-        # The issuer can use TLS where the server does not.
-        verify = await anyio.to_thread.run_sync(route_for("https://issuer", self._env).certificates)
         # It raises a plain message for a damaged file, which the SDK would hide.
         await anyio.to_thread.run_sync(self._file.get, self._challenge_key)
         app = oauth.OAuthApp(
@@ -143,9 +167,43 @@ class SignIn:
             store=_Store(self._file),
             client_metadata_url=self._options.client_metadata_url,
             server_settings={self._entry.target: settings},
-            http_client_factory=lambda: httpx2.AsyncClient(verify=verify, proxy=route.proxy, trust_env=False),
+            steps=_Steps(),
+            http_client_factory=await self._http_factory(self._options.issuer or self._entry.target),
         )
         return app.auth(self._entry.target, user_id=_PERSON)
+
+    async def _http_factory(self, url: str) -> Callable[[], httpx2.AsyncClient]:
+        # The issuer can use TLS where the server does not.
+        verify = await anyio.to_thread.run_sync(route_for("https://issuer", self._env).certificates)
+        return partial(
+            httpx2.AsyncClient, verify=verify, proxy=route_for(url, self._env).proxy, trust_env=False
+        )
+
+    async def _exchanged(self, wanted: oauth.GrantContext) -> str:
+        """Exchange a single sign-on token for a grant that the server's issuer accepts (RFC 8693)."""
+        options = self._options
+        assert options.idp_token_url
+        form = {
+            "grant_type": "urn:ietf:params:oauth:grant-type:token-exchange",
+            "requested_token_type": "urn:ietf:params:oauth:token-type:id-jag",
+            "subject_token_type": "urn:ietf:params:oauth:token-type:id_token",
+            "subject_token": options.idp_id_token,
+            "audience": wanted.issuer,
+            "resource": wanted.resource,
+            "scope": " ".join(wanted.scopes),
+            "client_id": options.idp_client_id,
+            "client_secret": options.idp_client_secret,
+        }
+        try:
+            async with (await self._http_factory(options.idp_token_url))() as http:
+                sent = {key: value for key, value in form.items() if value}
+                reply = table((await http.post(options.idp_token_url, data=sent, timeout=30)).json())
+        except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
+            raise oauth.OAuthError(f"`idp_token_url` gave no token: {error}") from error
+        if not isinstance(grant := reply.get("access_token"), str):
+            why = reply.get("error_description") or reply.get("error")
+            raise oauth.OAuthError(f"the identity provider refused `idp_id_token`: {why}")
+        return grant
 
     @contextmanager
     def _explained(self) -> Generator[None]:
@@ -169,4 +227,11 @@ async def _assertion(options: OAuthOptions, audience: str) -> str:
     """Sign the short-lived token by which a client with a private key proves who it is."""
     now, client = int(time.time()), options.client_id
     claims = {"iss": client, "sub": client, "aud": audience, "iat": now, "exp": now + _ASSERTION_SECONDS}
-    return jwt.encode(claims | {"jti": secrets.token_hex(16)}, options.private_key or "", options.algorithm)
+    try:
+        return jwt.encode(
+            claims | {"jti": secrets.token_hex(16)}, options.private_key or "", options.algorithm
+        )
+    except (jwt.PyJWTError, NotImplementedError, TypeError, ValueError):
+        raise oauth.OAuthError(
+            f"`private_key` must hold the PEM text of a key for {options.algorithm}"
+        ) from None

@@ -3,7 +3,7 @@
 import importlib
 import logging
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import partial
@@ -16,13 +16,11 @@ from ....policies.environment import command_environment
 from ....policies.redaction import Redactor
 from ....protocol.base import scrub
 from ....protocol.errors import AxlError, Disconnected
-from ....protocol.events import ApprovalResolved
 from ....protocol.home import Home
 from ....protocol.settings import Risk
 from ....protocol.tasks import Tasks, first_cause
 from ...models.port import ToolSpec
 from ..outside import (
-    Ask,
     CallInputs,
     Json,
     OutsideReply,
@@ -34,6 +32,7 @@ from ..outside import (
 )
 from ..sandbox.command import MARK, Marks
 from ..tool import described
+from .calls import Call, Calls
 from .entries import ServerEntry
 from .prompts import Prompt
 from .tokens import SignInNeeded, TokenFile
@@ -44,26 +43,15 @@ if TYPE_CHECKING:
 _CLOSING_SECONDS = 2
 _DESCRIPTION_CHARACTERS = 2000
 _UNSURE = " The call was not repeated, and may have taken effect: check before you repeat it."
-_UNASKED = "\n[The server had a question for a person. Nobody was there to answer, so it was cancelled.]"
 _READ_RESOURCE = "read_resource"
 _RESOURCE_ARGUMENTS: Json = {"type": "object", "properties": {"uri": {"type": "string"}}}
-
-
-@dataclass(eq=False)
-class _Call:
-    """A request that waits for the server."""
-
-    scope: anyio.CancelScope
-    ask: Ask | None
-    questions: list[anyio.CancelScope] = field(default_factory=list[anyio.CancelScope])
-    """Those that wait in its session's inbox."""
-    unasked: bool = False
 
 
 @dataclass
 class _ServerRun:
     """One connection, from its start to its end."""
 
+    calls: Calls
     link: "McpClient | None" = None
     problem: str | None = None
     said: bytes = b""
@@ -72,7 +60,6 @@ class _ServerRun:
     ending: anyio.Event = field(default_factory=anyio.Event)
     ended: anyio.Event = field(default_factory=anyio.Event)
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
-    calls: list[_Call] = field(default_factory=list[_Call])
 
 
 class Server:
@@ -92,24 +79,25 @@ class Server:
         self._env = command_environment(env, secrets) | dict(entry.env)
         self._redact = Redactor({**env, **entry.env}, (*secrets, *entry.secrets))
         self._home, self._tasks, self._tokens = home, tasks, TokenFile(home)
-        self._lives: list[_ServerRun] = []
+        self._runs: list[_ServerRun] = []
         self._stale = self._closed = False
 
     def start(self) -> None:
         """Start the server in the background, unless it runs."""
-        if not self._closed and (not self._lives or self._lives[-1].ending.is_set()):
-            self._lives = [*(life for life in self._lives if not life.ended.is_set()), _ServerRun()]
-            self._tasks.start_soon(self._live, self._lives[-1])
+        if not self._closed and (not self._runs or self._runs[-1].ending.is_set()):
+            run = _ServerRun(Calls(self.entry.timeout, lambda text: self._redact(scrub(text))))
+            self._runs = [*(each for each in self._runs if not each.ended.is_set()), run]
+            self._tasks.start_soon(self._run, run)
 
     async def settle(self) -> None:
         """Wait until its tools are known. One that has failed keeps nobody waiting again."""
-        if self._lives and not self.problem:
-            life = self._lives[-1]
-            await life.settled.wait()
-            if self._stale and life.link and not life.ending.is_set():
+        if self._runs and not self.problem:
+            run = self._runs[-1]
+            await run.settled.wait()
+            if self._stale and run.link and not run.ending.is_set():
                 with anyio.move_on_after(self.entry.startup_timeout):
                     try:
-                        await self._list(life.link)
+                        await self._list(run.link)
                     except Exception:
                         self._stale = True
 
@@ -123,69 +111,66 @@ class Server:
 
     async def aclose(self) -> None:
         self._closed = True
-        for life in self._lives:
-            self._end(life)
-            if not life.settled.is_set():
-                life.scope.cancel()
-        for life in self._lives:
-            await life.ended.wait()
+        for run in self._runs:
+            self._end(run)
+            if not run.settled.is_set():
+                run.scope.cancel()
+        for run in self._runs:
+            await run.ended.wait()
 
-    async def _live(self, life: _ServerRun) -> None:
+    async def _run(self, run: _ServerRun) -> None:
         marks, entry = Marks(self._home), self.entry
         try:
-            with life.scope:
-                await self._converse(life, marks)
-            if not life.settled.is_set():
+            with run.scope:
+                await self._converse(run, marks)
+            if not run.settled.is_set():
                 self.hung = True
-                life.problem = f"it did not answer in {entry.startup_timeout:g} s (`startup_timeout`)"
+                run.problem = f"it did not answer in {entry.startup_timeout:g} s (`startup_timeout`)"
         except Exception as error:
             self.needs_login = isinstance(first_cause(error), SignInNeeded)
-            life.problem = _why(first_cause(error), entry)
+            run.problem = _why(first_cause(error), entry)
         finally:
-            if not life.settled.is_set():
-                self.problem = self._told(
-                    f"The MCP server {entry.name} could not start: {life.problem}.", life
-                )
-            life.ending.set()
-            life.settled.set()
-            for call in life.calls:
-                call.scope.cancel()
+            if not run.settled.is_set():
+                self.problem = self._told(f"The MCP server {entry.name} could not start: {run.problem}.", run)
+            run.ending.set()
+            run.settled.set()
+            run.calls.cancel()
             with anyio.CancelScope(shield=True):
                 try:
                     await anyio.to_thread.run_sync(marks.end_all)
                 except Exception:
                     logging.getLogger(__name__).exception("Clearing up after an MCP server failed")
-            life.ended.set()
+            run.ended.set()
 
-    async def _converse(self, life: _ServerRun, marks: Marks) -> None:
+    async def _converse(self, run: _ServerRun, marks: Marks) -> None:
         await anyio.to_thread.run_sync(importlib.import_module, ".link", __package__, abandon_on_cancel=True)
         from .link import ServerCallbacks, connect
 
         def closed() -> None:
-            if life.settled.is_set():
-                self._end(life)
+            if run.settled.is_set():
+                self._end(run)
 
         def changed() -> None:
             self._stale = True
 
         def complained(data: bytes) -> None:
-            life.said = (life.said + data)[-8192:]
+            run.said = (run.said + data)[-8192:]
 
         # The mark lets the next daemon end what this one leaves behind if it is killed.
         env = self._env | ({MARK: marks.issue()} if self.entry.transport == "stdio" else {})
-        life.scope.deadline = anyio.current_time() + self.entry.startup_timeout
-        callbacks = ServerCallbacks(closed, changed, complained, partial(self._ask, life))
+        run.scope.deadline = anyio.current_time() + self.entry.startup_timeout
+        callbacks = ServerCallbacks(closed, changed, complained, run.calls.asker)
         async with connect(self.entry, env, callbacks, self._tokens) as link:
             await self._list(link)
-            life.scope.deadline = float("inf")
-            life.link, self.problem, self.needs_login = link, None, False
+            run.scope.deadline = float("inf")
+            run.link, self.problem, self.needs_login = link, None, False
             self.instructions = self._redact(link.instructions.strip())[:_DESCRIPTION_CHARACTERS]
-            life.settled.set()
-            await life.ending.wait()
+            run.settled.set()
+            await run.ending.wait()
 
-    def _end(self, life: _ServerRun) -> None:
-        life.ending.set()
-        life.scope.deadline = min(life.scope.deadline, anyio.current_time() + _CLOSING_SECONDS)
+    def _end(self, run: _ServerRun) -> None:
+        run.ending.set()
+        run.scope.deadline = min(run.scope.deadline, anyio.current_time() + _CLOSING_SECONDS)
 
     async def _list(self, link: "McpClient") -> None:
         self._stale = False
@@ -243,61 +228,28 @@ class Server:
         spec = ToolSpec(name, described(_READ_RESOURCE), _RESOURCE_ARGUMENTS)
         return OutsideTool(spec, risk, entry.name, entry.source, plan)
 
-    async def _ask(self, life: _ServerRun, question: str, options: Sequence[str]) -> ApprovalResolved:
-        """Put a server's question to the session whose call is the newest: it does not say which it means."""
-        answer = ApprovalResolved(approval="", outcome="withdrawn")
-        if not life.calls:
-            return answer
-        call = next((each for each in reversed(life.calls) if not each.questions), life.calls[-1])
-        if not call.ask:
-            call.unasked = True
-            return answer
-        with anyio.CancelScope() as scope:
-            call.questions.append(scope)
-            try:
-                self._set_deadlines(life)
-                answer = await call.ask(self._redact(scrub(question)), [*map(self._fit, options)])
-            finally:
-                call.questions.remove(scope)
-                self._set_deadlines(life)
-        return answer
-
-    def _set_deadlines(self, life: _ServerRun) -> None:
-        """Stop the calls' clocks while a person is asked, and start them afresh afterwards."""
-        seconds = float("inf") if any(call.questions for call in life.calls) else self.entry.timeout
-        for call in life.calls:
-            call.scope.deadline = anyio.current_time() + seconds
-
     async def _call(
         self, request: Callable[["McpClient"], Awaitable[OutsideReply]], risk: Risk, inputs: CallInputs
     ) -> OutsideReply:
         self.start()
-        entry, life, unsure = self.entry, self._lives[-1], "" if risk == "read" else _UNSURE
-        await life.settled.wait()
-        if not life.link or self._closed:
+        entry, run, unsure = self.entry, self._runs[-1], "" if risk == "read" else _UNSURE
+        await run.settled.wait()
+        if not run.link or self._closed:
             raise AxlError(self.problem or f"The MCP server {entry.name} was closed.")
-        outcome, call = (
-            None,
-            _Call(anyio.CancelScope(deadline=anyio.current_time() + entry.timeout), inputs.ask),
-        )
-        with call.scope:
-            life.calls.append(call)
+        outcome, call = None, Call(inputs.ask)
+        async with run.calls.running(call):
             try:
-                outcome = await life.link.attempt(request(life.link))
+                outcome = await run.link.attempt(request(run.link))
             except Disconnected:
-                self._end(life)
-            finally:
-                life.calls.remove(call)
-                for question in call.questions:
-                    question.cancel()
+                self._end(run)
         if outcome:
-            outcome = replace(outcome, text=outcome.text + _UNASKED * call.unasked)
+            outcome = replace(outcome, text=outcome.text + call.note)
             return await anyio.to_thread.run_sync(self._cleaned, outcome)
-        if not life.ending.is_set():
+        if not run.ending.is_set():
             raise AxlError(f"The MCP server {entry.name} did not answer in {entry.timeout:g} s.{unsure}")
-        await life.ended.wait()
+        await run.ended.wait()
         lost = f"The MCP server {entry.name} stopped before it answered. The next call starts it again."
-        raise AxlError(self._told(lost + unsure, life))
+        raise AxlError(self._told(lost + unsure, run))
 
     def _cleaned(self, outcome: OutsideReply) -> OutsideReply:
         # The call itself may have refreshed a token.
@@ -308,8 +260,8 @@ class Server:
 
         return replace(outcome, text=redact(outcome.text), data=mapped(outcome.data, redact))
 
-    def _told(self, message: str, life: _ServerRun) -> str:
-        last = self._redact(life.said.decode(errors="replace")).strip().splitlines()[-3:]
+    def _told(self, message: str, run: _ServerRun) -> str:
+        last = self._redact(run.said.decode(errors="replace")).strip().splitlines()[-3:]
         said = " ".join(dict.fromkeys(line.strip() for line in last))[-400:]
         return self._redact(message) + (f" It said: {said}" if said else "")
 

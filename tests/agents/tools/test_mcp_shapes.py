@@ -59,4 +59,4 @@ def test_another_tools_oauth_keys_are_applied_or_named(tmp_path):
     }
     a, b = from_table(servers, "file", tmp_path, {"ID": "mine"}, warnings).values()
     assert (a.oauth.client_id, a.oauth.scopes, b.oauth) == ("mine", ("read", "write"), None)
-    assert warnings == ["Ignored redirectUri in `oauth` of the MCP server a, in file."]
+    assert warnings == ["Not applied, from file: oauth.redirectUri of the MCP server a."]
