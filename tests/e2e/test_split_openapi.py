@@ -81,3 +81,43 @@ async def test_a_split_document_gives_whole_operations_with_their_uploads_and_cr
     axl.write({"spec/paths/photos.yaml": "post: {x-axl-risk: read}"})
     async with axl.connect() as client:
         assert not (await client.trust_status()).trusted
+
+
+GENERATED = {
+    ".axl/catalogs/cms.yaml": """\
+openapi: 3.0.3
+servers: {$ref: 'parts/lists.yaml#/servers'}
+components: {schemas: {$ref: parts/index.yaml}}
+paths:
+  /posts:
+    get: {parameters: {$ref: 'parts/lists.yaml#/paging'}}
+    post:
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/Post'}}
+          multipart/form-data:
+            schema: {$ref: '#/components/schemas/Post'}
+            encoding: {cover: {contentType: image/x-cover}}
+""",
+    ".axl/catalogs/parts/index.yaml": "Post: {properties: {$ref: post.yaml}}",
+    ".axl/catalogs/parts/post.yaml": "{cover: {type: string, format: binary}, about: {type: object}}",
+    "cat.png": FILES["cat.png"],
+}
+LISTS = """\
+servers: [{url: "URL"}]
+paging:
+  - {name: pageable, in: query, schema: {type: object}}
+  - {name: filter, in: query, style: deepObject, schema: {type: object}}
+"""
+
+
+async def test_a_document_as_generators_write_it_sends_what_it_describes(axl, api):
+    url, seen = api
+    axl.write(GENERATED | {".axl/catalogs/parts/lists.yaml": LISTS.replace("URL", url)})
+    await trust(axl)
+    listed = await direct(axl, "api__cms__posts_list", {"pageable": {"page": 2}, "filter": {"by": "ann"}})
+    await direct(axl, "api__cms__posts_create", {"cover": "cat.png", "about": {"draft": True}})
+    (path, _, _), (_, _, form) = seen
+    assert not listed.warnings and path == "/posts?page=2&filter%5Bby%5D=ann"
+    assert b"image/x-cover\r\n\r\n" + FILES["cat.png"] in form
+    assert b'application/json\r\n\r\n{"draft": true}' in form

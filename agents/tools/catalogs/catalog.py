@@ -28,6 +28,10 @@ class Parameter:
     """A list goes into the query with commas, and not as a repeated name."""
     upload: bool = False
     """Its value is the path of a file to send, or a list of them."""
+    spread: bool = False
+    """An object goes into the query as its own keys, and not as `name[key]`."""
+    media: str | None = None
+    """The type that the document gives to this part of a form."""
 
 
 @dataclass(frozen=True)

@@ -68,10 +68,9 @@ def _with_parts(request: ApiRequest, files: Mapping[str, bytes]) -> ApiRequest:
     """Fill in the body of a multipart form, or of a file that is sent by itself."""
     if (media := request.headers["Content-Type"]) == MULTIPART:
         fields = [
-            (
-                part.name,
-                (PurePath(part.text).name, files[part.text]) if part.is_file else (None, part.text.encode()),
-            )
+            (part.name, (PurePath(part.text).name, files[part.text], part.media))
+            if part.is_file
+            else (part.name, (None, part.text.encode(), part.media))
             for part in request.parts
         ]
         form = httpx.Request(request.method, request.url, files=fields)

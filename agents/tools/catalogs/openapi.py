@@ -24,7 +24,7 @@ from .catalog import (
     usual_risk,
     word,
 )
-from .schemas import Inliner, argument_name, listed, resolved, table
+from .schemas import Inliner, argument_name, listed, resolved, resolved_list, table
 from .security import Schemes
 
 _OWN_HEADERS = ("authorization", "accept", "content-type")
@@ -38,6 +38,7 @@ def read_openapi(document: ConfigFile, name: str | None, parts: Parts) -> Catalo
     name = name or word(document.path.name.partition(".")[0])
     try:
         paths = _mapping(whole, whole.get("paths"), "`paths`")
+        whole |= {key: resolved_list(whole, whole.get(key)) for key in ("servers", "security")}
     except ValueError as error:
         raise BadConfiguration(f"{document.at('paths')}: {error}") from error
     operations: dict[tuple[str, str], ApiOperation] = {}
@@ -93,7 +94,7 @@ def _operation(whole: Json, path: str, method: str, item: Json, schemes: Schemes
         raise ValueError("that method is never sent")
     given, inline = _mapping(whole, item[method.lower()], "it"), Inliner(whole)
     found = {("path", slot): Parameter(slot, "path", {"type": "string"}, True) for slot in SLOT.findall(path)}
-    for declared in (item.get("parameters"), given.get("parameters")):
+    for declared in (resolved_list(whole, owner.get("parameters")) for owner in (item, given)):
         if not isinstance(declared, list | None):
             raise ValueError("`parameters` must be a list")
         for parameter in (_parameter(resolved(whole, raw), inline) for raw in declared or ()):
@@ -111,7 +112,7 @@ def _operation(whole: Json, path: str, method: str, item: Json, schemes: Schemes
     risk = given.get("x-axl-risk", usual_risk(method))
     if not (risks := [each for each in get_args(Risk) if each == risk]):
         raise ValueError("x-axl-risk must be read, write, destructive or billing")
-    security = given.get("security", whole.get("security"))
+    security = resolved_list(whole, given.get("security", whole.get("security")))
     own_server = _server(given) or _server(item)
     return ApiOperation(
         *_words(path, method, given),
@@ -138,7 +139,8 @@ def _parameter(entry: Json, inline: Inliner) -> Parameter:
         described = {"type": "string", "description": about}
     schema = inline(table(entry.get("schema")) | described)
     required = place == "path" or entry.get("required") is True
-    return Parameter(str(name), place, schema, required, entry.get("explode") is False)
+    deep = entry.get("style") == "deepObject"
+    return Parameter(str(name), place, schema, required, entry.get("explode") is False, spread=not deep)
 
 
 def _body(body: Json, inline: Inliner) -> tuple[str | None, list[Parameter]]:
@@ -146,6 +148,11 @@ def _body(body: Json, inline: Inliner) -> tuple[str | None, list[Parameter]]:
     if not content:
         return None, []
     chosen = min(content, key=lambda each: ("json" not in each, FORM not in each, MULTIPART not in each))
+    for form in (each for each in content if MULTIPART in each):
+        # Many APIs list JSON too for a body with a file in it, though only a form can carry one.
+        offered = inline.writable(inline.merged(table(content[form]).get("schema")))
+        if any(_holds_file(inline, field) for field in offered.values()):
+            chosen = form
     media, raw = chosen.partition(";")[0].strip().lower(), table(content[chosen]).get("schema")
     schema = inline.merged(raw)
     structured = "json" in media or media in (FORM, MULTIPART, "*/*")
@@ -160,11 +167,16 @@ def _body(body: Json, inline: Inliner) -> tuple[str | None, list[Parameter]]:
     properties = inline.writable(schema)
     if media != MULTIPART and (not properties or "oneOf" in schema or "anyOf" in schema):
         return media, [Parameter("body", "whole", inline(raw), required)]
-    needed = listed(schema.get("required"))
+    needed, encoding = listed(schema.get("required")), table(table(content[chosen]).get("encoding"))
     fields: list[Parameter] = []
     for name, item in properties.items():
         shape = _upload_schema(inline, item) if media == MULTIPART else None
-        fields.append(Parameter(name, "body", shape or inline(item), name in needed, upload=bool(shape)))
+        # It may list several types, or a range. A file's own name then says which it is.
+        kind = str(table(encoding.get(name)).get("contentType"))
+        kind = kind if re.fullmatch(r"[\w.+-]+/[\w.+-]+", kind, re.ASCII) else None
+        fields.append(
+            Parameter(name, "body", shape or inline(item), name in needed, upload=bool(shape), media=kind)
+        )
     return media, fields
 
 
@@ -178,6 +190,11 @@ def _upload_schema(inline: Inliner, field: JsonValue) -> Json | None:
         if _is_file(inline.merged(choice.get("items"))):
             return {"type": "array", "items": _FILE}
     return None
+
+
+def _holds_file(inline: Inliner, field: JsonValue) -> bool:
+    schema = inline.merged(field)
+    return _is_file(schema) or _is_file(inline.merged(schema.get("items")))
 
 
 def _is_file(schema: Json) -> bool:

@@ -12,7 +12,7 @@ from pydantic import JsonValue
 from ....protocol.documents import expand, secret_variables
 from ....protocol.errors import BadConfiguration, InvalidRequest
 from ..outside import Json, shown
-from .catalog import FORM, MULTIPART, SLOT, ApiOperation, Catalog, Scheme
+from .catalog import FORM, MULTIPART, SLOT, ApiOperation, Catalog, Parameter, Scheme
 
 _HEADER_VALUE = re.compile(r"[ -~]*")
 
@@ -23,6 +23,7 @@ class BodyPart:
     text: str
     """The value, or a file's path."""
     is_file: bool
+    media: str | None
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ def build(catalog: Catalog, operation: ApiOperation, arguments: Json, env: Mappi
         match parameter.place:
             case "path":
                 slots[parameter.name] = _segment(name, value)
+            case "query" if parameter.spread and not parameter.joined and isinstance(value, dict):
+                query += _pairs("", value)
             case "query":
                 query += _pairs(parameter.name, _text(value) if parameter.joined else value)
             case "header":
@@ -75,7 +78,7 @@ def build(catalog: Catalog, operation: ApiOperation, arguments: Json, env: Mappi
                 cookies.append(f"{quote(parameter.name)}={quote(_text(value))}")
             case _ if parameter.upload or operation.media == MULTIPART:
                 items = value if isinstance(value, list) else [value]
-                parts += (BodyPart(parameter.name, _text(item), parameter.upload) for item in items)
+                parts += (_part(parameter, item) for item in items if item is not None)
             case "body":
                 fields[parameter.name] = value
             case "whole":
@@ -94,13 +97,18 @@ def build(catalog: Catalog, operation: ApiOperation, arguments: Json, env: Mappi
         return ApiRequest(operation.method, url, headers, None, detail)
     headers["Content-Type"] = operation.media
     if parts:
-        lines = (f"{part.name}: {'uploads the file ' * part.is_file}{part.text}" for part in parts)
+        lines = (f"{part.name}: {'uploads the file ' if part.is_file else ''}{part.text}" for part in parts)
         return ApiRequest(operation.method, url, headers, None, "\n".join((detail, *lines)), tuple(parts))
     if operation.media == FORM:
         encoded = urlencode(list(_pairs("", body)))
     else:
         encoded = json.dumps(body) if "json" in operation.media else _text(body or "")
     return ApiRequest(operation.method, url, headers, encoded.encode(), f"{detail}\n{shown(body)}")
+
+
+def _part(parameter: Parameter, value: JsonValue) -> BodyPart:
+    media = parameter.media or ("application/json" if isinstance(value, dict) else None)
+    return BodyPart(parameter.name, _text(value), parameter.upload, media)
 
 
 def base_url(catalog: Catalog, env: Mapping[str, str], own: str | None = None) -> str:

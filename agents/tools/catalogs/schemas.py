@@ -12,6 +12,7 @@ FILES = "x-axl-files"
 """Where a document holds its other files, by name: a list of the one value, or why it is missing."""
 _DEEPEST = 6
 _NODES = 150
+_HOPS = 8
 _DESCRIPTION_CHARACTERS = 300
 _NUMBERS = ("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems")
 _TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
@@ -40,7 +41,18 @@ def resolved(document: Json, value: JsonValue) -> Json:
     raise ValueError("a $ref leads back to itself")
 
 
+def resolved_list(document: Json, value: JsonValue) -> JsonValue:
+    """Follow a `$ref` that stands for a whole list, such as an operation's `parameters`."""
+    return _value_at(document, reference) if isinstance(reference := table(value).get("$ref"), str) else value
+
+
 def _target(document: Json, reference: str) -> Json:
+    if not isinstance(target := _value_at(document, reference), dict | bool):
+        raise ValueError(f"$ref {reference.removesuffix('#')} leads to no mapping")
+    return table(target)
+
+
+def _value_at(document: Json, reference: str, hops: int = _HOPS) -> JsonValue:
     file, _, pointer = reference.partition("#")
     reference, target = reference.removesuffix("#"), cast(JsonValue, document)
     if "://" in file:
@@ -51,11 +63,16 @@ def _target(document: Json, reference: str) -> Json:
             raise ValueError(f"$ref {reference} {why}")
         target = held[0]
     for part in unquote(pointer).removeprefix("/").split("/") if pointer else ():
+        step = part.replace("~1", "/").replace("~0", "~")
+        # The way can lead through another `$ref`, as when `schemas` is a file of its own.
+        while hops and step not in table(target) and isinstance(onward := table(target).get("$ref"), str):
+            hops -= 1
+            target = _value_at(document, onward, hops // 2)
         items = {str(n): item for n, item in enumerate(target)} if isinstance(target, list) else target
-        target = table(items).get(part.replace("~1", "/").replace("~0", "~"))
-    if not isinstance(target, dict | bool):
-        raise ValueError(f"$ref {reference} leads {'nowhere' if target is None else 'to no mapping'}")
-    return table(target)
+        target = table(items).get(step)
+    if target is None:
+        raise ValueError(f"$ref {reference} leads nowhere")
+    return target
 
 
 class Inliner:
@@ -85,7 +102,9 @@ class Inliner:
 
     def merged(self, value: JsonValue, depth: int = 0) -> Json:
         """Return a schema with its `$ref` followed and its `allOf` folded in."""
-        schema = resolved(self._document, value)
+        schema = dict(resolved(self._document, value))
+        if isinstance(table(schema.get("properties")).get("$ref"), str):
+            schema["properties"] = resolved(self._document, schema["properties"])
         for part in listed(schema.get("allOf")) if depth < _DEEPEST and self._left > -_NODES else ():
             self._left -= 1
             other = self.merged(part, depth + 1)

@@ -32,9 +32,7 @@ def portable(given: Json) -> PortableSchema:
     """
     schema = _Rewriter(given)(given, ())
     branches = [table(branch) for key in _UNIONS for branch in listed(schema.get(key))]
-    fields = {
-        name: item for each in (*branches, schema) for name, item in table(each.get("properties")).items()
-    }
+    fields = _united(branches) | table(schema.get("properties"))
     demanding = (schema, *map(table, listed(schema.get("allOf"))))
     required = dict.fromkeys(str(name) for each in demanding for name in listed(each.get("required")))
     spelled: dict[str, str] = {}
@@ -52,6 +50,16 @@ def portable(given: Json) -> PortableSchema:
     if not _is_valid(schema | {"properties": {}}):
         schema = {key: schema[key] for key in ("type", "properties", "required") if key in schema}
     return PortableSchema(schema, {new: name for name, new in spelled.items() if new != name})
+
+
+def _united(branches: list[Json]) -> Json:
+    """Gather the arguments of a union's branches. One that differs between them keeps each of its forms."""
+    forms: dict[str, list[JsonValue]] = {}
+    for branch in branches:
+        for name, item in table(branch.get("properties")).items():
+            if item not in forms.setdefault(name, []):
+                forms[name].append(item)
+    return {name: {"anyOf": each} if len(each) > 1 else each[0] for name, each in forms.items()}
 
 
 class _Rewriter:

@@ -60,3 +60,11 @@ def test_another_tools_oauth_keys_are_applied_or_named(tmp_path):
     a, b = from_table(servers, "file", tmp_path, {"ID": "mine"}, warnings).values()
     assert (a.oauth.client_id, a.oauth.scopes, b.oauth) == ("mine", ("read", "write"), None)
     assert warnings == ["Not applied, from file: oauth.redirectUri of the MCP server a."]
+
+
+def test_each_branch_of_a_union_of_arguments_is_still_offered():
+    branches = [{"properties": {"do": {"const": verb}, "id": {"type": "string"}}} for verb in ("add", "drop")]
+    assert portable({"oneOf": branches}).schema["properties"] == {
+        "do": {"anyOf": [{"const": "add"}, {"const": "drop"}]},
+        "id": {"type": "string"},
+    }
