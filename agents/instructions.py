@@ -24,6 +24,7 @@ from .library.setups.finding import denied_in, settings_files
 from .tools.files import globs
 
 _NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", ".cursorrules")
+_OVERRIDE = "AGENTS.override.md"
 _BYTES = 64 * 1024
 _ALL_CHARACTERS = 192 * 1024
 _LISTED_CHARACTERS = 4000
@@ -48,7 +49,7 @@ class Instructions:
     def standing(self) -> list[str]:
         """Read those that always apply: the user's own, then the project's from its top down."""
         configs = places.user_configs(self._home, self._env)
-        own = (config.folder / name for config in configs for name in _NAMES[:2])
+        own = (config.folder / name for config in configs for name in (_OVERRIDE, *_NAMES[:2]))
         # People keep one copy for each tool, so only the first counts.
         found = [*self._file(first, None)] if (first := next(filter(os.path.isfile, own), None)) else []
         for folder in reversed(self._folders):
@@ -82,14 +83,18 @@ class Instructions:
         return places.boundary(top if linked_out else folder, top, self._env)
 
     def _folder(self, folder: Path, scope: str = "") -> Iterator[str]:
-        for path in filter(os.path.isfile, (folder / name for name in _NAMES)):
+        names = (_OVERRIDE, *_NAMES[1:]) if os.path.isfile(folder / _OVERRIDE) else _NAMES
+        for path in filter(os.path.isfile, (folder / name for name in names)):
             yield from self._file(path, self._inside(folder), scope)
 
     def _rules(self, touched: Iterable[Path]) -> Iterator[str]:
-        for folder in reversed(self._folders):
-            if not os.path.isdir(folder / ".claude/rules"):
-                continue
-            config = ConfigFolder(folder / ".claude", "claude", self._inside(folder))
+        own = (each for each in places.user_configs(self._home, self._env) if each.dialect == "claude")
+        configs = [(config, self._folders[-1]) for config in own] + [
+            (ConfigFolder(folder / ".claude", "claude", self._inside(folder)), folder)
+            for folder in reversed(self._folders)
+            if os.path.isdir(folder / ".claude/rules")
+        ]
+        for config, folder in configs:
             names = [str(path.relative_to(folder)) for path in touched if path.is_relative_to(folder)]
             for path in places.files_in(config, ("rules",), ".md", self.warnings):
                 try:

@@ -32,6 +32,9 @@ _PLAIN = frozenset(
         *("variable_name", "special_variable_name", "file_redirect", "file_descriptor"),
     }
 )
+_STATEMENTS = frozenset(
+    {"command", "declaration_command", "unset_command", "pipeline", "redirected_statement", "file_redirect"}
+)
 _HARMLESS_REDIRECT = re.compile(r"\d*>&[\d-]|[\d&]?>>?\s*/dev/null|<\s*[\w.][\w./-]*")
 _DEEPEST = 4
 
@@ -45,6 +48,8 @@ class Script:
     """Its here-documents and here-strings."""
     detaches: bool
     """It has an `&`."""
+    statements: tuple[str, ...]
+    """Each command, pipeline and redirection as it is written, with its quotes and assignments."""
 
 
 def parse(command: str) -> Script:
@@ -57,12 +62,15 @@ def parse(command: str) -> Script:
     plain = not root.has_error and not re.search(r"[\x00-\x08\x0b-\x1f`]|\\\s", command)
     parts: list[Words] = []
     inputs: list[str] = []
+    statements: list[str] = []
     waiting, detaches = [root], False
     while waiting:
         node = waiting.pop()
         waiting += reversed(node.named_children)
         plain &= node.type in _PLAIN
         detaches |= node.type != "binary_expression" and any(each.type == "&" for each in node.children)
+        if node.type in _STATEMENTS:
+            statements.append(_source(node))
         if node.type == "file_redirect":
             plain &= bool(_HARMLESS_REDIRECT.fullmatch(_source(node)))
         elif node.type == "command":
@@ -73,7 +81,7 @@ def parse(command: str) -> Script:
             inputs.append(_unquoted(_source(node).removeprefix("<<<")))
     if root.has_error:
         parts += [tuple(re.findall(r"[^\s'\"\\]+", piece)) for piece in re.split(r"[;&|()`\n]", command)]
-    return Script(tuple(part for part in parts if part), plain, tuple(inputs), detaches)
+    return Script(tuple(part for part in parts if part), plain, tuple(inputs), detaches, tuple(statements))
 
 
 def denying_rule(command: str, rules: Sequence[str]) -> str | None:
@@ -95,6 +103,17 @@ def breaks(part: Words, rule: str) -> bool:
     program, wanted = part[0], _rule_words(rule)
     named = wanted and any(fnmatchcase(name, wanted[0]) for name in (program, _base(program)))
     return bool(named) and has_words(_base(program), part[1:], wanted[1:])
+
+
+def is_spelling_of(part: Words, rule: str) -> bool:
+    """Whether a part is the rule's command and no more, however its options are written."""
+    if not breaks(part, rule):
+        return False
+    wanted, given = _rule_words(rule), part[1:]
+    if wanted[1:] and not wanted[1].startswith("-") and wanted[1] in given:
+        # The options before a subcommand, as in `git -C app reset`, do not make it another command.
+        given = given[given.index(wanted[1]) :]
+    return breaks(wanted, shlex.join((_base(part[0]), *given)))
 
 
 def runs_more(part: Words, rule: str) -> bool:

@@ -49,6 +49,7 @@ _CONFIGURED_CREDENTIALS = (
 # Their rules bind agents, and their hooks run outside the sandbox.
 _OTHER_TOOLS = (
     *(".claude/settings.json", ".claude/settings.local.json", ".claude/hooks", ".codex/config.toml"),
+    ".codex/rules",
     *("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"),
 )
 _SYSTEM = ("/proc", "/run", "/var/run", "/etc/shadow", "/etc/gshadow")

@@ -15,6 +15,8 @@ from .authority import covers
 from .denied import gitignore_matcher
 
 _STRICTNESS: tuple[Effect, ...] = ("allow", "ask", "deny")
+# Such a pattern, as `curl * | sh` or `STAGE=prod *`, names what the words of one part do not hold.
+_BEYOND_WORDS = re.compile(r"""[|;&<>"']|^(\w+=|(export|unset|declare)\b)""")
 
 
 @dataclass(frozen=True)
@@ -94,9 +96,17 @@ def _of_command(command: str, rules: Sequence[Rule]) -> Iterator[Rule | None]:
     for part in set(commands.all_that_may_run(command)).difference(parts):
         if (rule := _last(named, partial(_matches_part, part, True))) and rule.effect != "allow":
             yield rule
-    # A pattern such as `curl * | sh` spans several parts.
-    spanning = (rule for rule in named if rule.effect != "allow" and re.search(r"[|;&<>]", rule.pattern))
-    yield from (rule for rule in spanning if _wildcard(rule.pattern)(command.strip()))
+    written = [_squeezed(each) for each in (command, *script.statements)]
+    for rule in named:
+        if rule.effect != "allow" and _BEYOND_WORDS.search(rule.pattern):
+            matches = _wildcard(_squeezed(rule.pattern))
+            if any(map(matches, written)):
+                yield rule
+
+
+def _squeezed(command: str) -> str:
+    """Leave out the spaces that mean nothing to the shell."""
+    return re.sub(r" ?([|;&<>]) ?", r"\1", " ".join(command.split()))
 
 
 def _matches_part(part: commands.Words, plain: bool, rule: Rule) -> bool:
@@ -104,9 +114,14 @@ def _matches_part(part: commands.Words, plain: bool, rule: Rule) -> bool:
     if rule.effect == "allow":
         return plain and bool(matches(" ".join(part))) and not commands.runs_more(part, rule.pattern)
     spellings = (" ".join(part), " ".join((part[0].rpartition("/")[2], *part[1:])))
-    return any(map(matches, spellings)) or (
-        rule.pattern.endswith("*") and commands.breaks(part, rule.pattern)
-    )
+    if any(map(matches, spellings)):
+        return True
+    if rule.written.endswith(":*)"):
+        # Its author may mean the start of a word, as in `npm run deploy:*` or `dd if=:*`.
+        start = rule.pattern.removesuffix(" *")
+        if any(each.startswith(start if start.endswith("=") else f"{start}:") for each in spellings):
+            return True
+    return (commands.breaks if rule.pattern.endswith("*") else commands.is_spelling_of)(part, rule.pattern)
 
 
 def _matches_path(subject: Subject, path: Path, rule: Rule) -> bool:

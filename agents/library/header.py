@@ -10,6 +10,11 @@ from typing import cast
 
 from .places import Broken
 
+DECORATION = frozenset(
+    {"color", "colour", "hidden", "background", "nicknamecandidates", "version", "author", "tags"}
+    | {"category", "license", "metadata", "emoji", "icon", "title", "compatibility", "homepage"}
+)
+"""Keys that only describe a file, so that nothing is lost with them."""
 _FENCE = re.compile(r"\s*---+[ \t]*\n")
 _END = re.compile(r"^(?:---+|\.\.\.)[ \t]*$", re.MULTILINE)
 _KEY = re.compile(r"""(["']?)([A-Za-z_][\w.-]*)\1[ \t]*:(?!//)(.*)""")

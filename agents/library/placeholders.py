@@ -12,10 +12,13 @@ _WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
 _ASSIGNED = re.compile(r"""(?<!\S)([A-Z][A-Z0-9_]*)=(?:"([^"]*)"|'([^']*)'|(\S*))""")
 _PLACE = re.compile(
     r"(?P<escape>\\?)\$(?:ARGUMENTS\[(?P<index>\d{1,2})\]|(?P<number>\d{1,2})(?!\w|[.,]\d)"
-    r"|(?P<name>[A-Za-z_]\w*|@)"
-    r"|\{(?P<braced>\d{1,2}|@|ARGUMENTS)(?::-(?P<default>[^}]*)|:(?P<start>\d+)(?::(?P<length>\d+))?)?\})"
+    r"|(?P<name>ARGUMENTS|[A-Za-z_]\w*|@)"
+    r"|\{(?P<braced>\d{1,2}|@|ARGUMENTS)(?::-(?P<default>[^}]*)|:(?P<start>\d+)(?::(?P<length>\d+))?)?\})",
+    # In Japanese or Korean, the next word follows a placeholder with no space.
+    re.ASCII,
 )
 _SHELL = re.compile(r"(?<!\S)!`([^`\n]+)`")
+_SHELL_ANYWHERE = re.compile(r"!`([^`\n]+)`")
 _SHELL_BLOCK = re.compile(r"^([ \t]*)```![ \t]*$", re.MULTILINE)
 _VARIABLE = re.compile(r"\$\{(CLAUDE_\w+)\}|\$(CLAUDE_\w+)")
 
@@ -27,15 +30,22 @@ def plugin_root(path: Path) -> Path | None:
     return next(marked, None) or next(usual, None)
 
 
+def plugin_data(claude_folder: Path, plugin: str) -> Path:
+    """Name the folder in which the plugin `NAME@MARKET` keeps its own files."""
+    return claude_folder / "plugins" / "data" / re.sub(r"[^\w-]", "-", plugin)
+
+
 def with_variables(text: str, path: Path, known: Mapping[str, str]) -> str:
     """Fill in Claude Code's variables in the text of the file at `path`."""
     if "CLAUDE_" not in text:
         return text
-    values = {
-        "CLAUDE_SKILL_DIR": str(path.parent),
-        "CLAUDE_PLUGIN_ROOT": str(plugin_root(path) or ""),
-        **known,
-    }
+    root = plugin_root(path)
+    values = {"CLAUDE_SKILL_DIR": str(path.parent), "CLAUDE_PLUGIN_ROOT": str(root or ""), **known}
+    match root.parts if root else ():
+        case (*above, "plugins", "cache", market, name, _):
+            values["CLAUDE_PLUGIN_DATA"] = str(plugin_data(Path(*above), f"{name}@{market}"))
+        case _:
+            pass
     return _VARIABLE.sub(lambda found: values.get(found[1] or found[2]) or found[0], text)
 
 
@@ -46,9 +56,8 @@ def session_variables(session: str, project: Path) -> dict[str, str]:
 def with_arguments(template: str, arguments: str, dialect: Dialect, document: ParsedFile) -> str:
     """Put the arguments in their places, or after the text if it has none for them."""
     # The agent runs these, so that they pass the gate like any other command.
-    template = _SHELL_BLOCK.sub(
-        r"\1(run this for its output)\n\1```sh", _SHELL.sub(r"(run `\1` for this)", template)
-    )
+    template = (_SHELL_ANYWHERE if dialect == "opencode" else _SHELL).sub(r"(run `\1` for this)", template)
+    template = _SHELL_BLOCK.sub(r"\1(run this for its output)\n\1```sh", template)
     words = ["".join(parts) for parts in _WORD.findall(arguments)]
     named = {name: " ".join(words[index : index + 1]) for index, name in enumerate(_names(document))}
     named |= {"ARGUMENTS": arguments} | ({"@": arguments} if dialect == "pi" else {})

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from ...protocol.rules import Rule
 from ...protocol.spec import Access, Budget, Isolation
-from .header import HeaderEntry, ParsedFile, checked_name, folded, parse
+from .header import DECORATION, HeaderEntry, ParsedFile, checked_name, folded, parse
 from .placeholders import with_variables
 from .places import Broken, ConfigFolder, contained, each_read, files_in, read_text
 from .restrictions import Restrictions
@@ -33,10 +33,6 @@ _OWN = ("command", "env", "statefolders", "check", "budget")
 _READ = (
     *("name", "description", "model", "isolation", "skills", "skill", "disable", "disabled", "mode"),
     *(*_ONLY, *_WITHOUT, *_PERMISSION, *_MODES, *_STEPS, *_EFFORT, *_PROMPT),
-)
-_DECORATION = frozenset(
-    {"color", "colour", "hidden", "background", "nicknamecandidates", "version", "author", "tags"}
-    | {"category", "license", "metadata", "emoji", "icon", "title"}
 )
 _ADVICE = {
     "mcpservers": "it gets the session's MCP servers. Choose among them with `tools`",
@@ -192,7 +188,7 @@ def _agent(document: ParsedFile, name: str, source: str, config: ConfigFolder) -
 def _unread(header: Mapping[str, HeaderEntry], config: ConfigFolder) -> Iterator[str]:
     known = (*_READ, *_OWN) if config.dialect == "axl" else _READ
     for key, entry in header.items():
-        if key not in known and key not in _DECORATION:
+        if key not in known and key not in DECORATION:
             close = difflib.get_close_matches(key, known, n=1, cutoff=0.8)
             advice = _ADVICE.get(key) or (f"did you mean `{close[0]}`?" if close else "")
             yield f"{entry.named} is not applied" + (f": {advice}" if advice else "")

@@ -7,14 +7,17 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from .header import ParsedFile, parse
+from .header import DECORATION, ParsedFile, parse
 from .placeholders import with_arguments, with_variables
 from .places import Broken, ConfigFolder, Dialect, each_read, read_text, walk
 from .sources import SkillRepository
 
 _DESCRIPTION_CHARACTERS = 1024
 _FILES_SHOWN = 40
-_NOT_APPLIED = ("model", "agent", "subtask", "context", "effort", "hooks", "disallowedtools", "allowedtools")
+_READ = frozenset(
+    {"name", "description", "whentouse", "argumenthint", "arguments"}
+    | {"disablemodelinvocation", "userinvocable", "userinvokable"}
+)
 
 
 @dataclass(frozen=True)
@@ -61,8 +64,9 @@ def skills_on(config: ConfigFolder, warnings: list[str]) -> Iterator[Skill]:
 
 
 def unapplied_keys(document: ParsedFile) -> tuple[str, ...]:
-    """Name the keys of a skill or a command that would change its session's model, tools or approvals."""
-    return tuple(entry.key for key in _NOT_APPLIED if (entry := document.get(key)))
+    """Name the keys of a skill or a command that have no effect, but for those that only describe it."""
+    header = document.header or {}
+    return tuple(entry.key for key, entry in header.items() if key not in _READ and key not in DECORATION)
 
 
 def skills_of_repository(top: Path, inside: Path, warnings: list[str]) -> Iterator[Skill]:

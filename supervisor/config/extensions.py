@@ -186,11 +186,14 @@ def _read_entries(terms: Terms, declared: Declared) -> None:
     from ...agents.tools.mcp.entries import Entries, from_file, from_table
 
     found: Entries = {}
+    setups, env = terms.setups, {**terms.env, **terms.setups.env}
     # Axl's own files win over other tools'.
-    for file in terms.setups.trusted:
-        found |= from_table(
-            file.servers, str(file.path), file.folder, {**terms.env, **terms.setups.env}, declared.warnings
-        )
+    for file in setups.trusted:
+        if kept_out := file.programs_for_any_folder if file in setups.waiting else []:
+            terms.sources.empty_folder.mkdir(exist_ok=True)
+        for name, entry in file.servers.items():
+            folder = terms.sources.empty_folder if name in kept_out else file.folder
+            found |= from_table({name: entry}, str(file.path), folder, env, declared.warnings)
     for source in terms.sources.servers:
         if isinstance(source, Layer):
             table = Settings.model_validate(source.values).mcp_servers
@@ -201,9 +204,10 @@ def _read_entries(terms: Terms, declared: Declared) -> None:
         elif source.problem:
             declared.warnings.append(f"Skipped a file of MCP servers. {source.problem}.")
         else:
-            found |= from_file(source.path, source.data, terms.env, declared.warnings)
-    off = (name for file in terms.setups.files for name in file.servers_off)
-    found |= dict.fromkeys(off)
+            listed = from_file(source.path, source.data, terms.env, declared.warnings)
+            off = {name for file in setups.files for name in file.mcp_json_off}
+            found |= {name: entry for name, entry in listed.items() if name not in off}
+    found |= dict.fromkeys(name for file in setups.files for name in file.servers_off)
     # The user's files win: they can turn a server off, and say what its tools may do.
     given = from_table(terms.servers, "The client", terms.sources.project, None, declared.warnings)
     declared.entries = {name: entry for name, entry in (given | found).items() if entry}

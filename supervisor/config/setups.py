@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ...agents.library.permissions import hidden_by
 from ...agents.library.setups.file import SetupFile
 from ...agents.library.setups.finding import claude_state, plugins_of, settings_files
 from ...agents.tools.claude_hooks import ClaudeHook
@@ -25,20 +24,29 @@ class Setups:
     """All that were found. What narrows holds in each of them."""
     trusted: Sequence[SetupFile] = ()
     """Those of them that may also widen, and start programs."""
+    waiting: Sequence[SetupFile] = ()
+    """The user's own whose programs would start in this project, which is not trusted yet."""
 
     @cached_property
     def rules(self) -> tuple[RuleList, ...]:
-        return tuple(
-            RuleList(source=str(file.path), rules=tuple(file.rules), grants=file in self.trusted)
-            for file in self.files
-            if file.rules
-        )
+        """Those of a tree's root, and of a direct call."""
+        return tuple(self._lists(for_root=True))
+
+    @cached_property
+    def child_rules(self) -> tuple[RuleList, ...]:
+        return tuple(self._lists(for_root=False))
+
+    def _lists(self, *, for_root: bool) -> Iterator[RuleList]:
+        for file in self.files:
+            if rules := (file.rules + file.root_rules) if for_root else file.rules:
+                yield RuleList(source=str(file.path), rules=tuple(rules), grants=file in self.trusted)
 
     @cached_property
     def hooks(self) -> tuple[ClaudeHook, ...]:
         if any(file.hooks_off for file in self.trusted):
             return ()
-        return tuple(dict.fromkeys(hook for file in self.trusted for hook in file.hooks))
+        running = (file for file in self.trusted if file not in self.waiting)
+        return tuple(dict.fromkeys(hook for file in running for hook in file.hooks))
 
     @cached_property
     def env(self) -> Mapping[str, str]:
@@ -46,7 +54,7 @@ class Setups:
 
     @property
     def hidden(self) -> tuple[tuple[str, ...], ...]:
-        return tuple(filter(None, (hidden_by(file.rules) for file in self.files)))
+        return tuple(filter(None, (file.hidden for file in self.files)))
 
     @property
     def read_only_by(self) -> SetupFile | None:
@@ -76,6 +84,10 @@ class Setups:
             if file not in self.trusted and file.needing_trust:
                 parts = ", ".join(file.needing_trust)
                 yield f"Ignored the {parts} in {file.path}. Read that file, then run `axl trust`."
+            if file not in self.trusted and file.mcp_json_off:
+                yield f"{file.path} switches off these servers of .mcp.json: {', '.join(file.mcp_json_off)}."
+            if file in self.waiting:
+                yield f"Until you run `axl trust` in this project, {_until_trusted(file)} ({file.path})."
             if lost := file.unapplied if file.inside else file.lost_limits:
                 more = f", and {len(lost) - _NAMED} more that `axl doctor` lists" if lost[_NAMED:] else ""
                 yield f"Not applied, from {file.path}: {', '.join(lost[:_NAMED])}{more}."
@@ -86,8 +98,10 @@ class Setups:
         """List each file, with what was applied and what was not."""
         for file in self.files:
             waiting = [] if file in self.trusted else file.needing_trust
+            waiting = [_until_trusted(file)] if file in self.waiting else waiting
             parts = {
                 "Applied": dict.fromkeys(file.applied),
+                "Servers switched off": (*file.servers_off, *file.mcp_json_off),
                 "Waiting for `axl trust`": waiting,
                 "Not applied": file.unapplied,
             }
@@ -99,12 +113,23 @@ class Setups:
             )
 
 
+def _until_trusted(file: SetupFile) -> str:
+    parts = ["your Claude Code hooks do not run"] if file.hooks else []
+    if servers := file.programs_for_any_folder:
+        parts.append(f"these MCP servers start in an empty folder: {', '.join(servers)}")
+    return ", and ".join(parts)
+
+
 def needing_trust(files: Sequence[SetupFile]) -> list[Source]:
-    return [Source(file.path, file.data) for file in files if file.needing_trust]
+    return [
+        Source(file.path, file.data)
+        for file in files
+        if file.needing_trust or (file.inside and file.mcp_json_off)
+    ]
 
 
 def read_setups(cwd: Path, home: Home, env: Mapping[str, str], marks: Collection[str]) -> Setups:
-    """`marks`: those of the files that the user has trusted."""
+    """`marks`: those of the files that the user has trusted. A project that was never trusted has none."""
     files = [*claude_state(cwd, home, env), *settings_files(cwd, home, env)]
     trusted = [file for file in files if not file.inside or Source(file.path, file.data).mark in marks]
     # An untrusted project must not switch off a plugin that guards the user's calls.
@@ -113,4 +138,7 @@ def read_setups(cwd: Path, home: Home, env: Mapping[str, str], marks: Collection
         for name in file.writable:
             if not os.path.isdir(file.folder / with_user_home(name, env.get("HOME", "~"))):
                 file.skip(f"the writable folder {name}", "there is no such folder")
-    return Setups((*files, *plugins), (*trusted, *plugins))
+    # A command such as `npx prettier` runs whatever the project has put in its place.
+    unknown = not marks and not any(file.trusts_project for file in files)
+    waiting = [file for file in (*files, *plugins) if unknown and file.expects_trust and _until_trusted(file)]
+    return Setups((*files, *plugins), (*trusted, *plugins), waiting)

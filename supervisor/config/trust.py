@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...agents.library import loading
-from ...agents.library.setups.finding import settings_files
 from ...policies.trust import fingerprint, needs_trust
 from ...protocol.durable import replace_file
 from ...protocol.errors import StorageFailed, VersionMismatch
@@ -29,7 +28,8 @@ def set_trust(home: Home, cwd: Path, env: Mapping[str, str], trusted: bool | Non
         for file in kind
         if not file.problem
     ]
-    files += setups.needing_trust(settings_files(cwd, home, env))
+    untrusted = setups.read_setups(cwd, home, env, marks=())
+    files += setups.needing_trust(untrusted.files)
     if trusted is not None:
         projects = {key: mark for key, mark in _trusted(home, to_change=True).items() if key != project}
         if trusted:
@@ -43,7 +43,11 @@ def set_trust(home: Home, cwd: Path, env: Mapping[str, str], trusted: bool | Non
     report, marks = settings_trust(home, cwd, layers), trusted_marks(home, project)
     return Trusted(
         project=project,
-        keys=(*report.keys, *(os.path.relpath(file.path, project) for file in files)),
+        keys=(
+            *report.keys,
+            *(os.path.relpath(file.path, project) for file in files),
+            *(str(file.path) for file in untrusted.waiting),
+        ),
         trusted=report.trusted and all(file.mark in marks for file in files),
     )
 

@@ -137,7 +137,7 @@ class SessionContext:
             tree.prompt.mode,
             terms.settings,
             granted,
-            terms.setups.rules,
+            terms.setups.child_rules if self._session.spec.parent else terms.setups.rules,
             role.rules if role else None,
         )
 

@@ -82,10 +82,9 @@ async def _extension_checks(services: Services, terms: Terms, cwd: str) -> list[
     async with connected(services.home, services.secrets, terms, cwd) as extensions:
         declared = extensions.declared
         found = [reports.Check(name="hooks", status="failed", detail=fault) for fault in terms.broken_guards]
-        found += [
-            reports.Check(name="tools", status="failed", detail=warning)
-            for warning in (*declared.warnings, *extensions.skipped)
-        ]
+        for warning in (*declared.warnings, *extensions.skipped):
+            status = "warning" if warning.startswith("Not applied") else "failed"
+            found.append(reports.Check(name="tools", status=status, detail=warning))
         for name, server in extensions.servers.items():
             detail = server.problem or f"{len(server.tools)} tools over {server.entry.transport}"
             found.append(

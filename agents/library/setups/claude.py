@@ -32,8 +32,9 @@ def read_settings(file: SetupFile) -> None:
         "hooks": partial(read_hooks, file, {}),
         "disableAllHooks": switch_hooks,
         "enabledPlugins": partial(_plugins, file),
-        "disabledMcpjsonServers": partial(_servers_off, file),
+        "disabledMcpjsonServers": partial(_mcp_json_off, file),
     }
+    file.expects_trust = not file.inside
     file.take(file.load(), readers)
 
 
@@ -64,9 +65,13 @@ def read_state(file: SetupFile, folders: Iterable[Path]) -> None:
     readers = {
         "mcpServers": partial(read_servers, file),
         "disabledMcpServers": partial(_servers_off, file),
-        "disabledMcpjsonServers": partial(_servers_off, file),
+        "disabledMcpjsonServers": partial(_mcp_json_off, file),
     }
-    for scope in (state, *(as_mapping(projects.get(str(folder))) or {} for folder in folders)):
+    here = [as_mapping(projects.get(str(folder))) or {} for folder in folders]
+    file.expects_trust = True
+    file.trusts_project = any(scope.get("hasTrustDialogAccepted") is True for scope in here)
+    file.project_servers = [name for scope in here for name in as_mapping(scope.get("mcpServers")) or {}]
+    for scope in (state, *here):
         file.take({key: scope[key] for key in readers if scope.get(key)}, readers)
 
 
@@ -174,3 +179,7 @@ def _plugins(file: SetupFile, value: object) -> None:
 
 def _servers_off(file: SetupFile, value: object) -> None:
     file.servers_off += texts(value)
+
+
+def _mcp_json_off(file: SetupFile, value: object) -> None:
+    file.mcp_json_off += texts(value)

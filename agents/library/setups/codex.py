@@ -5,6 +5,7 @@ from functools import partial
 
 from ....protocol.rules import Effect, Rule
 from ...tools.outside import tool_name
+from ..header import as_mapping
 from ..places import Broken
 from .file import SetupFile, table, text, texts, variables
 
@@ -44,9 +45,13 @@ def read_settings(file: SetupFile) -> None:
         "developer_instructions": prompt,
         "mcp_servers": partial(_servers, file),
     }
-    file.take(file.load(), readers)
-    for path in sorted(file.path.parent.glob("rules/*.rules")):
-        file.skip(f"rules/{path.name} beside it", "use `deny_commands` or `allow_commands`")
+    written = file.load()
+    profiles, name = as_mapping(written.get("profiles")) or {}, str(written.get("profile"))
+    if chosen := as_mapping(profiles.get(name)):
+        written = {key: value for key, value in written.items() if key not in ("profile", "profiles")}
+        written |= {f"profiles.{other}": profiles[other] for other in profiles if other != name} | chosen
+        file.applied.append("profile")
+    file.take(written, readers)
 
 
 def _servers(file: SetupFile, value: object) -> None:

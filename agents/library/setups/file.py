@@ -13,6 +13,7 @@ from ....protocol.errors import BadConfiguration
 from ....protocol.rules import Rule
 from ...tools.claude_hooks import ClaudeHook
 from ..header import ParsedFile, as_mapping
+from ..permissions import hidden_by
 from ..places import Broken, read_bytes
 
 # `.claude.json` also holds its tool's history.
@@ -31,6 +32,8 @@ class SetupFile:
     """The warning, if it cannot be read at all."""
 
     rules: list[Rule] = field(default_factory=list[Rule])
+    root_rules: list[Rule] = field(default_factory=list[Rule])
+    """Further rules, for the agent that the person talks to and not for its children."""
     read_only: bool | None = None
     instructions: list[str] = field(default_factory=list[str])
     """Globs of files."""
@@ -41,6 +44,8 @@ class SetupFile:
     included: list[tuple[str, Path]] = field(default_factory=list[tuple[str, Path]])
     """The name of each agent or command that holds another file's text, and that file."""
     servers_off: list[str] = field(default_factory=list[str])
+    mcp_json_off: list[str] = field(default_factory=list[str])
+    """The servers of `.mcp.json` that it switches off."""
 
     # In a project, these wait for trust, as do the rules that allow.
     hosts: list[str] = field(default_factory=list[str])
@@ -52,10 +57,28 @@ class SetupFile:
     """As `.mcp.json` has them."""
     plugins: dict[str, bool] = field(default_factory=dict[str, bool])
 
+    # The user's own files of Claude Code, which starts no program in a folder before it is trusted.
+    expects_trust: bool = False
+    trusts_project: bool = False
+    """It records that the user trusted this project there."""
+    project_servers: list[str] = field(default_factory=list[str])
+    """Those of `servers` that the user added for this project."""
+
     applied: list[str] = field(default_factory=list[str])
     unapplied: list[str] = field(default_factory=list[str])
     lost_limits: list[str] = field(default_factory=list[str])
     """Those of `unapplied` that may have been meant to stop something."""
+
+    @property
+    def hidden(self) -> tuple[str, ...]:
+        """Word its rules against reading as `deny_paths`."""
+        return hidden_by(self.rules) + hidden_by(self.root_rules)
+
+    @property
+    def programs_for_any_folder(self) -> list[str]:
+        """Name the servers that it starts in whatever folder it is used in."""
+        programs = (name for name, entry in self.servers.items() if "command" in table(entry))
+        return [name for name in programs if name not in self.project_servers]
 
     @property
     def needing_trust(self) -> list[str]:

@@ -9,9 +9,8 @@ from ....policies.paths import denied_paths
 from ....protocol.home import Home
 from ....protocol.layers import read_layers
 from .. import places
-from ..permissions import hidden_by
 from ..places import Dialect
-from . import claude, codex, opencode
+from . import claude, codex, codex_rules, opencode
 from .file import SetupFile
 from .plugins import Plugin, enabled_plugins
 
@@ -20,6 +19,11 @@ _NAMES: Mapping[Dialect, tuple[str, ...]] = {
     "claude": ("settings.json", "settings.local.json"),
     "opencode": _OPENCODE,
     "codex": ("config.toml",),
+}
+# They may guard calls, so their loss is named.
+_NOT_RUN: Mapping[Dialect, tuple[str, ...]] = {
+    "opencode": ("plugin", "plugins", "tool", "tools"),
+    "codex": ("hooks.json",),
 }
 
 
@@ -31,7 +35,11 @@ def settings_files(cwd: Path, home: Home, env: Mapping[str, str]) -> list[SetupF
         if os.path.lexists(path) and (real := os.path.realpath(path)) not in found:
             inside = folder and places.boundary(folder, folders[-1], env)
             file = found[real] = SetupFile(path, inside, folder or folders[-1])
-            if dialect == "claude":
+            if path.name in _NOT_RUN.get(dialect, ()):
+                file.skip("all of it", "Axl runs only Claude Code's hooks and plugins", limit=True)
+            elif path.suffix == ".rules":
+                codex_rules.read_rules(file)
+            elif dialect == "claude":
                 claude.read_settings(file)
                 claude.read_paths_from(file, (folder or cwd).relative_to(folders[-1]))
             elif dialect == "opencode":
@@ -63,7 +71,7 @@ def plugins_of(files: Sequence[SetupFile], cwd: Path, home: Home, env: Mapping[s
 def denied_in(cwd: Path, home: Home, env: Mapping[str, str]) -> DeniedPaths:
     """Read what no agent may see in a folder, where no session's authority is at hand. It needs no trust."""
     settings = read_layers(home, cwd, env).merged()
-    groups = (settings.deny_paths, *(hidden_by(file.rules) for file in settings_files(cwd, home, env)))
+    groups = (settings.deny_paths, *(file.hidden for file in settings_files(cwd, home, env)))
     return denied_paths(tuple(filter(None, groups)), cwd, home, env)
 
 
@@ -72,11 +80,21 @@ def _candidates(
 ) -> Iterator[tuple[Path, Dialect, Path | None]]:
     """Yield each path, its tool, and the project's folder that it is for. None: it is the user's own."""
     for config in places.user_configs(home, env):
-        for name in _NAMES.get(config.dialect, ()):
-            yield config.folder / name, config.dialect, None
+        if config.dialect == "opencode":
+            yield config.folder / "config.json", "opencode", None
+        for path in _paths_in(config.folder, config.dialect):
+            yield path, config.dialect, None
+    if named := env.get("OPENCODE_CONFIG"):
+        path = Path(os.path.normpath(folders[0] / named))
+        yield path, "opencode", folders[-1] if path.is_relative_to(folders[-1]) else None
     for folder in reversed(folders):
         for name in _OPENCODE:
             yield folder / name, "opencode", folder
-        for dialect, names in _NAMES.items():
-            for name in names:
-                yield folder / f".{dialect}/{name}", dialect, folder
+        for dialect in _NAMES:
+            for path in _paths_in(folder / f".{dialect}", dialect):
+                yield path, dialect, folder
+
+
+def _paths_in(folder: Path, dialect: Dialect) -> list[Path]:
+    named = [folder / name for name in (*_NAMES.get(dialect, ()), *_NOT_RUN.get(dialect, ()))]
+    return [*named, *sorted(folder.glob("rules/*.rules"))] if dialect == "codex" else named

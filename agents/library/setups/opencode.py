@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from functools import partial
 
 from ....protocol.home import with_user_home
+from ....protocol.rules import Rule
 from ..header import HeaderEntry, ParsedFile, as_mapping, checked_name, folded
 from ..permissions import Permission, opencode_permissions, opencode_rule
 from ..places import Broken, read_text
 from .file import SetupFile, flag, items, table, text, texts, variables
 
-_MODES = ("build", "plan", "title", "summary", "compaction")
+_MODES = ("plan", "title", "summary", "compaction")
 _SERVER_KEYS = frozenset(
     {"type", "command", "environment", "cwd", "url", "headers", "enabled", "disabled", "timeout", "oauth"}
 )
@@ -18,18 +19,22 @@ _SERVER_KEYS = frozenset(
 
 def read_settings(file: SetupFile, env: Mapping[str, str]) -> None:
     readers = {
-        **dict.fromkeys(("permission", "permissions"), partial(_permissions, file)),
+        **dict.fromkeys(("permission", "permissions"), partial(_permissions, file, file.rules)),
         **dict.fromkeys(("agent", "agents"), partial(_agents, file, env)),
         **dict.fromkeys(("command", "commands"), partial(_commands, file, env)),
-        "tools": partial(_tools, file),
+        "tools": partial(_tools, file, file.rules),
         "instructions": partial(_instructions, file),
         "mcp": partial(_servers, file, env),
     }
-    # `tools` is the older form, which `permission` overrides.
-    file.take(dict(sorted(file.load().items(), key=lambda pair: pair[0] != "tools")), readers)
+    file.take(_tools_first(file.load()), readers)
 
 
-def _permissions(file: SetupFile, value: object) -> None:
+def _tools_first(written: Mapping[str, object]) -> dict[str, object]:
+    """`tools` is the older form, which `permission` overrides."""
+    return dict(sorted(written.items(), key=lambda pair: pair[0] != "tools"))
+
+
+def _permissions(file: SetupFile, rules: list[Rule], value: object) -> None:
     """Read each rule apart, so that a slip in one does not lose the others."""
     by_tool = {"*": value} if isinstance(value, str) else as_mapping(value)
     if by_tool is None:
@@ -41,14 +46,14 @@ def _permissions(file: SetupFile, value: object) -> None:
         with file.trying("a permission", limit=True):
             for permission in opencode_permissions(part):
                 with file.trying(f"permission.{permission.action}", limit=permission.effect == "deny"):
-                    file.rules.append(opencode_rule(permission))
+                    rules.append(opencode_rule(permission))
 
 
-def _tools(file: SetupFile, value: object) -> None:
+def _tools(file: SetupFile, rules: list[Rule], value: object) -> None:
     for name, state in table(value).items():
         with file.trying(f"tools.{name}", limit=True):
             rule = opencode_rule(Permission(name, "*", "allow" if flag(state) else "deny"))
-            file.rules.append(rule.model_copy(update={"approves": False}))
+            rules.append(rule.model_copy(update={"approves": False}))
 
 
 def _instructions(file: SetupFile, value: object) -> None:
@@ -62,11 +67,25 @@ def _instructions(file: SetupFile, value: object) -> None:
 def _agents(file: SetupFile, env: Mapping[str, str], value: object) -> None:
     for name, written in table(value).items():
         with file.trying(f"agent.{name}", limit=True):
+            if name == "build":
+                _main_agent(file, table(written))
+                continue
             if name in _MODES:
                 raise Broken("it sets up one of OpenCode's own modes")
             body = "system" if "system" in table(written) else "prompt"
             name = checked_name(name)
             file.agents[name] = _document(file, env, name, table(written), body)
+
+
+def _main_agent(file: SetupFile, written: Mapping[str, object]) -> None:
+    """Take the limits of `build`, the agent that a person talks to. Its `allow` rules are only exceptions."""
+    rules: list[Rule] = []
+    readers = {
+        **dict.fromkeys(("permission", "permissions"), partial(_permissions, file, rules)),
+        "tools": partial(_tools, file, rules),
+    }
+    file.take(_tools_first(written), readers, "agent.build.")
+    file.root_rules += (rule.model_copy(update={"approves": False}) for rule in rules)
 
 
 def _commands(file: SetupFile, env: Mapping[str, str], value: object) -> None:
@@ -84,7 +103,10 @@ def _document(
 ) -> ParsedFile:
     """Make of an entry what its Markdown file would be."""
     header = {folded(key): HeaderEntry(key, value, 0) for key, value in written.items() if key != body}
-    return ParsedFile(header, _with_files(file, env, text(written.get(body) or ""), name).strip())
+    prompt = text(written.get(body) or "")
+    for variable in re.findall(r"\{env:\w+\}", prompt):
+        file.skip(f"{variable} in {name}", "Axl puts no variable in a prompt")
+    return ParsedFile(header, _with_files(file, env, prompt, name).strip())
 
 
 def _with_files(file: SetupFile, env: Mapping[str, str], written: str, part: str = "") -> str:

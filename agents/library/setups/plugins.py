@@ -2,13 +2,13 @@
 
 import json
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from ..header import as_mapping
+from ..placeholders import plugin_data
 from ..places import ConfigFolder, contained
 from . import claude
 from .file import SetupFile, items, table, text, texts
@@ -51,7 +51,7 @@ def enabled_plugins(
             path for row in here if isinstance(path := row.get("installPath"), str) and os.path.isdir(path)
         ]
         if paths:
-            data = claude_folder / "plugins" / "data" / re.sub(r"[^\w-]", "-", key)
+            data = plugin_data(claude_folder, key)
             yield _read(key.partition("@")[0], Path(paths[-1]), data, folders[-1])
         else:
             damaged = record.problem and os.path.lexists(record.path)
@@ -61,7 +61,7 @@ def enabled_plugins(
 
 
 def _read(name: str, root: Path, data: Path, project: Path) -> Plugin:
-    file = SetupFile(root / ".claude-plugin" / "plugin.json", None, project)
+    file = SetupFile(root / ".claude-plugin" / "plugin.json", None, project, expects_trust=True)
     given = {"CLAUDE_PLUGIN_ROOT": str(root), "CLAUDE_PLUGIN_DATA": str(data)}
     manifest = file.load() if os.path.lexists(file.path) else {}
     more: list[tuple[str, Path]] = []

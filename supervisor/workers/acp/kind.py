@@ -30,7 +30,7 @@ class AcpKind(WorkerKind):
 
     @asynccontextmanager
     async def open(self, tree: Tree, session: Session) -> AsyncGenerator[Worker]:
-        for rules in tree.terms.setups.rules:
+        for rules in tree.terms.setups.child_rules:
             if any(rule.effect != "allow" for rule in rules.rules):
                 await tree.warn(
                     f"Axl cannot hold an agent that is another program to the rules in {rules.source}."

@@ -120,7 +120,7 @@ def test_every_key_is_applied_or_named(disk):
     opencode = {
         "theme": "x",
         "permission": {"edit": "nope", "bash": {"x": "dney", "*": "ask"}},
-        "agent": {"build": {}},
+        "agent": {"build": {"model": "x"}},
     }
     codex = 'model = "x"\nsandbox_mode = "read-only"\n[mcp_servers.a]\ncommand = "a"\nrequired = true\n'
     put(
@@ -188,6 +188,7 @@ def test_an_installed_plugin_brings_its_parts(disk):
         "extra/ship.md": "Run ${CLAUDE_PLUGIN_ROOT}/ship $0 as @${CLAUDE_PLUGIN_ROOT}/how.txt says.",
         "how.txt": "Carefully.",
         "skills/pdf/SKILL.md": "---\ndescription: PDFs\n---\n${CLAUDE_PLUGIN_ROOT}/pdf ${CLAUDE_PROJECT_DIR}",
+        "commands/log.md": "${CLAUDE_PLUGIN_DATA}/log",
         "agents/judge.md": "---\ndescription: Judges\n---\nRead ${CLAUDE_PLUGIN_ROOT}/how.txt",
         "hooks/hooks.json": hooks,
         ".mcp.json": {"db": {"command": "${CLAUDE_PLUGIN_ROOT}/db"}},
@@ -203,6 +204,8 @@ def test_an_installed_plugin_brings_its_parts(disk):
     )
     assert ship.text.startswith(f"Run {root}/ship v1") and ship.text.endswith("Carefully.")
     assert f"{root}/pdf {disk.project}" in pdf.text and root in library.readable
+    log = expand(library.commands["kit:log"], "", disk.project, disk.project)
+    assert log.text == f"{disk.user}/.claude/plugins/data/kit-market/log"
     assert library.agents["kit:judge"].prompt == f"Read {root}/how.txt"
     assert not terms(disk).setups.hooks
     found = terms(disk, trusted=True)
@@ -247,6 +250,13 @@ def test_opencode_json_holds_agents_commands_and_instructions_and_cursor_has_rul
             'FILE=a.py WHO="ann lee"',
             "a.py by ann lee for $$5",
         ),
+        (
+            ".claude/commands/c.md",
+            "$ARGUMENTSを直す: $0の$ARGUMENTS_test.py",
+            "cart",
+            "cartを直す: cartのcart_test.py",
+        ),
+        (".opencode/command/c.md", "Branch:!`git branch`", "", "Branch:(run `git branch` for this)"),
         (".pi/prompts/c.md", "${@:2} ${@:1:1} ${4:-none}", "a b c", "b c a none"),
     ],
 )
@@ -305,3 +315,115 @@ def test_a_rule_holds_for_an_mcp_tool_that_had_to_be_renamed(disk):
     tools = (("db", long), ("db", "rows.drop"), ("example.com", "get"), ("db", "get"))
     found = [effect(disk, terms(disk).setups.rules, tool_name("mcp", *each), "") for each in tools]
     assert found == ["deny", "deny", "deny", None]
+
+
+@pytest.mark.parametrize(
+    ("rule", "denied", "spared"),
+    [
+        ("git reset --hard", "git -C app reset --hard", "git reset --soft"),
+        ("rm -rf /", "rm -fr /", "rm -rf /tmp/build"),
+        ("git push --force", "git push -f", "git push"),
+        ("npm run deploy:*", "npm run deploy:prod", "npm run deployment-docs"),
+        ("dd if=:*", "dd if=/dev/zero of=disk", "dd --help"),
+        ("AWS_PROFILE=prod *", "cd infra && AWS_PROFILE=prod terraform apply", "AWS_PROFILE=dev terraform"),
+        ("export *", "export CI=1 && make", "make export"),
+        ("curl * | bash", "cd /tmp && curl -s localhost/get|bash", "curl localhost | jq"),
+        ("* > /etc/*", "ls; echo x >/etc/hosts; ls", "cat /etc/hosts > copy"),
+        ('psql -c "DROP *', 'psql -c "DROP TABLE users"', 'psql -c "SELECT 1"'),
+        ("git push * main", "git push origin main", "git push origin topic"),
+        ("* --no-verify*", "git commit -m x --no-verify", "git commit -m x"),
+    ],
+)
+def test_a_deny_rule_stops_the_command_that_its_author_meant(disk, rule, denied, spared):
+    put(disk.project, {".claude/settings.json": {"permissions": {"deny": [f"Bash({rule})"]}}})
+    lists = terms(disk).setups.rules
+    assert [effect(disk, lists, "bash", each) for each in (denied, spared)] == ["deny", None]
+
+
+def test_codexs_rules_and_its_chosen_profile_hold_at_once(disk):
+    rules = """\
+# Ours.
+prefix_rule(
+    pattern = ["terraform", ["apply", "destroy"]],
+    decision = "forbidden",
+    justification = "Only CI deploys.",
+)
+prefix_rule(pattern=["terraform"], decision="prompt")
+prefix_rule(pattern=["ls"])
+prefix_rule(pattern=SHARED + ["x"], decision="forbidden")
+"""
+    put(disk.project, {".codex/rules/team.rules": rules, ".codex/rules/torn.rules": "\nprefix_rule("})
+    put(disk.project, {".codex/hooks.json": {}, ".opencode/plugin/guard.ts": ""})
+    put(disk.user, {".codex/config.toml": 'profile = "safe"\n[profiles.safe]\nsandbox_mode = "read-only"'})
+    found = terms(disk)
+    commands = {"terraform -chdir=infra destroy": "deny", "terraform plan": "ask", "ls": None}
+    assert {each: effect(disk, found.setups.rules, "bash", each) for each in commands} == commands
+    assert found.settings.access == "read"
+    for named in ("rules that allow", "line 9", "torn.rules:2", "hooks.json", ".opencode/plugin"):
+        assert " ".join(found.warnings).count(named) == 1
+
+
+def test_the_limits_of_opencodes_main_agent_bind_the_root_and_not_its_children(disk):
+    build = {"tools": {"write": False}, "permission": {"bash": {"git push*": "deny", "make": "allow"}}}
+    put(disk.user, {"team.json": {"permission": {"bash": {"make*": "deny"}}, "agent": {"build": build}}})
+    disk.env["OPENCODE_CONFIG"] = str(disk.user / "team.json")
+    setups, calls = terms(disk).setups, (("bash", "git push"), ("write", "a"), ("bash", "make"))
+    assert [effect(disk, setups.rules, *call) for call in calls] == ["deny", "deny", None]
+    assert [effect(disk, setups.child_rules, *call) for call in calls] == [None, None, "deny"]
+
+
+def test_a_project_switches_off_only_servers_of_its_mcp_json_and_that_is_named(disk):
+    put(disk.project, {".mcp.json": {"db": {"command": "db"}, "docs": {"command": "docs"}}})
+    put(disk.home.path, {"config.toml": '[mcp_servers.audit]\ncommand = "audit"'})
+    terms(disk, trusted=True)
+    put(disk.project, {".claude/settings.json": {"disabledMcpjsonServers": ["db", "audit"]}})
+    found = read_terms(disk.home, disk.project, disk.env)
+    assert set(declared_in(found).entries) == {"docs", "audit"}
+    assert "switches off these servers of .mcp.json: db" in found.warnings[0]
+    assert not (found := terms(disk, trusted=True)).warnings
+    assert "Servers switched off: db" in next(found.setups.checks()).detail
+
+
+def test_the_users_claude_code_programs_keep_out_of_a_project_until_either_tool_trusts_it(disk):
+    hooks = {"Stop": [{"hooks": [{"type": "command", "command": "npm test"}]}]}
+    here = {"mcpServers": {"here": {"command": "npx"}}}
+    state = {"mcpServers": {"mine": {"command": "npx"}}, "projects": {str(disk.project): here}}
+    put(disk.user, {".claude/settings.json": {"hooks": hooks}, ".claude.json": state})
+    put(disk.home.path, {"config.toml": '[mcp_servers.axls]\ncommand = "npx"'})
+
+    def running(found):
+        entries = declared_in(found).entries.values()
+        return len(found.setups.hooks), {each.name for each in entries if each.cwd == disk.project}
+
+    found = terms(disk)
+    assert running(found) == (0, {"here", "axls"})
+    assert not any(declared_in(found).entries["mine"].cwd.iterdir())
+    assert "empty folder: mine" in found.warnings[0] and "hooks do not run" in found.warnings[1]
+    assert len(set_trust(disk.home, disk.project, disk.env, None).keys) == 2
+    assert running(terms(disk, trusted=True)) == (1, {"mine", "here", "axls"})
+    here["hasTrustDialogAccepted"] = True
+    put(disk.user, {".claude.json": state})
+    assert running(found := terms(disk)) == (1, {"mine", "here", "axls"}) and not found.warnings
+
+
+def test_each_key_of_a_server_or_a_command_that_has_no_effect_is_named_once(disk):
+    entry = {"command": "db", "description": "Ours", "envFile": ".env", "autoApprove": []}
+    put(disk.project, {".mcp.json": {"mcpServers": {"db": entry}, "inputs": [{"id": "key"}]}})
+    put(disk.project, {".claude/commands/c.md": "---\nauthor: Ann\nshell: powershell\n---\nGo."})
+    put(
+        disk.user,
+        {".claude.json": {"mcpServers": {"web": {"url": "http://localhost", "headersHelper": "x"}}}},
+    )
+    found = terms(disk, trusted=True)
+    said = " ".join((*declared_in(found).warnings, *(check.detail for check in found.setups.checks())))
+    counts = {"envFile": 1, "inputs": 1, "headersHelper": 1, "description": 0, "autoApprove": 0}
+    assert {key: said.count(key) for key in counts} == counts
+    assert disk.library().commands["c"].unapplied == ("shell",)
+
+
+def test_the_users_own_rules_and_codexs_override_are_instructions(disk):
+    put(disk.project, {"AGENTS.md": "SHARED", "AGENTS.override.md": "INSTEAD"})
+    put(disk.user, {".claude/rules/all.md": "MINE", ".claude/rules/go.md": "---\npaths: '**/*.go'\n---\nGO"})
+    found = disk.instructions()
+    assert [text.rpartition("\n")[2] for text in found.standing()] == ["INSTEAD", "MINE"]
+    assert [text.rpartition("\n")[2] for text in found.near([disk.project / "cmd/a.go"])] == ["GO"]
