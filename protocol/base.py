@@ -38,13 +38,6 @@ def skip_plugins() -> None:
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
 
 
-def build_validators() -> None:
-    """Build the validators of every model imported so far, so that forks of this process need not."""
-    for model in (models := Frozen.__subclasses__()):
-        models += model.__subclasses__()
-        model.model_rebuild(raise_errors=False)
-
-
 def scrub(text: str) -> str:
     """Replace lone surrogates, which UTF-8 cannot carry."""
     return _SURROGATE.sub("\ufffd", text)

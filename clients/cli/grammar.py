@@ -62,10 +62,13 @@ def dispatch(arguments: list[str], invocation: Invocation) -> int:
 
 
 def preload(names: Iterable[str]) -> None:
+    """Build these commands, and the validators that typer makes when it first parses their options."""
+    commands = [_command("axl", _bare, "")]
     for entry in ROWS:
         if entry.name in names and isinstance(entry.target, str):
-            _command(entry.name, _load(entry.target), entry.summary)
-    _command("axl", _bare, "")
+            commands.append(_command(entry.name, _load(entry.target), entry.summary))
+    for command in commands:
+        command.make_context(command.name, [], resilient_parsing=True)
 
 
 async def _bare(

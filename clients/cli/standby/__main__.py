@@ -72,19 +72,25 @@ def _called(listener: socket.socket, daemon: int) -> bool:
 
 
 def _warm_up() -> None:
-    """Import what commands import, and build the validators that they would build."""
+    """Import what commands import, and build the validators that `run` and `ls` would build."""
     gc.disable()
     import anyio
 
-    from ....protocol import wire
-    from ....protocol.base import build_validators, skip_plugins
+    from ....protocol import reports, requests, wire
+    from ....protocol.base import skip_plugins
+    from ....protocol.settings import Settings
     from ..grammar import preload
     from . import terms
 
     skip_plugins()
     preload(terms.COMMANDS)
     anyio.run(anyio.sleep, 0)
-    build_validators()
+    for model in (
+        *(Settings, wire.Caller, wire.Hello, wire.Call),
+        *(requests.Create, requests.Subscribe, requests.Send, requests.Unsubscribe, requests.ListSessions),
+        *(reports.Node, reports.Subscribed, reports.Sent, reports.Outcome, reports.Sessions),
+    ):
+        model.model_rebuild()
     wire.daemon_frames()
     gc.freeze()
 

@@ -14,7 +14,7 @@ import threading
 import time
 from contextlib import suppress
 
-from axl.protocol.base import build_validators, skip_plugins
+from axl.protocol.base import Frozen, skip_plugins
 
 KIND = sys.argv[1]
 
@@ -22,7 +22,9 @@ KIND = sys.argv[1]
 def load(modules):
     for name in modules:
         importlib.import_module(name)
-    build_validators()
+    for model in (models := Frozen.__subclasses__()):
+        models += model.__subclasses__()
+        model.model_rebuild(raise_errors=False)
     if KIND == "daemon":
         from axl.agents.tools.registry import TOOLS
 
