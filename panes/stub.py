@@ -5,9 +5,15 @@ It is run as a script, by `python -I -S`. A dozen run at once, so it imports nex
 
 import _socket
 import marshal
-import os
-import signal
+import posix
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    # `signal` only adds enums to this, which cost each pane a megabyte.
+    import _signal as signal
 
 RESIZED, RAN = b"r", b"d"
 
@@ -26,8 +32,8 @@ def _serve(path: str, token: str) -> bool:
             while True:
                 (folder, argv, env), taken = marshal.load(orders), True
                 # tmux opens a person's own splits in the folder of the pane that they split.
-                if os.access(folder, os.X_OK):
-                    os.chdir(folder)
+                if posix.access(folder, posix.X_OK):
+                    posix.chdir(folder)
                 if argv:
                     link.send(RAN + bytes([_run(argv, env)]))
     except (EOFError, OSError):
@@ -36,6 +42,7 @@ def _serve(path: str, token: str) -> bool:
 
 
 def _run(argv: list[str], env: dict[str, str]) -> int:
+    import os
     import subprocess
 
     own = {name: os.environ[name] for name in ("TERM", "TMUX", "TMUX_PANE") if name in os.environ}
@@ -46,5 +53,7 @@ def _run(argv: list[str], env: dict[str, str]) -> int:
 
 
 if __name__ == "__main__" and not _serve(sys.argv[1], sys.argv[2]):
+    import os
+
     # A pane that was only half made may still have `remain-on-exit`, and would stay for ever.
     _run([sys.argv[3], "kill-pane", "-t", os.environ["TMUX_PANE"]], dict(os.environ))
