@@ -25,6 +25,18 @@ def start_daemon(home: Home, env: Mapping[str, str]) -> tuple["subprocess.Popen[
     return start_apart("axl.supervisor", home, env, **_ALLOCATOR)
 
 
+def start_stopped_daemon(home: Home, env: Mapping[str, str]) -> bool:
+    """Start the daemon of a used home if none runs, so that its imports overlap this command's.
+
+    Returns whether it did. The launcher, which connects later, handles any failure.
+    """
+    with suppress(OSError):
+        if home.lock.exists() and not home.socket.exists():
+            start_daemon(home, env)
+            return True
+    return False
+
+
 def start_apart(
     module: str, home: Home, env: Mapping[str, str], **own: str
 ) -> tuple["subprocess.Popen[bytes]", int]:

@@ -37,18 +37,14 @@ def run_alone() -> int:
 
 
 def _start_daemon_early() -> bool:
-    """Start a stopped daemon now, so that its imports overlap ours. The launcher handles any failure."""
+    """Start a stopped daemon for a command that is sure to need it. Returns whether it did."""
     if not (words := early_words()) or words[0] not in ("run", "ls", "search"):
         return False
     from ...protocol.home import Home
+    from ..detached import start_stopped_daemon
 
     with suppress(OSError, RuntimeError):
-        home = Home.locate(os.environ)
-        if home.lock.exists() and not home.socket.exists():
-            from ..detached import start_daemon
-
-            start_daemon(home, os.environ)
-            return True
+        return start_stopped_daemon(Home.locate(os.environ), os.environ)
     return False
 
 

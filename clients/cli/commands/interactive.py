@@ -12,6 +12,7 @@ from ....panes.launch import enter_tmux, inside_tmux
 from ....protocol.errors import InvalidRequest
 from ....protocol.settings import Settings
 from ...attachments import to_attach
+from ...detached import start_stopped_daemon
 from ...launcher import own_command
 from ...tui.launch import ExitNotice, Launch
 from ..continuing import session_to_continue
@@ -91,6 +92,8 @@ def _open(
 
 
 def present(host: Host, launch: Launch) -> int:
+    if launch.first_message and not launch.remote:
+        start_stopped_daemon(host.home, host.env)
     exit_notice = anyio.run(_run_tui, replace(launch, typed_ahead=host.typed_ahead))
     if host.env.get("TMUX_PANE", "none") == host.env.get("_AXL_OWN_PANE"):
         # A resize leaves scraps of the UI in the pane's history, which the relay would take for last words.
