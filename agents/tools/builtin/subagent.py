@@ -56,7 +56,7 @@ class Children(Protocol):
 
 class _Arguments(BaseModel):
     # A misspelt restriction must be refused, not dropped.
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
 class _Start(_Arguments):

@@ -1,11 +1,13 @@
 """Real commands in the real sandbox, against servers that each test starts on loopback."""
 
 import socket
+import subprocess
 import sys
 
 import anyio
 import pytest
 
+from axl.agents.tools.network import socket_maker
 from axl.protocol.errors import Conflict
 from support.sites import Site, certificate
 
@@ -148,3 +150,14 @@ async def test_the_time_that_a_person_takes_to_allow_a_host_is_not_the_commands(
     with Site("127.0.0.2") as site:
         said = await agent.refused("bash", command=f"{CURL} {site.url}; sleep 60", timeout=2.5)
     assert said.startswith("hello\n[The command timed out after 2.5 s")
+
+
+def test_the_socket_maker_ends_quietly_when_its_daemon_dies_before_reading_an_answer():
+    daemon, theirs = socket.socketpair()
+    with daemon, theirs:
+        maker = subprocess.Popen(
+            [sys.executable, socket_maker.__file__], stdin=theirs, stderr=subprocess.PIPE
+        )
+        daemon.sendall(b"4")
+        assert daemon.recv(1, socket.MSG_PEEK) == b"4"
+    assert maker.communicate() == (None, b"")
