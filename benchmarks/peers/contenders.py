@@ -34,13 +34,22 @@ def install_peers():
 
 
 def install():
-    """The peers, and Axl from this checkout, each time and not editable, as its users have it."""
+    """The peers, and Axl from this checkout: each time, not editable, and on the Python that runs this."""
     install_peers()
     uv = shutil.which("uv") or ROOT / ".tools" / "uv" / "bin" / "uv"
     flags = ("--quiet", "--frozen", "--no-dev", "--no-editable", "--reinstall-package", "axl-agents")
     # setuptools would pack whatever an earlier build left there.
     shutil.rmtree(ROOT / "build", ignore_errors=True)
-    run(uv, "sync", "--project", ROOT, *flags, UV_PROJECT_ENVIRONMENT=str(TOOLS / "axl"))
+    run(
+        uv,
+        "sync",
+        "--project",
+        ROOT,
+        "--python",
+        Path(sys.executable).resolve(),
+        *flags,
+        UV_PROJECT_ENVIRONMENT=str(TOOLS / "axl"),
+    )
 
 
 class Contender:
