@@ -21,10 +21,11 @@ BODY_BYTES = 20_000
 
 _UNPAID = (
     r"insufficient[_ ](quota|credits?|balance|funds)|credit balance is too low|billing[_ ](hard[_ ])?limit|"
-    r"reached your .{0,40}(usage|spend(ing)?) limit|key limit exceeded|billing_error"
+    r"reached your .{0,40}(usage|spend(ing)?) limit|key limit exceeded|billing_error|"
+    r"budget_exceeded|used all available credits"
 )
 # A 429 is about a limit for certain, so looser words may tell which one.
-_SPENT = rf"{_UNPAID}|exceeded your current quota|usage[_ ]limit|spend(ing)? limit"
+_SPENT = rf"{_UNPAID}|exceeded.(your )?current.quota|usage[_ ]limit|spend(ing)? limit"
 _OVERFLOWS = (
     r"context[_ ](length|window|size|limit)",  # OpenAI, OpenRouter, vLLM, llama.cpp, LM Studio, MiniMax
     r"prompt (is )?too long",  # Anthropic, Ollama
@@ -39,7 +40,13 @@ _OVERFLOWS = (
     r"maximum model length",  # vLLM
     r"range of input length should be",  # Alibaba
     r"prompt exceeds max length",  # Z.ai
-    r"`inputs` tokens \+ `max_new_tokens`",  # Text Generation Inference
+    r"`inputs` (tokens \+ `max_new_tokens`|must have less than)",  # Text Generation Inference
+    r"(input length|token count).{0,30} exceeds (the )?maximum",  # SGLang, NVIDIA
+    r"model only supports up to",  # Vertex
+    r"request payload size exceeds",  # Gemini's limit in bytes
+    r"exceed max message tokens",  # Volcengine
+    r"too many tokens",  # Cohere
+    r"exceed the total tokens limit",  # watsonx
 )
 _NO_TOOLS = (
     r"not support (tools|tool[ _](use|call)|function[ _]call)|support tool use|enable-auto-tool-choice|"
@@ -49,7 +56,8 @@ _NO_TOOLS = (
 _STATUSES = (
     (r"rate_limit|quota|usage_limit|resource_exhausted|throttling", 429),
     (r"authentication|invalid_api_key", 401),
-    (r"permission", 403),
+    (r"permission|not_eligible|not_authorized", 403),
+    (r"image|unsupported|mismatch", 400),
     (r"not_found", 404),
     (r"invalid|context_length|_policy|too_large|billing|validation", 400),
 )
@@ -103,7 +111,8 @@ def explain(error: ProviderError, endpoint: Endpoint) -> ModelFailed:
     status, said = error.status or _status_of(codes), one_line(message)
     wait = _seconds_named(body) if (asked := seconds_to_wait(error.headers)) is None else asked
     # A refusal may quote the conversation, whose words say nothing about the cause.
-    words = body if status == 429 else f"{_unquoted(message)} {' '.join(codes)}"
+    own = map(_unquoted, (message, *_relayed(message)))
+    words = body if status == 429 else " ".join((*own, *codes))
 
     def says(pattern: str) -> bool:
         return bool(re.search(pattern, words, re.IGNORECASE))
@@ -192,6 +201,11 @@ def _status_of(codes: list[str]) -> int:
     return next(numbers, None) or next(named, 500)
 
 
+def _relayed(message: str) -> list[str]:
+    """The messages of the errors that a gateway has put inside its own, as JSON or as Python prints it."""
+    return [found[2] for found in re.finditer(r"""(["'])message\1: ?\1((?:\\.|(?!\1)[^\\])*)""", message)]
+
+
 def _unquoted(message: str) -> str:
     """Leave out quoted phrases. A quoted word stays: it is the name of a field."""
     quotation = r"""(?s)(?<!\w)(["'`])(?:(?!\1).)*(?:\1|$)"""
@@ -211,8 +225,11 @@ def seconds_to_wait(headers: Mapping[str, str]) -> float | None:
 
 
 def _seconds_named(text: str) -> float | None:
-    found = re.search(r"(?:retryDelay\W+|(?:retry|try again) in )(\d{1,6}(?:\.\d+)?)s", text)
-    return float(found[1]) if found else None
+    if found := re.search(r"resets_in_seconds\W+(\d{1,8})", text):
+        return float(found[1])
+    span = r"(?:(\d{1,3})h)?(?:(\d{1,4})m)?(\d{1,6}(?:\.\d+)?)s"
+    found = re.search(rf"(?:retryDelay\W+|(?:retry|try again) in ){span}", text)
+    return found and int(found[1] or 0) * 3600 + int(found[2] or 0) * 60 + float(found[3])
 
 
 def _time_named(text: str) -> datetime | None:

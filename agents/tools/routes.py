@@ -1,8 +1,10 @@
 """How a URL is reached: by the caller's proxy and certificates, not those of whoever started the daemon."""
 
+import os
 import ssl
 import urllib.request
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, cast
@@ -16,7 +18,8 @@ def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
         return env.get(f"{kind}_proxy") or env.get(f"{kind.upper()}_PROXY", "")
 
     parts = urlsplit(url)
-    bypassed = cast(Any, urllib.request).proxy_bypass_environment(parts.netloc, {"no": named("no")})
+    direct = named("no").replace("*.", ".")
+    bypassed = cast(Any, urllib.request).proxy_bypass_environment(parts.netloc, {"no": direct})
     proxy = named(parts.scheme) or named("all")
     if parts.hostname in _LOOPBACK or bypassed or not proxy:
         return None
@@ -31,10 +34,16 @@ class Route:
     encrypted: bool = False
     file: str | None = None
     folder: str | None = None
+    changed: int = 0
+    """When `file` last changed, so that a certificate which is added to it counts at once."""
 
     def certificates(self) -> ssl.SSLContext:
         """Load the certificates to trust. It can read the disk: call it in a thread."""
-        return _context(self.file, self.folder) if self.encrypted else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return (
+            _context(self.file, self.folder, self.changed)
+            if self.encrypted
+            else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        )
 
 
 def route_for(url: str, env: Mapping[str, str]) -> Route:
@@ -42,7 +51,11 @@ def route_for(url: str, env: Mapping[str, str]) -> Route:
     if url.startswith("http://") and not proxy:
         return Route()
     file = env.get("SSL_CERT_FILE") or env.get("REQUESTS_CA_BUNDLE")
-    return Route(proxy, True, file or None, env.get("SSL_CERT_DIR") or None)
+    changed = 0
+    # Loading the file names what is wrong with it.
+    with suppress(OSError):
+        changed = os.stat(file).st_mtime_ns if file else 0
+    return Route(proxy, True, file or None, env.get("SSL_CERT_DIR") or None, changed)
 
 
 def certificates(url: str, env: Mapping[str, str]) -> ssl.SSLContext:
@@ -51,7 +64,7 @@ def certificates(url: str, env: Mapping[str, str]) -> ssl.SSLContext:
 
 
 @lru_cache(maxsize=4)
-def _context(file: str | None, folder: str | None) -> ssl.SSLContext:
+def _context(file: str | None, folder: str | None, _changed: int) -> ssl.SSLContext:
     import certifi
 
     context = ssl.create_default_context(cafile=file, capath=folder)

@@ -108,7 +108,8 @@ def route_error(error: Exception) -> ModelMisconfigured:
         )
     # The error may quote the proxy's password.
     return ModelMisconfigured(
-        "HTTPS_PROXY is not the address of an HTTP proxy. Write it like http://proxy:3128."
+        "HTTPS_PROXY is not the address of an HTTP proxy, or else HTTP_PROXY or ALL_PROXY is not. "
+        "Write it like http://proxy:3128."
     )
 
 

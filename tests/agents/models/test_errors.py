@@ -3,13 +3,17 @@
 import json
 import ssl
 import subprocess
+from datetime import UTC, datetime
+from pathlib import Path
 
+import certifi
 import pytest
 
 from axl.agents.models.accounts import Endpoint
 from axl.agents.models.errors import ProviderError, RequestRefused, RetryableError, explain
 from axl.agents.models.port import ContextOverflow, ModelFailed, ModelMisconfigured, QuotaSpent
 from axl.agents.models.providers import GEMINI
+from axl.agents.tools.routes import proxy_for
 from axl.protocol.requests import Login
 from axl.protocol.settings import Settings
 from support.models import Heard, asking, opened, settings_for
@@ -41,6 +45,16 @@ def error(message, **more):
         error("Range of input length should be [1, 8]"),
         error("Prompt exceeds max length", code="1261"),
         error("Too much.", code="context_length_exceeded"),
+        error("Input length (9 tokens) exceeds the maximum allowed length (8 tokens)."),
+        error("Input length 9 exceeds maximum allowed token size 8"),
+        error("The input token count is 9 but model only supports up to 8."),
+        error("Total tokens of image and text exceed max message tokens."),
+        error("too many tokens: the prompt cannot exceed 8"),
+        error("Input validation error: `inputs` must have less than 8 tokens. Given: 9"),
+        error("the number of input tokens 9 cannot exceed the total tokens limit 8"),
+        error("Request payload size exceeds the limit: 8 bytes."),
+        error(f"AnthropicException - b'{json.dumps(error('prompt is too long: 9 > 8'))}'. Group=a"),
+        error(f"Error code: 400 - {error('It is past the context window.')}"),
     ],
 )
 @pytest.mark.parametrize("status", [400, None])
@@ -57,6 +71,18 @@ def test_each_vendors_overflow_is_known(status, body):
         (None, error("No more.", code="insufficient_quota"), QuotaSpent, "is spent"),
         (None, error("Slow down.", code=429), RetryableError, "rate limited"),
         (None, error("Not that.", code="invalid_prompt"), RequestRefused, "Not that"),
+        (None, error("Too small.", code="image_too_small"), RequestRefused, "Too small"),
+        (None, error("Wrong region.", code="data_residency_mismatch"), RequestRefused, "Wrong region"),
+        (None, error("No.", code="subscription_sharing_unsupported_capability"), RequestRefused, "No"),
+        (None, error("No.", code="subscription_sharing_user_not_eligible"), ModelMisconfigured, "denied"),
+        (None, error("Later.", code="subscription_sharing_usage_unavailable"), RetryableError, "Later"),
+        (400, error("Budget has been exceeded!", type="budget_exceeded"), QuotaSpent, "is spent"),
+        (403, {"error": "Your team has used all available credits."}, QuotaSpent, "is spent"),
+        (429, error("Suspended.", type="exceeded_current_quota_error"), QuotaSpent, "is spent"),
+        (429, error("Too many tokens, please wait before trying again."), RetryableError, "rate limited"),
+        (400, error(f"Upstream - {json.dumps(error('Credit balance is too low'))}"), QuotaSpent, "is spent"),
+        (400, error(f"Upstream - {json.dumps(error('Bad: `the context window`'))}"), RequestRefused, "Bad"),
+        (400, error("Invalid 'input[3].call_id': string too long."), RequestRefused, "too long"),
         (404, error("No endpoints found that support image input"), RequestRefused, "image input"),
         (
             422,
@@ -75,6 +101,18 @@ def test_each_vendors_overflow_is_known(status, body):
 def test_an_error_is_classed_by_its_status_and_body(status, body, kind, words):
     found = explained(status, body, location="https://new/v1")
     assert type(found) is kind and words in str(found) and len(str(found)) < 400
+
+
+@pytest.mark.parametrize(
+    ("body", "seconds"),
+    [
+        (error("Limit reached on tokens per day. Please try again in 1h7m12.5s."), 4032),
+        (error("Limit reached. Please try again in 6m0s."), 360),
+        (error("No more.", type="usage_limit_reached", resets_in_seconds=9000), 9000),
+    ],
+)
+def test_a_spent_quota_ends_at_the_time_that_its_error_names(body, seconds):
+    assert (explained(429, body).until - datetime.now(UTC)).total_seconds() == pytest.approx(seconds, abs=30)
 
 
 ACCOUNT = '{"private_key": "made-up"}'
@@ -133,6 +171,25 @@ async def test_the_callers_certificates_are_used_and_their_lack_is_named(say, au
             assert await say(server, {name: str(authority / file)}) == "Done."
 
 
+async def test_a_certificate_that_is_added_to_the_named_file_counts_at_once(say, authority, tmp_path):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(authority / "ca.pem", authority / "key")
+    others = "".join(Path(certifi.where()).read_text().partition("-----END CERTIFICATE-----\n")[:2])
+    (bundle := tmp_path / "bundle.pem").write_text(others)
+    with Provider(context) as server:
+        with pytest.raises(ModelMisconfigured, match="is not trusted"):
+            await say(server, {"SSL_CERT_FILE": str(bundle)})
+        bundle.write_text(others + (authority / "ca.pem").read_text())
+        assert await say(server, {"SSL_CERT_FILE": str(bundle)}) == "Done."
+
+
+@pytest.mark.parametrize("listed", ["corp.invalid", ".corp.invalid", "other, *.corp.invalid", "*"])
+def test_no_proxy_is_read_as_people_write_it(listed):
+    env = {"HTTPS_PROXY": "http://127.0.0.1:3128", "NO_PROXY": listed}
+    assert proxy_for("https://models.corp.invalid/v1", env) is None
+    assert bool(proxy_for("https://notcorp.invalid/v1", env)) == (listed != "*")
+
+
 async def test_ollamas_models_are_listed_with_the_callers_certificates(source, authority):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(authority / "ca.pem", authority / "key")
@@ -153,3 +210,5 @@ async def test_the_callers_proxy_is_used_and_its_faults_are_named(say, provider,
     assert "secret" not in str(raised.value)
     with pytest.raises(ModelMisconfigured, match="HTTPS_PROXY is not the address of an HTTP proxy"):
         await say(provider, {"HTTP_PROXY": "ftp://127.0.0.1"}, **behind)
+    with pytest.raises(ModelMisconfigured, match="ALL_PROXY"):
+        await say(provider, {"ALL_PROXY": closed_url.replace("http", "socks4")}, **behind)
