@@ -28,6 +28,7 @@ _VARIABLES = {
         "azure_ad_token": ("AZURE_AD_TOKEN", "AZURE_OPENAI_AD_TOKEN"),
     },
 }
+_AWS_FILES = {"config": "AWS_CONFIG_FILE", "credentials": "AWS_SHARED_CREDENTIALS_FILE"}
 _SECRET_OPTIONS = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token", "azure_ad_token")
 
 
@@ -52,16 +53,18 @@ def cloud_options(provider: Provider, env: Mapping[str, str], *, keyed: bool) ->
     home = env.get("HOME", "/nonexistent")
     if provider is BEDROCK:
         if "aws_region_name" not in options:
-            raise BadConfiguration("Bedrock needs a region. Set AWS_REGION, for example to us-east-1.")
+            options["aws_region_name"] = _region_of(options.get("aws_profile_name", "default"), home)
         if "aws_access_key_id" in options and "aws_secret_access_key" in options:
             options.pop("aws_profile_name", None)
         elif not keyed and "aws_profile_name" not in options:
-            if not any(os.path.isfile(f"{home}/.aws/{name}") for name in ("credentials", "config")):
+            if not any(os.path.isfile(f"{home}/.aws/{name}") for name in _AWS_FILES):
                 raise NeedsLogin(
                     "No credentials for Bedrock. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
                     "AWS_PROFILE or AWS_BEARER_TOKEN_BEDROCK."
                 )
             options["aws_profile_name"] = "default"
+        if "aws_profile_name" in options and not keyed:
+            _refuse_other_files(env, home)
     elif provider is VERTEX:
         options.setdefault("vertex_location", "global")
         folder = env.get("CLOUDSDK_CONFIG") or f"{home}/.config/gcloud"
@@ -74,3 +77,25 @@ def cloud_options(provider: Provider, env: Mapping[str, str], *, keyed: bool) ->
     elif provider is AZURE and not keyed and "azure_ad_token" not in options:
         raise NeedsLogin("No credentials for Azure. Set AZURE_API_KEY or AZURE_AD_TOKEN.")
     return options
+
+
+def _region_of(profile: str, home: str) -> str:
+    """Read the region of an AWS profile."""
+    import configparser
+
+    config = configparser.RawConfigParser()
+    try:
+        config.read(f"{home}/.aws/config", "utf-8")
+        return config.get(profile if profile == "default" else f"profile {profile}", "region")
+    except (configparser.Error, ValueError):
+        raise BadConfiguration("Bedrock needs a region. Set AWS_REGION, for example to us-east-1.") from None
+
+
+def _refuse_other_files(env: Mapping[str, str], home: str) -> None:
+    """AWS's library would look for the profile in `~/.aws`, where it may be another account's."""
+    for name, variable in _AWS_FILES.items():
+        if env.get(variable, "") not in ("", f"{home}/.aws/{name}", f"~/.aws/{name}"):
+            raise BadConfiguration(
+                f"Axl reads AWS profiles only in ~/.aws, not in {variable}. "
+                'Set the keys themselves: eval "$(aws configure export-credentials --format env)".'
+            )

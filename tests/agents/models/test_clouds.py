@@ -10,7 +10,9 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from axl.agents.models.accounts import usual_wire
+from axl.agents.models.clouds import cloud_options
 from axl.agents.models.port import ModelMisconfigured
+from axl.agents.models.providers import BEDROCK
 from axl.protocol.errors import BadConfiguration
 from axl.protocol.settings import Settings
 from support.daemon import call
@@ -74,6 +76,19 @@ async def test_bedrock_signs_with_the_callers_keys_and_region(source, provider, 
     provider.canned = [(403, {"message": "The token made-up-token is invalid."})]
     with pytest.raises(ModelMisconfigured, match=r"denied access.*\[redacted\]"):
         await model.reply(asking(), Heard())
+
+
+@pytest.mark.parametrize(("chosen", "region"), [({}, "eu-west-3"), ({"AWS_PROFILE": "work"}, "us-west-2")])
+def test_bedrock_takes_its_region_from_the_callers_profile(tmp_path, chosen, region):
+    (tmp_path / ".aws").mkdir()
+    (tmp_path / ".aws/config").write_text("[default]\nregion = eu-west-3\n[profile work]\nregion=us-west-2\n")
+    env = {"HOME": str(tmp_path)} | chosen
+    assert cloud_options(BEDROCK, env, keyed=False)["aws_region_name"] == region
+    with pytest.raises(BadConfiguration, match=r"AWS_CONFIG_FILE.*export-credentials"):
+        cloud_options(BEDROCK, env | {"AWS_CONFIG_FILE": str(tmp_path / "other")}, keyed=False)
+    (tmp_path / ".aws/config").write_bytes(b"\xff no sections")
+    with pytest.raises(BadConfiguration, match="needs a region"):
+        cloud_options(BEDROCK, env, keyed=False)
 
 
 async def test_bedrocks_other_models_take_an_api_key(source, provider):
