@@ -9,7 +9,9 @@ import anyio.to_thread
 
 from ...protocol.media import IMAGE_BYTES
 from .port import AssistantTurn, Image, ModelRequest, Turn
+from .profiles import Profile
 
+_MANY = 20
 BLIND = "this model cannot see images"
 _REFUSED = "the provider refused it, so this model cannot see images, or not this one"
 
@@ -42,14 +44,18 @@ def images_in(request: ModelRequest) -> list[set[str]]:
 class ImageScaler:
     """Scales images down to a longest side. It remembers those of the last request."""
 
-    def __init__(self, edge: int) -> None:
-        self._edge = edge
+    def __init__(self, profile: Profile) -> None:
+        self._profile, self._edge = profile, profile.image_edge
         self._scaled: dict[Image, Image] = {}
 
     async def scaled(self, request: ModelRequest) -> ModelRequest:
         earlier, self._scaled = self._scaled, {}
         if request.text_only:
             return request
+        count = sum(len(turn.images) for turn in request.turns if not isinstance(turn, AssistantTurn))
+        edge = self._profile.many_images_edge if count > _MANY else self._profile.image_edge
+        if edge != self._edge:
+            earlier, self._edge = {}, edge
         turns: list[Turn] = []
         for turn in request.turns:
             if not isinstance(turn, AssistantTurn) and turn.images:

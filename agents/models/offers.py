@@ -50,7 +50,7 @@ async def list_offers(keyring: Keyring, current: str | None) -> Offers:
     table = await anyio.to_thread.run_sync(read_table, abandon_on_cancel=True)
 
     def listed(name: str) -> CatalogEntry:
-        return look_up(table.get, name).overridden(keyring.settings.prices.get(name))
+        return look_up(table.get, name).overridden(keyring.settings.prices, name)
 
     hosted = [provider for provider in KNOWN if provider is not OLLAMA]
     own_server = bool(current and current.startswith("openai/") and keyring.settings.base_url)

@@ -22,19 +22,19 @@ class Profile:
     """It refuses a call in the history that has no reasoning field beside it, be it an empty one."""
     image_edge: int = 2048
     """The longest side of an image that it takes as it is, in pixels."""
+    many_images_edge: int = 2048
+    """The same, in a request with more than 20."""
     patches: bool = False
     """It is trained on `apply_patch`. Other models do much worse with that than with `edit`."""
 
 
-_CLAUDE = Profile(claude=True, image_edge=1568)
+_CLAUDE = Profile(claude=True, image_edge=1568, many_images_edge=1568)
+_SHARP_CLAUDE = replace(_CLAUDE, thinking="adaptive", image_edge=2576, many_images_edge=2000)
 _GPT = Profile(thinks_unasked=True, hides_reasoning=True, limit_field="max_completion_tokens", patches=True)
 # The first match counts. Dots in a name are read as dashes.
 _FAMILIES = (
-    (
-        r"claude-[a-z]+-([5-9]|latest|preview)\b",
-        replace(_CLAUDE, thinking="adaptive", thinks_unasked=True, image_edge=2576),
-    ),
-    (r"claude-[a-z]+-4-[7-9]\b", replace(_CLAUDE, thinking="adaptive", image_edge=2576)),
+    (r"claude-[a-z]+-([5-9]|latest|preview)\b", replace(_SHARP_CLAUDE, thinks_unasked=True)),
+    (r"claude-[a-z]+-4-[7-9]\b", _SHARP_CLAUDE),
     (r"claude-[a-z]+-4-6\b", replace(_CLAUDE, thinking="adaptive")),
     (r"claude", _CLAUDE),
     (r"/gpt-[5-9].*-chat", Profile(limit_field="max_completion_tokens")),
@@ -48,4 +48,7 @@ _FAMILIES = (
 
 def profile_of(model: str) -> Profile:
     name = model.lower().replace(".", "-")
+    if "claude" not in name:
+        # A gateway's alias often has only the family's name.
+        name = re.sub(r"(?<![a-z])(sonnet|opus|haiku|fable|mythos)(?![a-z])", r"claude-\1", name)
     return next((profile for pattern, profile in _FAMILIES if re.search(pattern, name)), Profile())

@@ -14,7 +14,6 @@ import anyio.lowlevel
 import anyio.to_thread
 from pydantic import ValidationError
 
-from ...protocol.content import Text, ToolCall
 from ...protocol.settings import Settings
 from ...protocol.spec import ModelChoice
 from .accounts import Endpoint
@@ -51,7 +50,7 @@ REASONING_REFUSED = "earlier reasoning refused, going on without it"
 IMAGE_UNSEEN = "going on without an image"
 # The refused extras whose loss a person would notice.
 _GOING_WITHOUT = {"reasoning": REASONING_REFUSED, "effort": "this model takes no effort, going on without it"}
-# Chat completions have no sign of hidden thinking: some servers send not a byte until the answer begins.
+# Hidden thinking may show only as keep-alives outside any block, and on chat completions as nothing at all.
 _THINKING_STALLS = 4
 # How long a stream may go on with the events that it has at hand, before the others get their turns.
 _TURN_SECONDS = 0.001
@@ -63,12 +62,10 @@ _STALE_REASONING = (
 # A price that rises earlier than this is not worth a compaction.
 _LEAST_TIER = 100_000
 _UNBILLED_WINDOWS = {OLLAMA: OLLAMA_CONTEXT_TOKENS, CHATGPT: 272_000}
-# A call in the markup of Hermes and Qwen, Mistral, Llama, DeepSeek and Kimi, or as bare JSON.
-_CALL_AS_TEXT = re.compile(
-    r"(?s)(.*\n)?<(tool_call|function_calls|function=)[^\n]*>.*</(tool_call|function_calls|function)>"
-    r"|(<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_calls_section_begin\|>|<｜tool▁calls▁begin｜>).*"
-    r'|(```(json)?\s*)?\[?\s*\{\s*"name":\s*"[\w-]+",\s*"(arguments|parameters)":\s*\{.*\}\s*\]?(\s*```)?'
-)
+
+
+class _CallLost(Exception):
+    """The model called a tool, but its server passed on no call."""
 
 
 class Carriers:
@@ -128,7 +125,7 @@ class RemoteModel:
         self._carriers, self._endpoint, self._choice, self._settings = carriers, endpoint, choice, settings
         self._profile = profile_of(choice.name)
         self._meter: Meter | None = None
-        self._scaler = ImageScaler(self._profile.image_edge)
+        self._scaler = ImageScaler(self._profile)
         self._images = RefusedImages()
         self._encoder = Encoder()
         self._refused = frozenset[str]()
@@ -155,7 +152,7 @@ class RemoteModel:
             listener.activity(IMAGE_UNSEEN)
             request = without_images(request, BLIND)
         request = await self._scaler.scaled(request)
-        wire, refused_token, calls_as_text = self._wire(entry), None, 0
+        wire, refused_token, lost_a_call = self._wire(entry), None, False
         while True:
             request = self._images.spare(self._without_stale(request))
             token = await endpoint.tokens.token(endpoint.env, refused_token) if endpoint.tokens else None
@@ -169,25 +166,25 @@ class RemoteModel:
                 if refused_token or not token:
                     raise
                 refused_token = token
-            else:
-                self._images.taken(request)
-                if not _is_call_as_text(reply, request):
-                    return reply
-                listener.lost(reply.model, reply.usage)
+            except _CallLost:
                 listener.restart()
                 listener.activity("a call came as text, asking again")
-                if (calls_as_text := calls_as_text + 1) > 1:
+                if lost_a_call:
                     raise ToolsRefused(
-                        f"{endpoint.server} passes the calls of {endpoint.model} on as text. "
+                        f"{endpoint.server} passes the calls of {endpoint.model} on as text, or not at all. "
                         'Turn on its tool parser, or set tool_calling to "auto" or "json".'
-                    )
+                    ) from None
+                lost_a_call = True
+            else:
+                self._images.taken(request)
+                return reply
 
     async def _entry(self) -> CatalogEntry:
         if window := _UNBILLED_WINDOWS.get(self._endpoint.provider):
             listed = CatalogEntry(window, tiers=(Prices(0, 0, 0, 0, 0),))
         else:
             listed = await self._carriers.entry(self._choice.name)
-        return listed.overridden(self._settings.prices.get(self._choice.name))
+        return listed.overridden(self._settings.prices, self._choice.name)
 
     def _caches(self, entry: CatalogEntry) -> bool:
         """Whether a prefix that has been sent before costs less."""
@@ -287,6 +284,8 @@ class RemoteModel:
             reply = attempt.reply
             try:
                 end = await attempt.run(carrier, self._encoder, self._carriers.take_turn)
+                if reply.lacks_its_call(request.tools):
+                    raise _CallLost
                 if request.begun:
                     # Whoever hung up keeps no reply, so it must hear the cost even of one that came whole.
                     await anyio.lowlevel.checkpoint_if_cancelled()
@@ -317,9 +316,8 @@ class _Attempt:
         """`watchers` are called once, as the response begins."""
         self._watchers = watchers
         self._wire, self._ask, self._accepted, self._stall = WIRES[wire], ask, accepted, stall
-        self._may_think = wire == "chat" and (
-            ask.effort != "none" if ask.effort else ask.profile.thinks_unasked
-        )
+        self._thinks = ask.effort != "none" if ask.effort else ask.profile.thinks_unasked
+        self._may_think = self._thinks and wire == "chat"
         self._patience = anyio.CancelScope(deadline=anyio.current_time() + self._longest_silence)
         self._heard = False
         self.reply = ReplyBuilder(wire, listener, self._alive)
@@ -385,6 +383,8 @@ class _Attempt:
                         reader.read(event)
                     except ValidationError:
                         raise malformed(self._ask.endpoint) from None
+                    if event.get("type") in ("ping", "keepalive"):
+                        self._kept_alive()
                 self._heard = True
                 if reply.counts.sent:
                     self._begin()
@@ -399,6 +399,11 @@ class _Attempt:
         while self._watchers:
             self._watchers.pop()()
 
+    def _kept_alive(self) -> None:
+        if self._thinks and not (self._may_think or self.reply.answering):
+            self._may_think = True
+            self._patience.deadline = anyio.current_time() + self._longest_silence
+
     def _alive(self) -> None:
         self._begin()
         self._accepted()
@@ -407,11 +412,3 @@ class _Attempt:
         # Moving a deadline sets a new timer. With a little slack, most chunks can leave it where it is.
         if not silence <= self._patience.deadline - now <= silence * _SLACK:
             self._patience.deadline = now + silence * _SLACK
-
-
-def _is_call_as_text(reply: ModelReply, request: ModelRequest) -> bool:
-    """Whether the reply ends in a call of one of the tools that its server has failed to parse."""
-    if reply.end != "done" or any(isinstance(part, ToolCall) for part in reply.parts):
-        return False
-    text = "".join(part.text for part in reply.parts if isinstance(part, Text)).strip()[-100_000:]
-    return bool(_CALL_AS_TEXT.fullmatch(text)) and any(tool.name in text for tool in request.tools)

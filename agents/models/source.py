@@ -110,7 +110,7 @@ class ModelSource:
         from .search import search
 
         keyring = await anyio.to_thread.run_sync(self._keyring, settings, env)
-        entry = (await self._carriers.entry(choice.name)).overridden(settings.prices.get(choice.name))
+        entry = (await self._carriers.entry(choice.name)).overridden(settings.prices, choice.name)
         return await search(
             self._carriers.http, keyring.endpoint(choice.name, choice.base_url), entry.tiers, query
         )

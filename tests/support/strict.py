@@ -56,7 +56,7 @@ def openai_faults(body):
         marked = isinstance(message.get("content"), list) and any(
             "cache_control" in b for b in message["content"]
         )
-        if marked and "claude" not in body.get("model", ""):
+        if marked and not any(name in body.get("model", "") for name in ("claude", "sonnet")):
             faults.append("unknown field cache_control")
         if role == "tool":
             if message.get("tool_call_id") in due:

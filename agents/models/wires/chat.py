@@ -193,6 +193,7 @@ class _CostDetails(Frozen):
 class _ChatUsage(Frozen):
     prompt_tokens: Count = 0
     completion_tokens: Count = 0
+    total_tokens: Count = 0
     prompt_tokens_details: _PromptDetails | None = None
     prompt_cache_hit_tokens: Count = 0
     cache_creation_input_tokens: Count = 0
@@ -255,7 +256,8 @@ class ChatReader:
                 # None stands for the part's text, so that the log does not hold it twice.
                 self._reasoning.opaque[key] = None
                 break
-        self._keep(self._reasoning, {k: v for k, v in extra.items() if k not in _SHOWN and _KEPT.search(k)})
+        hidden = {k: v for k, v in extra.items() if not (k in _SHOWN and isinstance(v, str))}
+        self._keep(self._reasoning, {k: v for k, v in hidden.items() if _KEPT.search(k)})
 
     def _keep(self, part: StreamedPart, fields: Mapping[str, JsonValue]) -> None:
         for key, value in fields.items():
@@ -343,7 +345,10 @@ def _counts(usage: _ChatUsage) -> TokenCounts:
         cost += usage.cost_details.upstream_inference_cost or 0
     return TokenCounts(
         sent=usage.prompt_tokens,
-        received=usage.completion_tokens,
+        # Gemini and xAI count reasoning only in the total.
+        received=max(
+            usage.completion_tokens, usage.prompt_tokens and usage.total_tokens - usage.prompt_tokens
+        ),
         cached=details.cached_tokens or usage.prompt_cache_hit_tokens,
         written=details.cache_write_tokens or usage.cache_creation_input_tokens,
         cost_usd=cost if cost is not None and 0 <= cost < 1e6 else None,

@@ -44,11 +44,8 @@ litellm.REPEATED_STREAMING_CHUNK_LIMIT = 2000
 # Its log quotes requests and errors, keys and all.
 logging.getLogger("LiteLLM").disabled = True
 
-# Reasons to stop that LiteLLM reports as an ordinary stop, as Gemini, Cohere and Bedrock send them.
-_BAD_STOP = re.compile(
-    rb'"(?:finish_?|stop)[rR]eason": ?"(MALFORMED_\w+|UNEXPECTED_\w+|TOO_MANY_\w+|MISSING_\w+|ERROR)"',
-    re.IGNORECASE,
-)
+# A provider's own reason to stop. LiteLLM reports a broken call, an error or an unknown one as a plain stop.
+_OWN_STOP = re.compile(rb'"(?:finish_reason|finishReason|stopReason|done_reason)": ?"(\w+)"')
 _TOKEN_HEADERS = ("authorization", "x-amz-security-token")
 
 
@@ -128,7 +125,6 @@ def _pool(route: Route) -> httpx.AsyncHTTPTransport:
 
 class LiteLLMCarrier:
     def __init__(self) -> None:
-        self._turn = anyio.Lock()
         self._http = httpx.AsyncClient(transport=_CallersTransport(), trust_env=False, timeout=None)
         self._handler = litellm.AsyncHTTPHandler(client=self._http)
         litellm.aclient_session = self._http
@@ -151,7 +147,6 @@ class LiteLLMCarrier:
         options, exchange = body | self._options(wire, body, ask), _Exchange(ask.endpoint)
         _exchange.set(exchange)
         try:
-            await self._take_turn()
             stream = await _guarded(self._open(wire, options), exchange)
             if wire is CHAT:
                 events = self._chunks(stream, exchange)
@@ -186,7 +181,6 @@ class LiteLLMCarrier:
         items = aiter(stream)
         while (item := await _guarded(anext(items, None), exchange)) is not None:
             yield item
-            await self._take_turn()
 
     async def _chunks(self, stream: Any, exchange: _Exchange) -> AsyncGenerator[Mapping[str, JsonValue]]:
         """LiteLLM's chunks, with the provider's own reason to stop. It makes one up where none came."""
@@ -196,21 +190,13 @@ class LiteLLMCarrier:
             for choice in event.get("choices", ()):
                 reason = choice.pop("finish_reason", None) or reason
             yield event
-        if bad := _BAD_STOP.search(exchange.tail):
-            reason = bad[1].decode()
+        if (own := _OWN_STOP.findall(exchange.tail)) and reason != "content_filter":
+            reason = own[-1].decode()
         elif not (stream.received_finish_reason or stream.intermittent_finish_reason):
             reason = None
         # The usage in its last chunk may be an estimate.
         usage = (usage := stream.final_usage()) and usage.model_dump(exclude_none=True, warnings=False)
         yield {"choices": [{"finish_reason": reason}], "usage": usage}
-
-    async def _take_turn(self) -> None:
-        """Let one request or chunk go ahead for each pass of the event loop.
-
-        Otherwise a pass would serve every stream, at a millisecond each, and an interrupt takes several.
-        """
-        async with self._turn:
-            pass
 
     def _options(self, wire: Wire, body: Json, ask: WireRequest) -> Json:
         endpoint = ask.endpoint

@@ -1,7 +1,7 @@
 """One reply as it streams in: its parts in their order, its usage, and how it ended."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -9,7 +9,8 @@ from pydantic import JsonValue
 
 from ....protocol.content import Part, Reasoning, Text, ToolCall
 from ..meter import TokenCounts
-from ..port import Listener
+from ..port import Listener, ToolSpec
+from ..stray_calls import holds_call
 
 MAX_REPLY_CHARACTERS = 4 * 2**20
 MAX_CALLS = 128
@@ -17,9 +18,10 @@ _MAX_PARTS = 4096
 
 ReplyEnd = Literal["done", "length", "filtered", "overflow"]
 
+_FOR_CALLS = "tool_use tool_call tool_calls function_call"
 # Every wire's and vendor's reasons to stop, in lower case. A reply with any other is not used.
 _STOPS: dict[ReplyEnd, str] = {
-    "done": "stop end_turn completed tool_use tool_calls function_call stop_sequence eos eos_token",
+    "done": f"stop end_turn complete completed stop_sequence eos eos_token {_FOR_CALLS}",
     "length": "length max_tokens max_output_tokens",
     "filtered": "refusal content_filter content_filtered safety recitation sensitive guardrail_intervened",
     "overflow": "model_context_window_exceeded model_length",
@@ -48,7 +50,7 @@ class ReplyBuilder:
     def __init__(self, wire: str, listener: Listener, alive: Callable[[], None]) -> None:
         """`alive` is called at each sign that the model is at work."""
         self._wire, self._listener, self.alive = wire, listener, alive
-        self._size = self._calls = 0
+        self._size = self.calls = 0
         self._spoke: dict[str, StreamedPart] = {}
         self.streamed: list[StreamedPart] = []
         self.counts = TokenCounts()
@@ -61,7 +63,7 @@ class ReplyBuilder:
 
     @property
     def full(self) -> bool:
-        return self._size > MAX_REPLY_CHARACTERS or self._calls > MAX_CALLS or len(self.streamed) > _MAX_PARTS
+        return self._size > MAX_REPLY_CHARACTERS or self.calls > MAX_CALLS or len(self.streamed) > _MAX_PARTS
 
     @property
     def answering(self) -> bool:
@@ -74,10 +76,17 @@ class ReplyBuilder:
         stop = "length" if self.full else (self.stop or "").lower()
         return next((end for end, stops in _STOPS.items() if stop in stops.split()), None)
 
+    def lacks_its_call(self, tools: Sequence[ToolSpec]) -> bool:
+        """Whether the model has called one of `tools`, but its server has passed on no call, or only text."""
+        if self.end != "done" or self.calls or not tools:
+            return False
+        text = "".join(part.text for part in self.streamed if part.kind == "text")
+        return (self.stop or "").lower() in _FOR_CALLS.split() or holds_call(text, (t.name for t in tools))
+
     def add(self, part: StreamedPart) -> StreamedPart:
         self.streamed.append(part)
         if part.kind == "call":
-            self._calls += 1
+            self.calls += 1
             self._listener.activity(f"preparing {_mend(part.name)[:64]}")
             self.grew(len(part.name))
         return part

@@ -249,9 +249,9 @@ class _ResponseReader:
         if kind == "failed" or response.error:
             raise ProviderError(None, json.dumps({"error": response.error or "no reason given"}))
         # Some servers send items only here, or never say that the last one is done.
-        output, streamed = response.output or (), bool(reply.streamed)
-        for index, item in enumerate(output):
-            if index in self._open or not streamed:
+        streamed, called = bool(reply.streamed), bool(reply.calls)
+        for index, item in enumerate(response.output or ()):
+            if index in self._open or not (called if item.type == "function_call" else streamed):
                 self._finish(self._open.pop(index, None), item)
         stop = (response.status or kind) if kind == "completed" else kind
         if response.incomplete_details:

@@ -49,7 +49,9 @@ class WireRequest:
         """What to mark a prefix with, where only marked ones are cached and this one will be sent again."""
         # A summary that has the session's tools extends its last request, and must be marked to read that.
         apart = self.request.purpose == "summary" and not self.request.tools
-        if not self.profile.claude or apart or "cache" in self.refused:
+        # Behind the Messages API, a name that does not say so may still be a Claude's.
+        takes_marks = self.profile.claude or self.endpoint.wire == "messages"
+        if not takes_marks or apart or "cache" in self.refused:
             return None
         hour = self.request.waits_long and "hour" not in self.refused
         return {"type": "ephemeral", "ttl": "1h"} if hour else {"type": "ephemeral"}

@@ -18,6 +18,41 @@ def test_one_entry_read_alone_is_what_the_whole_table_has():
     assert not find_entry("openai/claude-sonnet-5-5").tiers
 
 
+@pytest.mark.parametrize(
+    ("routed", "own"),
+    [
+        ("openrouter/openai/gpt-5.6:nitro", "openai/gpt-5.6"),
+        ("openrouter/google/gemini-3.1-pro-preview", "gemini/gemini-3.1-pro-preview"),
+        ("vercel_ai_gateway/google/gemini-3.1-pro-preview", "gemini/gemini-3.1-pro-preview"),
+        ("litellm_proxy/gpt-5.6", "openai/gpt-5.6"),
+        ("litellm_proxy/anthropic/claude-sonnet-5-6", "anthropic/claude-sonnet-5-5"),
+        ("vertex_ai/claude-sonnet-5-6", "vertex_ai/claude-sonnet-5-5"),
+        ("bedrock/us.anthropic.claude-opus-5-6", "bedrock/us.anthropic.claude-opus-5-5"),
+    ],
+)
+def test_a_model_keeps_its_window_and_price_tiers_on_another_route(routed, own):
+    found, listed = find_entry(routed), find_entry(own)
+    assert listed.tiers and (found.context_tokens, found.tiers) == (listed.context_tokens, listed.tiers)
+
+
+def test_prices_that_the_table_gives_as_ranges_or_leaves_out():
+    tiers = find_entry("dashscope/qwen-flash").tiers
+    assert [(tier.above, tier.input) for tier in tiers] == [(0, 5e-8), (256_000, 2.5e-7)]
+    (prices,) = find_entry("bedrock/us.anthropic.claude-opus-4-1-20250805-v1:0").tiers
+    assert prices.hour_write == 2 * prices.input
+    assert not find_entry("openrouter/openai/gpt-5.6:free").tiers
+
+
+@pytest.mark.parametrize(
+    ("model", "key"),
+    [("qwen3", "qwen3"), ("claude-mine", "claude-mine"), ("ollama/a", "ollama/a"), ("openai/a/b", "a/b")],
+)
+async def test_a_price_may_name_its_model_as_the_model_setting_does(source, provider, model, key):
+    prices = {key: {"context_tokens": 9000}, "no such name": {"context_tokens": 5000}}
+    facts = await opened(source, settings_for(provider, model=model, prices=prices)).facts()
+    assert facts.context_tokens == 9000
+
+
 def test_every_default_model_has_a_window_a_price_and_an_effort():
     for provider in (each for each in KNOWN if each.default_model):
         entry = find_entry(provider.default_model)

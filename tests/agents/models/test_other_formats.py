@@ -130,13 +130,34 @@ async def test_openrouters_fee_and_the_bill_on_ones_own_key_are_both_counted(sou
         assert (await opened(source, settings).reply(asking(), Heard())).usage.cost_usd == cost
 
 
-@pytest.mark.parametrize("reason", ["MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL"])
+@pytest.mark.parametrize("reason", ["MALFORMED_FUNCTION_CALL", "FINISH_REASON_UNSPECIFIED", "BRAND_NEW"])
 @pytest.mark.parametrize("content", [{}, {"parts": [{"text": "Let me edit it."}]}])
 async def test_geminis_broken_call_is_no_ordinary_stop(source, provider, reason, content):
     provider.canned = [events({"candidates": [{"content": content, "finishReason": reason}]})]
     settings = Settings(model="gemini/gemini-4-hydrogen", base_url=provider.url, api_key="k", max_retries=0)
     with pytest.raises(ModelFailed, match=reason):
         await opened(source, settings).reply(asking(), Heard())
+
+
+@pytest.mark.parametrize(
+    ("reason", "kind"),
+    [("brand_new", ModelFailed), ("network_error", ModelFailed), ("model_length", ContextOverflow)],
+)
+async def test_litellm_does_not_hide_a_providers_own_reason_to_stop(ask, provider, reason, kind):
+    provider.script({"root": [{"text": "Half", "stop": reason}]})
+    with pytest.raises(kind, match=f"stopped with: {reason}|end of its window"):
+        await ask("openai", model="mistral/any", tool_calling="native", max_retries=0)
+
+
+@pytest.mark.parametrize(
+    ("reason", "end"), [("SAFETY", "filtered"), ("MAX_TOKENS", "length"), ("STOP", "done")]
+)
+async def test_a_call_does_not_hide_why_gemini_stopped(source, provider, reason, end):
+    called = {"functionCall": {"name": "read", "args": {"finish_reason": "ERROR"}}}
+    provider.canned = [events({"candidates": [{"content": {"parts": [called]}, "finishReason": reason}]})]
+    settings = Settings(model="gemini/gemini-4-hydrogen", base_url=provider.url, api_key="k", max_retries=0)
+    reply = await opened(source, settings).reply(asking(), Heard())
+    assert (reply.end, bool(reply.parts)) == (end, end != "filtered")
 
 
 async def test_a_quota_of_zero_fails_and_names_a_model_that_works(source, provider):

@@ -11,7 +11,6 @@ import anyio
 import PIL.Image
 import pytest
 
-from axl.agents.models.errors import ToolsRefused
 from axl.agents.models.port import (
     AssistantTurn,
     ContextOverflow,
@@ -248,6 +247,8 @@ async def test_an_extra_that_a_server_refuses_is_left_out_from_then_on(
         ("openai", "openai/claude-sonnet-5-6"),
         ("openai", "openrouter/~anthropic/claude-sonnet-latest"),
         ("openai", "litellm_proxy/claude-haiku-4-5"),
+        ("openai", "litellm_proxy/team-sonnet"),
+        ("anthropic", "anthropic/our-default"),
         ("openai", "vercel_ai_gateway/anthropic/claude-sonnet-4.6"),
     ],
 )
@@ -306,6 +307,15 @@ async def test_a_failed_result_is_marked_and_holds_its_images_scaled_to_the_mode
         assert [PIL.Image.open(each).size for each in shown] == [(edge, round(edge / 10)), (40, 30)]
 
 
+async def test_claude_gets_smaller_images_once_there_are_more_than_twenty(source, provider):
+    model, images = opened(source, settings_for(provider, "anthropic", model=SONNET)), []
+    for count, edge in ((20, 2400), (21, 2000)):
+        images += [picture(2400 + n, 2) for n in range(len(images), count)]
+        await model.reply(asking(UserTurn("Look.", images=tuple(images))), Heard())
+        first = provider.requests[-1].messages[0]["content"][1]["source"]["data"]
+        assert PIL.Image.open(io.BytesIO(base64.b64decode(first))).width == edge
+
+
 HIDDEN_THINKING = {
     "anthropic": (
         event("content_block_start", index=0, content_block={"type": "thinking", "thinking": ""}),
@@ -328,6 +338,47 @@ async def test_hidden_thinking_on_a_live_stream_is_no_stall_and_is_counted(ask, 
     provider.script({"root": [{"raw": [start, *[0.1, beat] * 25, end]}]})
     reply = await ask(wire, stall_seconds=2, max_retries=0)
     assert (reply.parts, reply.usage.output_tokens) == ((Text(text="Done."),), 9000)
+
+
+@pytest.mark.parametrize(("wire", "model"), [("anthropic", SONNET), ("responses", MODELS["responses"])])
+async def test_keep_alives_before_any_block_give_a_model_that_thinks_longer(ask, provider, wire, model):
+    _, beat, end = HIDDEN_THINKING[wire]
+    provider.script({"root": [{"raw": [*[beat, 0.1] * 13, end]}]})
+    assert (await ask(wire, model=model, stall_seconds=1, max_retries=0)).parts == (Text(text="Done."),)
+    provider.script({"root": [{"raw": [*[beat, 0.02] * 500, end]}]})
+    with pytest.raises(ModelFailed, match="sent nothing"):
+        await ask(wire, model=model, stall_seconds=0.1, max_retries=0)
+
+
+async def test_reasoning_tokens_that_only_the_total_holds_are_counted(ask, provider):
+    usage = {"prompt_tokens": 50, "completion_tokens": 2, "total_tokens": 952}
+    chunk = {"choices": [{"delta": {"content": "Hi."}, "finish_reason": "stop"}], "usage": usage}
+    provider.script({"root": [{"raw": [f"data: {json.dumps(chunk)}\n\n"]}]})
+    assert (await ask("openai")).usage.output_tokens == 902
+
+
+async def test_reasoning_that_is_no_text_goes_back_as_it_came(ask, provider):
+    provider.script({"root": [{"deltas": [{"reasoning": {"id": "r1"}}], "calls": [call("read")]}, DONE]})
+    await ask("openai", *answered(await ask("openai")))
+    assert provider.requests[-1].messages[2]["reasoning"] == {"id": "r1"}
+
+
+async def test_a_call_that_only_the_last_event_holds_is_kept(ask, provider):
+    said = {"type": "message", "content": [{"text": "Reading."}]}
+    called = {"type": "function_call", "call_id": "c", "name": "read", "arguments": "{}"}
+    stream = event("response.output_text.delta", delta="Reading.")
+    provider.script(
+        {"root": [{"raw": [stream, event("response.completed", response={"output": [said, called]})]}]}
+    )
+    assert [type(part) for part in (await ask("responses")).parts] == [Text, ToolCall]
+
+
+@pytest.mark.parametrize(("wire", "stop"), [("openai", "tool_calls"), ("anthropic", "tool_use")])
+async def test_a_reply_that_stops_for_a_call_and_holds_none_is_no_answer(ask, provider, wire, stop):
+    replies = [{"text": "Let me edit it.", "stop": stop}, DONE]
+    provider.script({"root": lambda request: replies.pop(0)})
+    assert (await ask(wire, heard=(heard := Heard()))).parts == (Text(text="Done."),)
+    assert (heard.said, len(heard.losses)) == ("Done.", 1)
 
 
 @pytest.mark.parametrize("thinker", [{"model": "openai/gpt-6-luna"}, {"reasoning_effort": "high"}])
@@ -444,31 +495,3 @@ async def test_an_answer_that_is_no_stream_points_at_the_address(ask, provider, 
     provider.script({"root": [{"raw": [page]}]})
     with pytest.raises(ModelMisconfigured, match=r"no stream of events.*Check base_url"):
         await ask(wire)
-
-
-CALL = '{"name": "read", "arguments": {"path": "a"}}'
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        f"<tool_call>\n{CALL}\n</tool_call>",
-        f"Let me look.\n<tool_call>{CALL}</tool_call>",
-        "<function=read>\n<parameter=path>a</parameter>\n</function>",
-        f"[TOOL_CALLS][{CALL}]",
-        f"```json\n{CALL}\n```",
-    ],
-)
-async def test_a_call_passed_on_as_text_is_no_answer(ask, provider, text):
-    decision = {"text": '{"type": "tool_call", "tool": "read", "arguments": {"path": "a"}}'}
-    provider.script({"root": lambda request: {"text": text} if request.tools else decision})
-    (part,) = (await ask("openai", heard=(heard := Heard()))).parts
-    assert (part.name, heard.said, len(heard.losses)) == ("read", "", 2)
-    with pytest.raises(ToolsRefused, match="as text"):
-        await ask("openai", tool_calling="native")
-
-
-async def test_an_answer_may_talk_about_such_markup(ask, provider):
-    text = f"Qwen writes a call like this:\n```\n<tool_call>{CALL}</tool_call>\n```"
-    provider.script({"root": [{"text": text}]})
-    assert (await ask("openai")).parts == (Text(text=text),)
