@@ -73,10 +73,10 @@ async def measure(axl, provider, events):
         await anyio.to_thread.run_sync(eventually, lambda: provider.open_requests)
     axl.kill()
     began = time.perf_counter()
-    axl.start()
+    daemon = psutil.Process(axl.start().pid)
     async with axl.connect() as client:
         assert (await client.tree(root)).status == "paused"
-    recovery = 1000 * (time.perf_counter() - began)
+    recovery, recovery_cpu = 1000 * (time.perf_counter() - began), 1000 * sum(daemon.cpu_times()[:2])
     axl.stop()
     # A run's first step reads the whole log, and its second sets up the tools.
     cpu = 1000 * (spent[-1] - spent[2]) / (len(spent) - 3)
@@ -85,6 +85,7 @@ async def measure(axl, provider, events):
         "a step": step,
         "the daemon's CPU for a step": cpu,
         "recovery, with the daemon's start": recovery,
+        "the daemon's CPU for that": recovery_cpu,
     }
 
 

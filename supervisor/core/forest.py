@@ -55,7 +55,7 @@ class Forest:
 
         async def finish(roots: list[str]) -> None:
             try:
-                await self._refresh(roots)
+                await self._refresh(roots, keep_paused=len(roots) <= _READ_BEFORE_SERVING)
             finally:
                 self.indexed.set()
 
@@ -179,8 +179,11 @@ class Forest:
             for tracer in [tree.tracer for tree in self.trees.values() if tree.tracer]:
                 await tracer.flush()
 
-    async def _refresh(self, roots: list[str]) -> None:
-        """Bring the index up to date for these trees. One that cannot be read is noted as that."""
+    async def _refresh(self, roots: list[str], *, keep_paused: bool = False) -> None:
+        """Bring the index up to date for these trees. One that cannot be read is noted as that.
+
+        `keep_paused`: a tree that a crash paused stays in memory, since its client will soon ask for it.
+        """
         for root, members in self.index.members(roots).items():
             async with self._lock(root):
                 if self._closing:
@@ -190,7 +193,9 @@ class Forest:
                         self._note(tree)
                     elif root in self.index.entries:
                         with anyio.CancelScope(shield=True):
-                            self._note(await self._read(root, members), whole=True)
+                            self._note(tree := await self._read(root, members), whole=True)
+                            if keep_paused and (pause := tree.root.state.pause) and pause.reason == "crash":
+                                self.trees[root] = tree
                 except AxlError as error:
                     self.index.unreadable[root] = error
                 except Exception:
