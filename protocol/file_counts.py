@@ -14,6 +14,14 @@ class Written(NamedTuple):
     first: tuple[datetime, str]
     last: tuple[datetime, str]
 
+    @property
+    def existed(self) -> bool:
+        return bool(self.first[1])
+
+    @property
+    def differs(self) -> bool:
+        return self.first[1] != self.last[1]
+
 
 def note_written(known: dict[str, Written], event: FilesChanged | ChangesUndone) -> None:
     """Fold a change into `known`. One with no digests counts as a change, unless it is an undo."""
@@ -33,7 +41,7 @@ def still_changed(sessions: Iterable[Mapping[str, Written]]) -> set[str]:
         for path, own in written.items():
             other = whole.get(path, own)
             whole[path] = Written(min(own.first, other.first), max(own.last, other.last))
-    ends = {path: (first[1], last[1]) for path, (first, last) in whole.items() if first[1] != last[1]}
+    ends = {path: (each.first[1], each.last[1]) for path, each in whole.items() if each.differs}
     # An `x` after a digest says that the file is executable.
     added = Counter(new.removesuffix("x") for old, new in ends.values() if not old)
     changed = set(ends)

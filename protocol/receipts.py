@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from .content import CheckRun, CommandRun, Receipt, ToolCall, ToolResult, parse_arguments
 from .events import FilesChanged, JobEnded
+from .file_counts import Written, note_written
 
 RECEIPT_FILES = 200
 RECEIPT_COMMANDS = 50
@@ -31,8 +32,8 @@ def is_test(path: str) -> bool:
 class Deeds:
     """What one run has done so far, as `SessionState` folds it."""
 
-    versions: dict[str, tuple[str, str]] = field(default_factory=dict[str, tuple[str, str]])
-    """For each file that it wrote, the first and the latest version. Empty: there was no such file."""
+    written: dict[str, Written] = field(default_factory=dict[str, Written])
+    """Unlike the session's own, it begins with the run, and leaves out a person's undos."""
     below: dict[str, bool] = field(default_factory=dict[str, bool])
     """The files that its children changed in the same folder, and whether each was an existing test."""
     commands: dict[object, CommandRun] = field(default_factory=dict[object, CommandRun])
@@ -75,10 +76,7 @@ class Deeds:
             self.edited_since = False
 
     def wrote(self, event: FilesChanged) -> None:
-        versions = event.versions or [("?", "!")] * len(event.paths)
-        for path, (old, new) in zip(event.paths, versions, strict=False):
-            if not path.endswith("/"):
-                self.versions[path] = self.versions.get(path, (old,))[0], new
+        note_written(self.written, event)
         self.edited_since = not event.checked
 
     def received(self, receipt: Receipt) -> None:
@@ -98,10 +96,7 @@ class Deeds:
 
     def files(self) -> dict[str, bool]:
         """Name the files that differ from when the run began, and say of each whether it was there then."""
-        own = {
-            path: self.below.get(path, bool(old)) for path, (old, new) in self.versions.items() if old != new
-        }
-        return self.below | own
+        return {path: each.existed for path, each in self.written.items() if each.differs} | self.below
 
     def receipt(
         self, files: Collection[str], existing: Collection[str], merged: bool | None, *, unsure: bool
@@ -120,7 +115,7 @@ class Deeds:
         )
 
     def _existed(self, path: str) -> bool:
-        return path not in self.versions or bool(self.versions[path][0])
+        return path not in self.written or self.written[path].existed
 
 
 def receipt_facts(receipt: Receipt, *, files: bool = True) -> list[str]:
