@@ -10,6 +10,7 @@ from ..protocol.content import Reason, ToolCall, ToolResult
 from ..protocol.events import AnyEvent, ToolFinished
 from ..protocol.state import SessionState
 from .requester import Requester
+from .tools.registry import in_running_order
 
 
 class RunEnded(Exception):
@@ -52,7 +53,7 @@ async def work(agent: LoopAgent, requester: Requester) -> None:
     """Run calls and ask the model, until it replies with no call. It goes on from any state of the log."""
     repeats = Repeats(cycles=agent.notices_cycles)
     while True:
-        if calls := list(agent.state.open_calls.values()):
+        if calls := in_running_order(agent.state.open_calls.values()):
             repeats.see(await _run_calls(agent, calls))
         if repeats.stop:
             raise RunEnded("repeated_failure", repeats.stop)

@@ -334,9 +334,7 @@ class SessionState:
             return
         self.steps += 1
         self.replies, self.replied_at = self.replies + 1, event.seq
-        made = [part for part in event.parts if isinstance(part, ToolCall)]
-        # A wait runs last, wherever it stands among the spawns that it is meant for.
-        calls = {call.id: call for call in sorted(made, key=lambda call: call.name == "subagent_wait")}
+        calls = {part.id: part for part in event.parts if isinstance(part, ToolCall)}
         # An ACP agent announces its calls one by one, while earlier ones still run.
         self.open_calls = self.open_calls | calls if self.spec.foreign else calls
         self.answered = not self.open_calls and event.end == "done" and any(map(is_answer, event.parts))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any
 
+from ...protocol.content import ToolCall
 from ..models.profiles import profile_of
 from .builtin import apply_patch, edit, job, person, read, search, shell, skill, subagent, web
 from .tool import Target, Tool, ToolDef
@@ -49,6 +50,11 @@ def fitted(allowed: Mapping[str, Tool], model: str) -> Mapping[str, Tool]:
     if profile_of(model).patches and all(name in allowed for name in patch.stands_for):
         return {**allowed, patch.name: patch}
     return {name: tool for name, tool in allowed.items() if name != patch.name}
+
+
+def in_running_order(calls: Iterable[ToolCall]) -> list[ToolCall]:
+    """Put one reply's calls in the order in which they run."""
+    return sorted(calls, key=lambda call: call.name in TOOLS and TOOLS[call.name].runs_last)
 
 
 def acting_on(*targets: Target) -> ToolDefs:

@@ -80,6 +80,8 @@ class ToolDef(Generic[A]):
     """
     ordered: bool = False
     """It runs alone, after the earlier calls of its reply and before the later ones."""
+    runs_last: bool = False
+    """It runs after the other calls of its reply, wherever it stands among them."""
     repeatable: bool = False
     """Doing it again changes nothing. So it records no intent, and after a crash it is simply done."""
     needs_session: bool = False

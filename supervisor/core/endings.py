@@ -7,7 +7,7 @@ from typing import Literal
 
 from ...agents.loop import RunEnded
 from ...agents.models.port import ContextOverflow, ModelFailed, ModelMisconfigured
-from ...agents.tools.registry import DELEGATION
+from ...agents.tools.registry import DELEGATION, in_running_order
 from ...protocol import events as ev
 from ...protocol.content import (
     LIMIT_REASONS,
@@ -146,13 +146,13 @@ def loose_ends(session: Session, why: str, *, keep_unstarted: bool = False) -> l
     events: list[ev.AnyEvent] = [
         ev.ApprovalResolved(approval=key, outcome="withdrawn") for key in state.approvals
     ]
-    for number, (call, part) in enumerate(state.open_calls.items()):
-        if call in state.started_calls or not keep_unstarted:
+    for number, call in enumerate(in_running_order(state.open_calls.values())):
+        if (started := call.id in state.started_calls) or not keep_unstarted:
             # Delegation records no intent, so a crash may have come between its effect and its result.
-            delegated = number == 0 and state.pause and part.name in DELEGATION
-            text = _UNKNOWN if call in state.started_calls or delegated else "{why} before this call began."
+            delegated = number == 0 and state.pause and call.name in DELEGATION
+            text = _UNKNOWN if started or delegated else "{why} before this call began."
             events.append(
-                ev.ToolFinished(call=call, result=ToolResult(text=text.format(why=why), error=True))
+                ev.ToolFinished(call=call.id, result=ToolResult(text=text.format(why=why), error=True))
             )
     if (said := "".join(session.draft.texts)).strip() and state.spec.model_name and not keep_unstarted:
         events.append(

@@ -212,7 +212,10 @@ MESSAGE = _tool(
     "subagent_message", _Say, _say, ToolDisplay("child message", folded="nothing", block="message")
 )
 STOP = _tool("subagent_stop", _Child, _stop, ToolDisplay("child", folded="nothing"))
-WAIT = _tool("subagent_wait", _Wait, _wait, ToolDisplay("children", folded="nothing"))
+# Last, since the spawns that it is meant for may follow it in its reply.
+WAIT = replace(
+    _tool("subagent_wait", _Wait, _wait, ToolDisplay("children", folded="nothing")), runs_last=True
+)
 READ = _tool("subagent_read", _Read, _read, ToolDisplay("child", folded="count"))
 MERGE = replace(_tool("subagent_merge", _Child, _merge, ToolDisplay("child")), repeatable=False)
 TASKS = _tool("subagent_tasks", _Tasks, _order, ToolDisplay("graph retry cancel", folded="nothing"))

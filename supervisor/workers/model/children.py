@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import asynccontextmanager
 
 from ....agents.mail import from_axl
+from ....agents.tools.registry import in_running_order
 from ....policies.authority import allow_check
 from ....policies.limits import SpawnsSpent
 from ....protocol.content import Message
@@ -148,7 +149,7 @@ class OwnChildren:
     def _call_id(self) -> str:
         # These tools run in order, so the first open call is the one that is running.
         state = self._session.state
-        return derived_id(state.spec.id, state.replied_at, next(iter(state.open_calls)))
+        return derived_id(state.spec.id, state.replied_at, in_running_order(state.open_calls.values())[0].id)
 
 
 def _directed(session: Session, stem: str = "") -> Iterator[tuple[str, Session]]:
