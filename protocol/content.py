@@ -107,6 +107,8 @@ class ToolResult(Frozen):
     """Of a command that ran to its end, as a shell gives it. None: it was refused, stopped or still runs."""
     waited: bool = Field(default=False, exclude_if=not_)
     """The call waited out its time for something that still runs, so repeating it is no loop."""
+    sandbox_failed: bool = Field(default=False, exclude_if=not_)
+    """The command never ran, since its sandbox did not start. `text` says why."""
 
 
 def ending_in_words(exit_code: int | None, why: str | None = None) -> str:

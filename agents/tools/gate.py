@@ -187,6 +187,7 @@ async def result_of(env: ToolEnv, tool: str, attempt: Callable[[], Awaitable[Too
             seen=result.seen,
             exit_code=result.exit_code,
             waited=result.waited,
+            sandbox_failed=result.sandbox_failed,
         )
         return kept, files
 

@@ -24,7 +24,7 @@ _OUTPUT_CHARACTERS = 600
 _RAN = re.compile(r"\[The command (?:ended with exit code (\d+)|timed out|was )")
 # What launchers say, with a status of their own, when the program that they should start is missing.
 _MISSING = re.compile(
-    r"\S*python[\d.]*: No module named |npm (?:error|ERR!) Missing script|error: Failed to spawn|bwrap: "
+    r"\S*python[\d.]*: No module named |npm (?:error|ERR!) Missing script|error: Failed to spawn"
 )
 
 
@@ -168,6 +168,8 @@ def _could_not_start(result: ToolResult, changed: Iterable[str]) -> bool:
     Not if its output names one of the `changed` files: a script that the agent wrote is the agent's to mend.
     """
     endings = _RAN.findall(result.text)
-    missing = not endings or endings[-1] in ("126", "127") or _MISSING.match(result.text)
+    missing = (
+        result.sandbox_failed or not endings or endings[-1] in ("126", "127") or _MISSING.match(result.text)
+    )
     words = set(re.findall(r"[\w.-]*\w", result.text))
     return bool(missing) and words.isdisjoint(Path(path).name for path in changed)

@@ -157,7 +157,7 @@ class Landing:
 
     def _drop(self, command: str, result: ToolResult) -> None:
         """Leave out a check for which the work is not to blame. One that never ran holds the merge back."""
-        if result.text.startswith("bwrap: "):
+        if result.sandbox_failed:
             why = result.text.splitlines()[0]
             raise Conflict(f"The sandbox did not start, so `{command}` could not judge the work. {why}")
         self._checks.remove(command)

@@ -41,7 +41,7 @@ _JOB_START_SECONDS = 0.5
 _LOOK_SECONDS = 0.1
 # The second is git's, which goes on to report success when it cannot record a branch's upstream.
 _SURE_SIGNS = (": Read-only file system", "config: Device or resource busy")
-_NO_MOUNT_POINT = re.compile(r"(?:Started job .*\n)?bwrap: Can't [a-z ]+? (/.+): [A-Z][\w -]+$", re.MULTILINE)
+_NO_MOUNT_POINT = re.compile(r"Can't [a-z ]+? (/.+): [A-Z][\w -]+$", re.MULTILINE)
 _STOPPED = "was stopped while it ran, so its outcome is unknown. Check what it did before you repeat it"
 
 
@@ -182,7 +182,7 @@ class SessionShell:
         """Run the command, and again if a socket closed before bubblewrap could cover it."""
         while True:
             result = await run()
-            found = _NO_MOUNT_POINT.match(result.text) if result.error else None
+            found = _NO_MOUNT_POINT.search(result.text) if result.sandbox_failed else None
             if not (found and self._launcher.forget_closed(Path(found[1]))):
                 return result
 
@@ -294,7 +294,9 @@ async def _outcome(run: _Run, command: RunningCommand, otherwise: str) -> ToolRe
     else:
         lines = [output, f"[The command {otherwise if code is None else ending_in_words(code)}.]"]
     text = "\n".join(filter(None, (*lines, *notes)))
-    return RawResult(text=text, error=code != 0, files=files, exit_code=code)
+    # Bubblewrap has no exit status of its own.
+    sandbox_failed = code != 0 and output.startswith("bwrap: ")
+    return RawResult(text=text, error=code != 0, files=files, exit_code=code, sandbox_failed=sandbox_failed)
 
 
 async def _notes(run: _Run, command: RunningCommand, output: str) -> list[str]:
