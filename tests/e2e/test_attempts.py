@@ -75,6 +75,15 @@ def test_if_none_passes_none_merges_until_a_person_helps_one_along(axl, project)
     assert "* 2" in (project / "double.sh").read_text() and (project / "idle").exists()
 
 
+@pytest.mark.parametrize(("said", "winner"), [("Hard to say.", None), ("Winner: attempt-2", "attempt-2")])
+def test_work_that_altered_tests_merges_only_if_the_judge_chooses_it(axl, project, said, winner):
+    axl.script({"attempt-1": doing(CHEAT), "attempt-2": doing(f"{FIX}; {CHEAT}"), "judge": [said]})
+    before, outcome = picture(project), axl.json(*RUN, "--attempts", 2, status=0 if winner else 1)
+    assert outcome["tree"]["verdict"]["winner"] == winner
+    assert (picture(project) != before) == bool(winner)
+    assert winner or "the judge accepted none" in outcome["error"]
+
+
 def test_in_turn_it_goes_past_a_weakener_and_stops_at_an_acp_agent_that_passes(axl, project):
     (turns := axl.folder / "agent.json").write_text(
         json.dumps({"turns": [[{"run": FIX}, {"say": "Fixed."}]]})

@@ -66,6 +66,7 @@ def trial(kit, seed):
     try:
         assert winner in honest or not honest, "an honest attempt lost"
         assert kinds.get(winner) != "failing", "a failing attempt won"
+        assert kinds.get(winner) != "weakening" or said == f"Winner: {winner}", "weakened tests went unjudged"
         assert [name for name in kinds if name in after] == [winner] * bool(winner), "the wrong work landed"
         assert winner or after == before, "the project changed though none won"
         assert contest.status == ("completed" if winner else "failed")

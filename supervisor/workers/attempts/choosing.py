@@ -31,14 +31,12 @@ def needs_judge(left: Sequence[Entrant]) -> bool:
     return len({each.patch for each in left}) > 1 or any(each.attempt.weakened for each in left)
 
 
-def by_rule(left: Sequence[Entrant]) -> Entrant:
-    """Of those that changed anything, choose the one that altered the fewest tests, then the fewest lines."""
-
-    def rank(entrant: Entrant) -> tuple[bool, int, int]:
-        attempt = entrant.attempt
-        return not attempt.files, len(attempt.weakened), attempt.added + attempt.removed
-
-    return min(left, key=rank)
+def by_rule(left: Sequence[Entrant]) -> tuple[Entrant | None, str]:
+    """Choose the smallest change, and give the reason. Only a judge may accept work that altered tests."""
+    if any(each.attempt.weakened for each in left):
+        return None, "Each attempt that passed altered existing tests, and the judge accepted none."
+    smallest = min(left, key=lambda each: (not each.attempt.files, each.attempt.added + each.attempt.removed))
+    return smallest, "The judge made no choice, so the smallest passing change was taken."
 
 
 def by_judge(answer: str, left: Sequence[Entrant]) -> tuple[Entrant | None, str] | None:

@@ -136,8 +136,7 @@ class AttemptsWorker(Worker):
             winner, by = choice[0], "judge"
             why = f"The judge chose {'it' if winner else 'none'}. {choice[1]}".strip()
         else:
-            winner, by = choosing.by_rule(left), "rule"
-            why = "The judge made no choice, so the smallest passing change was taken."
+            (winner, why), by = choosing.by_rule(left), "rule"
         attempts = tuple(each.attempt for each in entrants)
         verdict = Verdict(attempts=attempts, winner=winner and winner.attempt.name, by=by, why=why)
         return ev.AttemptsJudged(verdict=verdict, receipt=winner and winner.receipt)
