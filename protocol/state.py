@@ -59,8 +59,8 @@ class SessionState:
     pause: ev.RunPaused | None = None
     result: Result | None = None
     """Of the latest run that ended."""
-    rewound: bool = False
-    """Its conversation has gone back to before a prompt since that run, so the run cannot be resumed."""
+    rewind: ev.Rewound | None = None
+    """The latest rewind of its conversation since that run."""
     steps: int = 0
     """Replies in this run."""
     replies: int = 0
@@ -146,6 +146,11 @@ class SessionState:
     @property
     def has_mail(self) -> bool:
         return bool(self.messages or self.results)
+
+    @property
+    def rewound(self) -> bool:
+        """Whether its conversation has gone back to before a prompt, so that its run cannot be resumed."""
+        return bool(self.rewind and self.rewind.prompt)
 
     @property
     def running_jobs(self) -> list[str]:
@@ -271,7 +276,7 @@ class SessionState:
             case ev.Rewound():
                 if event.keep_until is not None:
                     self.seen = {each.path: each.digest for each in event.seen}
-                    self.plan, self.context_used, self.rewound = event.plan, 0, event.prompt is not None
+                    self.plan, self.context_used, self.rewind = event.plan, 0, event
             case ev.RequestLost():
                 self._spend(event.usage)
             case ev.Compacted():
@@ -317,7 +322,7 @@ class SessionState:
         self.run, self.live, self.started, self.waiting = event.run, True, event, event.waiting
         self.steps, self.checks, self.answered, self.last_text = 0, 0, False, ""
         self.rested, self.pause, self.working_since = event.waiting, None, event.at
-        self.awaited, self.rewound = set(), False
+        self.awaited, self.rewind = set(), None
 
     def _finish(self, event: ev.RunFinished) -> None:
         self.run, self.result = event.result.run, event.result

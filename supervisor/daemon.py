@@ -78,6 +78,7 @@ class Daemon:
             schedule=Recordable,
             secrets=lambda: (*self._source.secrets(), *TokenFile(home).secrets()),
             terms_changed=self._trace,
+            finish_rewind=_finish_rewind,
         )
         self._forest = Forest(self._services, guarded)
         self._dispatch = Dispatch(self._services, self._source, self._forest, self._changes, guarded)
@@ -291,6 +292,12 @@ class Daemon:
             for root, tree in self._forest.trees.items()
             if tree.working
         )
+
+
+async def _finish_rewind(tree: Tree) -> None:
+    from .history import rewind
+
+    await rewind.finish(tree)
 
 
 def _opening(line: bytes) -> wire.Hello | HostRequest:

@@ -274,6 +274,8 @@ class Services:
     """Reads the stored keys, which tool output must not show. Call it in a thread."""
     terms_changed: Callable[["Tree"], Awaitable[None]] | None = None
     """Called when a tree gets new terms, which may ask for a `Tracer`."""
+    finish_rewind: Callable[["Tree"], Awaitable[None]] | None = None
+    """Called as a tree recovers whose root was last rewound: its children's logs may lack that."""
     now: Callable[[], datetime] = _now
 
     def worker_for(self, spec: SessionSpec) -> WorkerKind:

@@ -58,6 +58,8 @@ async def suspend(tree: Tree, reason: ev.PauseReason, logs: dict[str, Stored] | 
     times = [event.at for log in (logs or {}).values() for event in log.events[-1:]]
     since = max(times or [s.state.updated or tree.now() for s in tree.sessions.values()])
     await _complete(tree, tree.root)
+    if tree.root.state.rewind and tree.root.children and (finish := tree.services.finish_rewind):
+        await finish(tree)
     for session in lineage.walk(tree.root):
         session.draft.clear()
         await session.commit(*lost_jobs(session, _WHY[reason]))

@@ -7,6 +7,7 @@ import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -225,20 +226,26 @@ class Rewinder:
 
 
 async def settle(tree: Tree, done: Applied) -> None:
-    """Finish a rewind whose daemon died after writing the files, or take it back if the log lacks it."""
+    """Keep the files of a rewind whose daemon died after writing them, unless the log lacks it."""
     changes, past = workspace_of(tree, tree.root).changes, await Past.read(tree)
     logged = (each.event for each in past.changes if each.event.entry == done.entry.seq)
     undone = next(logged, None)
     # A torn log may have the first of its events and not the last.
-    rewound = next((each.event for each in past.rewinds if undone and each.event.seq > undone.seq), None)
-    if not isinstance(rewound, ev.Rewound):
-        await tree.warn(taken_back(done.intent, await changes.roll_back(done)))
-        if undone:
-            await tree.root.commit(_reversed(undone))
+    if undone and any(each.event.seq > undone.seq for each in past.rewinds):
+        await changes.keep(done)
         return
-    if rewound.keep_until is not None:
+    await tree.warn(taken_back(done.intent, await changes.roll_back(done)))
+    if undone:
+        await tree.root.commit(_reversed(undone))
+
+
+async def finish(tree: Tree) -> None:
+    """Give the root's latest rewind to the children that a crash or a full disk kept it from."""
+    past, rewound = await Past.read(tree), tree.root.state.rewind
+    assert rewound
+    # A damaged log may have lost the moment, and the tree must open all the same.
+    with suppress(InvalidRequest):
         await _rewind_children(past, tree.root, past.find(rewound.prompt, rewound.takes_back), rewound)
-    await changes.keep(done)
 
 
 def _reversed(undone: ev.FilesChanged | ev.ChangesUndone) -> ev.ChangesUndone:

@@ -113,6 +113,32 @@ async def test_childrens_work_and_what_they_were_told_go_back_too(axl, provider)
         assert picture(project) == start
 
 
+async def test_recovery_finishes_a_rewind_that_reached_only_the_roots_log(own_axl, provider):
+    axl = own_axl
+    axl.env |= provider.env()
+    provider.script({"root": [{"calls": [spawn("kid")]}, DONE | {"after": ["kid"]}], "kid": [DONE]})
+
+    async def tell_kid(text):
+        provider.script({"root": [DONE] * 9, "kid": [DONE] * 9})
+        async with axl.connect() as client:
+            await client.send(kid, text, options=YES)
+            await client.wait(root)
+        return provider.last_request("kid").text
+
+    axl.start()
+    async with axl.connect() as client:
+        await prompt(client, root := (await client.create()).id, "Go.")
+        kid = (await client.tree(root)).children[0].id
+        await tell_kid("A secret.")
+        unrewound = (log := axl.home.sessions / f"{kid}.jsonl").read_bytes()
+        await client.rewind(root, 2, conversation=True, apply=True)
+    axl.kill()
+    log.write_bytes(unrewound)
+    axl.start()
+    assert "secret" not in await tell_kid("Something else.")
+    assert [event["type"] for event in axl.log(kid)].count("rewound") == 1
+
+
 async def test_a_confirmation_is_refused_once_it_would_do_something_else(axl):
     axl.script(
         {
