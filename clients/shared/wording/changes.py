@@ -1,5 +1,6 @@
 """The view of the changes in words and rows, for every client."""
 
+import re
 from collections.abc import Sequence
 from pathlib import PurePath
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from .display import count
 
 MARKS = {"added": "A", "modified": "M", "deleted": "D", "renamed": "R"}
 _KINDS = {"100644": "a plain file", "100755": "executable", "120000": "a link"}
+_BEFORE_A_STRING = re.compile(r"(^|[:=,(\[]|\b(return|[rfb]{1,2})|#.*)$")
 
 Pieces = Sequence[tuple[syntax.Colour | None, str]]
 
@@ -64,15 +66,22 @@ def highlighted(hunk: Hunk, path: str) -> list[Pieces]:
         code = "\n".join(visible(lines[at].text) for at in side) + "\n"
         if syntax.too_long(code):
             continue
+        opening = '"""\n' if language == "python" and _begins_in_a_string(code) else ""
         rows: list[list[tuple[syntax.Colour | None, str]]] = [[]]
-        for colour, text in syntax.pieces(code, language):
+        for colour, text in syntax.pieces(opening + code, language):
             first, *rest = text.split("\n")
             rows[-1].append((colour, first))
             for each in rest:
                 rows.append([(colour, each)])
-        for at, pieces in zip(side, rows, strict=False):
+        for at, pieces in zip(side, rows[1:] if opening else rows, strict=False):
             found[at] = pieces
     return found
+
+
+def _begins_in_a_string(code: str) -> bool:
+    """Guess whether the first triple quotes in a piece of Python close a string, such as a docstring."""
+    before, quotes, after = code.partition('"""')
+    return bool(quotes) and after.startswith("\n") and not _BEFORE_A_STRING.search(before.rstrip())
 
 
 def comment_on(path: str, lines: Sequence[DiffLine], text: str) -> Comment:
