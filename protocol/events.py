@@ -154,6 +154,10 @@ class RunFinished(Envelope):
     result: Result
 
 
+NO_MODEL = "axl"
+"""The `model` of a reply that Axl wrote itself, such as the summary of a task graph."""
+
+
 class ModelReplied(Envelope):
     type: Literal["model_replied"] = "model_replied"
     model: str

@@ -218,7 +218,7 @@ async def perform(name: str, ui: PageFrontend) -> None:
             f"This login was not granted `{action.uses[0]}`. `{link}` prints a link that may do more."
         )
     if action.for_session and not ui.view:
-        raise InvalidRequest("Open a session first.")
+        raise InvalidRequest("That needs a session. Open one, or start one with a message or /create.")
     ui.action = action.name
     try:
         with suppress(AwaitingAnswer):

@@ -97,7 +97,8 @@ def _add(db: Connection, log: _Log, event: ev.AnyEvent, replies: Counter[float])
         log.name, log.cwd, log.model = spec.name, os.fsencode(spec.cwd), spec.model_name or ""
     if isinstance(event, ev.SessionRenamed):
         log.title = event.title
-    if isinstance(event, ev.ModelReplied | ev.RequestLost | ev.Compacted):
+    free = isinstance(event, ev.ModelReplied) and event.model == ev.NO_MODEL
+    if isinstance(event, ev.ModelReplied | ev.RequestLost | ev.Compacted) and not free:
         model = log.model if event.type == "compacted" else event.model
         cached = event.cached_tokens if event.type == "model_replied" else 0
         usage = event.usage

@@ -44,7 +44,14 @@ class CoordinatorKind(WorkerKind):
         admit(Position(spec.depth + 1, 0, 0), opening.prompt.limits)
 
     def require_model(self, session: Session) -> None:
-        raise Conflict(f"{session.spec.name} only directs its {self.worker}, and has no model of its own.")
+        # A root at rest has one again with its next message.
+        if session.parent or session.state.live:
+            raise Conflict(
+                f"{session.spec.name} only directs its {self.worker}, and has no model of its own."
+            )
+
+    async def compact(self, tree: Tree, session: Session, focus: str | None) -> None:
+        raise Conflict(f"The last prompt only ran {self.worker}. Send a message first, and compact after it.")
 
 
 class Crew:
@@ -155,7 +162,7 @@ class Crew:
     async def answer(self, text: str, *, failed: bool = False) -> None:
         """Give the run's text. If it has `failed`, the run ends as the worker's `no_answer` says."""
         part = Text(text=text, phase="commentary" if failed else None)
-        await self._session.commit(ev.ModelReplied(model="axl", parts=(part,)))
+        await self._session.commit(ev.ModelReplied(model=ev.NO_MODEL, parts=(part,)))
 
     async def _until(self, ready: Callable[[], bool], *, anywhere: bool = False) -> None:
         changed = self._tree.feed.committed if anywhere else self._session.changed

@@ -48,7 +48,7 @@ async def model(ui: Frontend, typed: str) -> None:
         ui.tell(f"The model is now {model_label(await use_model(ui, name))}.")
 
 
-@command("/effort [LEVEL]", "Change how hard this agent thinks", "set_effort", for_session=True)
+@command("/effort [LEVEL]", "Change how hard this agent thinks", "set_effort")
 async def effort(ui: Frontend, typed: str) -> None:
     levels: dict[str, Effort | None] = {"default": None, **{level: level for level in get_args(Effort)}}
     choice = ui.view.state.spec.model if ui.view else None

@@ -8,7 +8,7 @@ from .port import Frontend
 from .registry import command
 
 
-@command("/check [COMMAND]", "It is not done until this command passes", "set_check", for_session=True)
+@command("/check [COMMAND]", "It is not done until this command passes", "set_check")
 async def check(ui: Frontend, typed: str) -> None:
     if not typed:
         current = ui.view.state.spec.check if ui.view else ui.options.check
@@ -27,7 +27,7 @@ async def check(ui: Frontend, typed: str) -> None:
     )
 
 
-@command("/attempts N TASK", "Try a task several times, and merge the best", "send", for_session=True)
+@command("/attempts N TASK", "Try a task several times, and merge the best", "send")
 async def attempts(ui: Frontend, typed: str) -> None:
     if len(words := typed.split(maxsplit=1)) < 2:
         raise InvalidRequest("Give a number or a list of models, then the task: /attempts 3 Fix the refunds")

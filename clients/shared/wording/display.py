@@ -205,7 +205,10 @@ def attempt_standing(projection: Projection, view: SessionView) -> str:
     verdict = parent.state.verdict if (parent := projection.parent(view)) else None
     for attempt in verdict.attempts if verdict else ():
         if verdict and attempt.name == view.name:
-            return f"{'won' if verdict.winner == view.name else 'lost'} · {attempt.outcome} · {attempt.size}"
+            # With no check the outcome is its status, which every row shows already.
+            outcome = attempt.outcome.removeprefix(attempt.status).lstrip(", ")
+            standing = "won" if verdict.winner == view.name else "lost"
+            return " · ".join(filter(None, (standing, outcome, attempt.size)))
     return ""
 
 

@@ -359,6 +359,22 @@ async def test_the_page_sets_a_goal_and_shows_attempts_with_their_receipts(web):
         await done(page, "submit", session=root, text="/attempts 2 Fix it.")
         await page.sees("Receipt: changed fixed · ran `touch fixed` (exit 0) · check `test -f fixed` passed")
         await page.sees("Outcome")
+        web.axl.cli("wait", root)
+        assert "now high" in await done(page, "submit", session=root, text="/effort high")
+        assert "Send a message first" in (await page.act("submit", session=root, text="/compact"))["error"]
+        assert "axl" not in [row["model"] for row in web.axl.json("usage", "--by", "model")["rows"]]
+
+
+async def test_a_goal_and_attempts_can_begin_a_session(web):
+    repository(web.axl.project, {"a.txt": "broken\n"})
+    web.axl.script({"*": ["Done."]})
+    async with web.page(web.log_in()) as page:
+        await begin(page, "/check test -f fixed")
+        assert "test -f fixed" in await done(page, "submit", session=page.facts["root"], text="/check")
+        assert "start one with a message" in (await page.act("submit", text="/undo"))["error"]
+        root = await begin(page, "/attempts 2 Fix it.")
+        await page.sees("Outcome")
+        assert "completed  " in (shown := web.axl.cli("tree", root).stdout) and "  won · no change" in shown
 
 
 async def test_trust_and_import_go_to_the_folder_that_is_meant(web, tmp_path):
