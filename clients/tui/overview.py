@@ -9,7 +9,7 @@ from ..shared.wording.display import TreeRow, count, model_label, tree_rows
 from ..shared.wording.tables import TIMELINE_LEGEND, spent
 from .dialogs import Dialog, Press, hint
 from .drawing.look import Look
-from .drawing.rows import banded, cut, hang, joined, prose, row, rule
+from .drawing.rows import banded, cut, joined, row, rule
 from .drawing.tree import BAR, census, subtree, timeline_table, tree_table
 from .viewer import Viewer
 
@@ -30,7 +30,7 @@ class Overview(Dialog[None]):
         totals = (spent(nodes[0].subtree_usage), count(nodes[0].subtree_files, "file"))
         title = joined((title, *((each, look.dim) for each in totals)), look.dim)
 
-        footer = self._keys(look, width)
+        footer = self._keys(look, width, every=height >= 18 or width >= 112)
         if height >= 18:
             footer = [Text(), *self._about(nodes[at], look, width), Text(), *footer]
         room = max(height - 2 - len(footer), 1)
@@ -67,15 +67,16 @@ class Overview(Dialog[None]):
             hint(about, look, width),
         ]
 
-    def _keys(self, look: Look, width: int) -> list[Text]:
-        other = "tree" if self._timeline else "timeline"
-        if width < 76:
-            keys = f"Enter:focus  s:send  i:interrupt  d:dispose  x:close  t:{other}"
-            return hang("  ", prose(keys, width - 2, look.dim))
-        more = " · o open here · r resume · v diff" if width >= 112 else ""
-        return [
-            hint(f"Enter focus · s send · i interrupt · d dispose · x close{more} · t {other}", look, width)
-        ]
+    def _keys(self, look: Look, width: int, *, every: bool) -> list[Text]:
+        more = ("o open here", "r resume", "v diff") if every else ()
+        other = "t tree" if self._timeline else "t timeline"
+        lines = ["Enter focus"]
+        for key in ("s send", "i interrupt", "d dispose", "x close", *more, other):
+            if len(longer := f"{lines[-1]} · {key}") + 2 <= width:
+                lines[-1] = longer
+            else:
+                lines.append(key)
+        return [hint(line, look, width) for line in lines]
 
     def press(self, press: Press) -> None:
         viewer, projection = self._viewer, self._viewer.tui.projection

@@ -339,6 +339,8 @@ class ChangesDialog(Dialog[None]):
             await self.load(scopes[int(chosen)])
 
     async def _choose_work(self) -> None:
+        if not (self._changes.unmerged or self._scope.unmerged):
+            raise InvalidRequest("No child has work that is not merged.")
         options = [Choice("The tree's changes", self._view.state.spec.root)] + [
             Choice(each.name, each.session, f"{count(len(each.files), 'file')}. {each.why}")
             for each in self._changes.unmerged

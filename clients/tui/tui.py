@@ -142,7 +142,8 @@ class Tui:
             self.touch()
 
     def way_back(self) -> str:
-        return f"`axl attach {self.root}` opens this session again." if self.root else ""
+        flag = " --subagent-panes tmux" if self.launch.panes else ""
+        return f"`axl attach {self.root}{flag}` opens this session again." if self.root else ""
 
     def detached(self) -> ExitNotice:
         working = self.projection and self.projection.top.state.working_since

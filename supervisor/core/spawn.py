@@ -192,7 +192,7 @@ def _admit(tree: Tree, parent: Session, prompt: PromptOpened) -> None:
     """Raise unless the prompt allows `parent` one more child now."""
     if not (prompt.mode.delegate or parent.spec.worker):
         raise NotAllowed(
-            "Delegation is off for this prompt. Start one with `--subagent-panes headless` or `tmux`."
+            "Delegation is off for this prompt. Give `axl` the flag `--subagent-panes headless` or `tmux`."
         )
     tree.admit(parent, prompt.limits, new_child=True)
     admit_spawn(parent.census.spawned[prompt.id], prompt.limits)

@@ -182,11 +182,17 @@ class Index:
         if not found:
             raise NotFound(f"There is no session {wanted[:80]!r}. `axl ls` lists them.")
         if len(found) > 1:
-            some = ", ".join(sorted(current or found)[:5])
-            raise NotFound(f"{wanted!r} fits {len(found)} sessions ({some}). Use the id of one.")
+            some = ", ".join(sorted(current or found, key=self._tree_updated, reverse=True)[:5])
+            raise NotFound(
+                f"{wanted!r} fits {len(found)} sessions (latest first: {some}). Use the id of one."
+            )
         if found[0] not in self.entries:
             raise self.unreadable[found[0]]
         return found[0]
+
+    def _tree_updated(self, session: str) -> float:
+        root = self.entries.get(entry.root) if (entry := self.entries.get(session)) else None
+        return root.updated if root else 0
 
     async def _start_again(self) -> None:
         await anyio.to_thread.run_sync(self._cache.discard)

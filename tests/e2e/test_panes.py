@@ -164,7 +164,9 @@ def test_panes_come_back_after_the_terminal_closes_and_takes_tmux_with_it(axl, t
         terminal.type("/detach\r")
         assert terminal.wait() == 0
         last_words = terminal.output.rpartition(b"\x1b[?1049l")[2]
-        assert b"axl attach" in last_words and b"root" not in last_words
+        assert (
+            f"axl attach {session} --subagent-panes tmux".encode() in last_words and b"root" not in last_words
+        )
 
 
 def test_a_killed_terminal_ui_leaves_no_pane_and_the_tree_finishes(axl, tmp_path):

@@ -105,7 +105,8 @@ def merge_sentence(merged: Merged, child: str = "") -> str:
 
 def undo_sentence(done: Undone, *, redo: bool) -> str:
     if not done.files:
-        return f"Nothing to {'redo' if redo else 'undo'}."
+        further = "Undo covers only the last prompt; a rewind goes further back."
+        return "Nothing to redo." if redo else f"Nothing to undo. {further}"
     return f"{'Redid' if redo else 'Undid'} {count(len(done.files), 'file')}."
 
 

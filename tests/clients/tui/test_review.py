@@ -1,8 +1,11 @@
 """The view of the changes in the terminal UI."""
 
+from functools import partial
+
 import anyio.to_thread
 import pytest
 
+from support.daemon import spawn
 from support.reviews import last_message, reviewable
 from support.tui import running
 
@@ -39,3 +42,24 @@ async def test_a_person_marks_lines_comments_reverts_and_asks_for_a_review(axl):
         assert last_message(axl, fixer).endswith(quoted)
         terminal.enter("/review")
         await terminal.sees("Reviewing this tree's changes, 4 files: review-1.", "No faults.")
+
+
+async def test_with_nothing_to_undo_or_merge_it_says_why(axl):
+    axl.script(
+        {
+            "root": [{"calls": [spawn("scout", "Look.")]}, {"after": ["scout"], "text": "Done."}],
+            "scout": ["Seen."],
+        }
+    )
+    run = partial(axl.json, "run", "Go.", "--subagent-panes", "headless")
+    first, second = [(await anyio.to_thread.run_sync(run))["tree"] for _ in range(2)]
+    scouts = ", ".join(tree["children"][0]["id"] for tree in (second, first))
+    assert f"latest first: {scouts}" in axl.cli("diff", "scout", status=2).stderr
+    async with running(axl, size=(100, 24), session=second["id"]) as terminal:
+        await terminal.sees("Done.")
+        terminal.enter("/undo")
+        await terminal.sees("a rewind goes further back")
+        terminal.enter("/diff")
+        await terminal.sees("No changes")
+        terminal.press("u")
+        await terminal.sees("No child has work that is not merged.")
