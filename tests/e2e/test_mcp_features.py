@@ -49,6 +49,7 @@ async def test_all_that_a_server_offers_reaches_the_model_and_a_bad_item_costs_o
     assert rows.startswith("1 row\n[A part") and rows.endswith('{"x.get": {"$top": 5, "ids": ["a"]}}')
     assert set(resources) == {"desk://fares  Fares", "[desk://fares]\nOslo: 90"}
     assert '"cancel"' in unasked and "Nobody was there" in unasked
+    assert "Nobody was there" in axl.cli("tool", "call", "mcp__desk__book", "--yes").stdout
     assert "Plan a trip to St John's." in provider.last_request("root").text
 
 

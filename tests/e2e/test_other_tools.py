@@ -65,6 +65,16 @@ async def test_an_agent_files_patterns_bind_its_model_and_not_its_check(axl):
     assert "hunter" not in searched["text"] and kid.result.check == "passed"
 
 
+async def test_the_rules_of_opencodes_main_agent_bind_the_root_alone(axl):
+    axl.write({"opencode.json": json.dumps({"agent": {"build": {"permission": {"edit": "deny"}}}})})
+    write = call("write", path="a.txt", content="")
+    axl.script(
+        {"root": [write, spawn("kid"), {"after": ["kid"], "text": "Done."}], "kid": [write, "Written."]}
+    )
+    root = await turn(axl, YES.model_copy(update={"delegate": True}))
+    assert "`edit: deny`" in results(axl, root.id)[0]["text"] and (axl.project / "a.txt").exists()
+
+
 async def test_claude_codes_hooks_run_unchanged_after_trust(axl):
     guard = "grep -q forbidden && { echo noise; echo Not that >&2; exit 2; }; exit 0"
     rewrite = answer(permissionDecision="allow", updatedInput={"command": "echo $FROM_HOOK"})

@@ -243,7 +243,9 @@ class Server:
             except Disconnected:
                 self._end(run)
         if outcome:
-            outcome = replace(outcome, text=outcome.text + call.note)
+            if call.note:
+                # A direct call would show the data in place of the text.
+                outcome = replace(outcome, text=outcome.text + call.note, data=None)
             return await anyio.to_thread.run_sync(self._cleaned, outcome)
         if not run.ending.is_set():
             raise AxlError(f"The MCP server {entry.name} did not answer in {entry.timeout:g} s.{unsure}")
