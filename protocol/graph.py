@@ -17,6 +17,7 @@ from . import events as ev
 from .base import Frozen, absent
 from .errors import InvalidRequest
 from .spec import GraphTask, Orders
+from .text import some
 
 WORKER = "tasks"
 NAME_CHARACTERS = 56
@@ -250,5 +251,4 @@ def orders_text(orders: Orders) -> str:
 
 def listed(names: Iterable[str], most: int = 12) -> str:
     """Name the first few, and count the others."""
-    every = list(names)
-    return (", ".join(every[:most]) or "none") + (f" and {len(every) - most} more" if every[most:] else "")
+    return some(list(names), most) or "none"

@@ -1,5 +1,6 @@
-"""Turns the bytes of a file into text, and explains why pasted text does not parse."""
+"""Turns a file's bytes into text, explains why pasted text does not parse, and shortens lists of names."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from .errors import BadConfiguration
@@ -31,3 +32,8 @@ def hints_near(text: str, line: int, *, tabs: bool = False) -> list[str]:
     near = "\n".join(text.split("\n")[max(0, line - 2) : line])
     hints = {"\t": "Indent with spaces, not tabs"} | _PASTED if tabs else _PASTED
     return [hint for mark, hint in hints.items() if mark in near]
+
+
+def some(names: Sequence[str], most: int = 20) -> str:
+    """List names in a sentence, and count those beyond the `most`."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

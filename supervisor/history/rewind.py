@@ -16,10 +16,10 @@ from ...protocol.content import Seen
 from ...protocol.errors import Conflict, InvalidRequest
 from ...protocol.requests import Rewind
 from ...protocol.rewind import RewindPoint, RewindPoints, RewindReport
+from ...protocol.text import some
 from ..core.session import Session
 from ..core.tree import Tree
 from ..workspaces.changes.applying import Applied
-from ..workspaces.changes.checkpoints import some
 from ..workspaces.changes.history import HistoryEntry
 from ..workspaces.changes.recovery import taken_back
 from ..workspaces.changes.undo import UndoOutcome, UndoWrite, as_entries

@@ -8,10 +8,11 @@ from pathlib import Path
 from ...agents.library.setups.finding import denied_in
 from ...protocol.errors import AxlError, InvalidRequest
 from ...protocol.review import ChangeScope, UnmergedChild
+from ...protocol.text import some
 from ..core import lineage
 from ..core.session import Session
 from ..core.tree import Tree
-from ..workspaces.changes.checkpoints import name_in, some
+from ..workspaces.changes.checkpoints import name_in
 from ..workspaces.changes.history import Author, History, HistoryEntry
 from ..workspaces.changes.store import Store
 from ..workspaces.changes.undo import as_entries

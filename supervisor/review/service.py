@@ -11,10 +11,10 @@ from ...protocol import requests
 from ...protocol.base import Frozen
 from ...protocol.errors import InvalidRequest
 from ...protocol.review import Changes
+from ...protocol.text import some
 from ..config.terms import load_terms
 from ..core.session import Session
 from ..core.tree import Tree
-from ..workspaces.changes.checkpoints import some
 from ..workspaces.changes.repository import repository_root
 from ..workspaces.shared import workspace_of
 from .comments import send_comments

@@ -16,11 +16,11 @@ import anyio
 from ...protocol import events as ev
 from ...protocol.content import Message, ResultKey, ToolResult
 from ...protocol.errors import AxlError, Conflict, NotFound
+from ...protocol.text import some
 from ..core import lineage
 from ..core.endings import not_merged
 from ..core.ports import Conflicted, FailedCheck
 from ..core.session import Session
-from .changes.checkpoints import some
 from .changes.disk import OPAQUE, Change
 from .changes.merges import Trial
 from .changes.records import MergeOutcome

@@ -17,6 +17,7 @@ from ...protocol.content import Message, ResultKey, ToolResult
 from ...protocol.errors import AxlError, Conflict, Halted
 from ...protocol.reports import Diff, Merged
 from ...protocol.spec import ChildRequest, SessionSpec
+from ...protocol.text import some
 from ..config.terms import Terms
 from ..core import lineage
 from ..core.endings import not_merged
@@ -24,7 +25,7 @@ from ..core.ports import Changed, Conflicted, FailedCheck, OwnWork, Workspace, W
 from ..core.session import Session
 from ..core.tools import kit_of
 from ..core.tree import Tree
-from .changes.checkpoints import relative, some
+from .changes.checkpoints import relative
 from .changes.disk import Changes
 from .changes.records import Sharing
 from .changes.store import Entry

@@ -185,8 +185,3 @@ def _between_snapshots(store: Store, old: Snapshot, new: Snapshot) -> Difference
         former={os.path.join(new.root, path): each for path, each in former.items() if each},
         unsaved={os.path.join(new.root, path) for path in unsaved},
     )
-
-
-def some(paths: Sequence[str], most: int = 20) -> str:
-    """List paths in a sentence, and count those beyond the `most`."""
-    return ", ".join(paths[:most]) + (f" and {len(paths) - most} more" if paths[most:] else "")

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ....protocol.errors import Conflict
+from ....protocol.text import some
 from . import disk, threeway
 from .applying import Applied, Applier, take_back
-from .checkpoints import Difference, relative, some
+from .checkpoints import Difference, relative
 from .disk import Change, Changes, ancestors, within
 from .folders import Folders
 from .history import Author, Intent

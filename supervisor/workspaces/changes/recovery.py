@@ -4,10 +4,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ....protocol.text import some
 from ...faults import contained
 from .applying import Applied, Applier
 from .calls import CallRecorder
-from .checkpoints import relative, some
+from .checkpoints import relative
 from .history import History, Intent
 from .merges import Merges
 

@@ -17,10 +17,11 @@ from ....protocol.errors import Conflict, NotFound, StorageFailed
 from ....protocol.events import FilesChanged
 from ....protocol.folders import delete_tree
 from ....protocol.home import Home
+from ....protocol.text import some
 from . import disk, undo
 from .applying import Applied, Applier
 from .calls import CallRecorder
-from .checkpoints import Checkpoint, Difference, difference, some
+from .checkpoints import Checkpoint, Difference, difference
 from .copies import twin
 from .folders import Folders, Place
 from .history import Author, History, HistoryEntry, Intent, Kind

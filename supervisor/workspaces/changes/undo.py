@@ -9,9 +9,10 @@ from itertools import pairwise
 
 from ....protocol.errors import Conflict
 from ....protocol.events import ChangesUndone, FilesChanged
+from ....protocol.text import some
 from . import disk
 from .applying import Applied, Applier
-from .checkpoints import Difference, difference, differences, moment_of, relative, some
+from .checkpoints import Difference, difference, differences, moment_of, relative
 from .disk import Attributes, Change, ancestors
 from .folders import Place
 from .history import Author, HistoryEntry, Kind

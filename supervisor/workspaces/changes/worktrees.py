@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ....protocol.errors import Conflict, InvalidRequest
+from ....protocol.text import some
 from . import disk, heads, lending, threeway
 from .checkouts import Checkouts, file_clock
-from .checkpoints import relative, some
+from .checkpoints import relative
 from .disk import OPAQUE, ancestors, within
 from .folders import Folders, Place
 from .git import Git

@@ -11,7 +11,7 @@ import anyio
 from ....agents.tools.tool import ToolEnv
 from ....protocol.errors import AxlError, BadConfiguration
 from ....protocol.tasks import Tasks
-from ..changes.checkpoints import some
+from ....protocol.text import some
 from . import frames as f
 from .checkout import BESIDE
 from .cluster import Cluster
