@@ -1,8 +1,8 @@
 """Starts a child, for a model or a person: its terms are narrowed from its parent's, then it is admitted."""
 
 import hashlib
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncGenerator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Literal
@@ -13,7 +13,7 @@ from ...agents.library.aliases import is_alias, model_for
 from ...agents.models.port import Models
 from ...agents.tools.registry import DELEGATION, STANDARD, plain_names
 from ...policies import authority, budgets
-from ...policies.limits import admit_spawn, child_name
+from ...policies.limits import SpawnsSpent, admit_spawn, child_name
 from ...protocol.errors import AxlError, InvalidRequest, NeedsLogin, NotAllowed
 from ...protocol.events import ChildSpawned, PromptOpened
 from ...protocol.requests import MESSAGE_CHARACTERS
@@ -22,6 +22,7 @@ from ..config.extensions import connected
 from ..config.roles import Assignment, assign
 from ..config.terms import Terms
 from . import lineage
+from .endings import Ending
 from .inheritance import fork_point, wants_fork
 from .opening import Opening, is_priced, take_effect
 from .run import launch
@@ -93,6 +94,28 @@ async def spawn(
         if identity not in tree.sessions:
             for kind in tree.services.workspaces:
                 kind.abandon(identity, request)
+
+
+async def delegate(
+    tree: Tree,
+    parent: Session,
+    identity: str,
+    request: ChildRequest,
+    *,
+    orders: Orders | None = None,
+    held: bool = False,
+) -> Session:
+    """Spawn for the parent's own worker, on the tree's present terms. One past `max_spawns` ends the tree."""
+
+    @asynccontextmanager
+    async def turn(point: Literal["admit", "spawn"]) -> AsyncGenerator[Opening]:
+        async with tree.schedule.turn(parent, point):
+            yield Opening(tree.terms, tree.prompt)
+
+    try:
+        return await spawn(tree, parent, identity, request, "model", turn, orders=orders, held=held)
+    except SpawnsSpent as spent:
+        await tree.end_above(tree.root, Ending("failed", "max_spawns", str(spent)))
 
 
 async def plan_child(

@@ -5,22 +5,20 @@ after a crash or a `resume`, and find what is already done. Every wait is a timi
 """
 
 from collections import Counter
-from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Sequence
 
-from ...policies.limits import Position, SpawnsSpent, admit
+from ...policies.limits import Position, admit
 from ...protocol import events as ev
 from ...protocol.content import Message, Text
 from ...protocol.errors import Conflict, LimitReached
 from ...protocol.spec import ChildRequest, Orders, SessionSpec
 from ..core import lineage
-from ..core.endings import INTERRUPTED, Ending
+from ..core.endings import INTERRUPTED
 from ..core.opening import Opening
 from ..core.ports import WorkerKind
 from ..core.run import hand_over, launch
-from ..core.schedule import TimingPoint
 from ..core.session import Session
-from ..core.spawn import derived_id, spawn
+from ..core.spawn import delegate, derived_id
 from ..core.tree import Tree
 
 _RESULT_CHARACTERS = 300
@@ -86,19 +84,11 @@ class Crew:
         tree, session = self._tree, self._session
         if child := self.child(request.name):
             return child
-
-        @asynccontextmanager
-        async def turn(point: TimingPoint) -> AsyncGenerator[Opening]:
-            async with tree.schedule.turn(session, point):
-                yield Opening(tree.terms, tree.prompt)
-
         # The workspace of a child that lost its slot may still be on its way out, so each try has its own.
         self._tries[request.name] += 1
         identity = derived_id(session.id, request.name, self._tries[request.name])
         try:
-            return await spawn(tree, session, identity, request, "model", turn, held=held)
-        except SpawnsSpent as spent:
-            await tree.end_above(tree.root, Ending("failed", "max_spawns", str(spent)))
+            return await delegate(tree, session, identity, request, held=held)
         except LimitReached:
             await tree.schedule.look(session)
             if session.spec.depth + 1 + bool(tree.services.orders_for(request)) > tree.prompt.limits.depth:

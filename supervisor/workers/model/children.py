@@ -1,12 +1,10 @@
 """What an agent's delegation tools do to its own children."""
 
-from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Iterator, Sequence
 
 from ....agents.mail import from_axl
 from ....agents.tools.registry import in_running_order
 from ....policies.authority import allow_check
-from ....policies.limits import SpawnsSpent
 from ....protocol.content import Message
 from ....protocol.errors import Conflict, InvalidRequest, NotFound
 from ....protocol.events import ModelReplied, RunWaiting, SessionConfigured
@@ -14,12 +12,11 @@ from ....protocol.graph import WORKER, listed, orders_text
 from ....protocol.spec import ChildRequest, Orders
 from ....protocol.state import text_of
 from ...core import lineage
-from ...core.endings import INTERRUPTED, Ending
+from ...core.endings import INTERRUPTED
 from ...core.opening import Opening
 from ...core.run import launch, wait_for_children
-from ...core.schedule import TimingPoint
 from ...core.session import Session
-from ...core.spawn import check_text, derived_id, notes_on, spawn
+from ...core.spawn import check_text, delegate, derived_id, notes_on
 from ...core.tree import Tree
 from .asking import ask
 
@@ -31,18 +28,8 @@ class OwnChildren:
         self._tree, self._session = tree, session
 
     async def spawn(self, request: ChildRequest, orders: Orders | None = None) -> str:
-        tree, parent = self._tree, self._session
-
-        @asynccontextmanager
-        async def turn(point: TimingPoint) -> AsyncGenerator[Opening]:
-            async with tree.schedule.turn(parent, point):
-                yield Opening(tree.terms, tree.prompt)
-
-        try:
-            child = await spawn(tree, parent, self._call_id(), request, "model", turn, orders=orders)
-            return child.spec.name
-        except SpawnsSpent as spent:
-            await tree.end_above(tree.root, Ending("failed", "max_spawns", str(spent)))
+        child = await delegate(self._tree, self._session, self._call_id(), request, orders=orders)
+        return child.spec.name
 
     def notes(self, child: str) -> list[str]:
         return notes_on(self._find(child).spec)
