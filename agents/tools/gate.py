@@ -1,18 +1,14 @@
 """The one gate: the tool exists, its arguments are valid, it is allowed and approved; then it runs."""
 
-import logging
 import re
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import cast
 
 import anyio
 import anyio.to_thread
-from pydantic import ValidationError
 
 from ...policies import approval
 from ...policies.approval import Allow, ApprovalTerms, Ask, Refuse, Verdict
@@ -20,18 +16,17 @@ from ...policies.paths import PathRules
 from ...policies.repository import real
 from ...policies.rules import Ruling, strictest
 from ...protocol.content import ToolCall, ToolResult, parse_arguments
-from ...protocol.errors import AxlError, Halted, InvalidRequest, NotAllowed, NotFound
+from ...protocol.errors import InvalidRequest, NotAllowed, NotFound
 from ...protocol.media import IMAGE_TYPES, is_text
 from . import after_edit, claude_calls, hooks
 from .builtin.read import READ
 from .claude_hooks import hooks_for
 from .registry import STANDARD, TOOLS
+from .results import DIFF_CHARACTERS, result_of
 from .subjects import ruling_for
-from .tool import Action, NewFile, RawResult, Tool, ToolEnv, ends_of
+from .tool import Action, RawResult, Tool, ToolEnv
 from .tool_search import Relay, relayed
 
-RESULT_CHARACTERS = 60_000
-DIFF_CHARACTERS = 200_000
 _LISTED_TOOLS = 60
 _ADDRESS = re.compile(r"\s*artifact:([0-9a-f]{4,64})\s*")
 
@@ -161,44 +156,6 @@ async def admit(
     return isinstance(verdict, Ask)
 
 
-async def result_of(env: ToolEnv, tool: str, attempt: Callable[[], Awaitable[ToolResult]]) -> ToolResult:
-    """Run `attempt`, and make a bounded, redacted result of what it returns or raises.
-
-    Only `Halted` is raised on, since then the log cannot be written.
-    """
-    try:
-        result = await attempt()
-    except Exception as error:
-        if isinstance(cause := cause_of(error), Halted):
-            raise cause from cause.__cause__
-        result = ToolResult(text=env.reworded(explained(tool, cause)), error=True)
-
-    def reduced() -> tuple[ToolResult, tuple[NewFile, ...]]:
-        files, text = result.files if isinstance(result, RawResult) else (), env.clean(result.text)
-        if len(text) > RESULT_CHARACTERS and not any(is_text(a.media_type) for a in result.artifacts):
-            files += (NewFile(name="output.txt", media_type="text/plain", data=text.encode()),)
-        diff = result.diff and env.fit(result.diff, DIFF_CHARACTERS)
-        text = ends_of(text, RESULT_CHARACTERS)
-        kept = ToolResult(
-            text=text,
-            error=result.error,
-            diff=diff,
-            artifacts=result.artifacts,
-            seen=result.seen,
-            exit_code=result.exit_code,
-            waited=result.waited,
-            sandbox_failed=result.sandbox_failed,
-        )
-        return kept, files
-
-    short = len(result.text) + len(result.diff or "") < RESULT_CHARACTERS
-    # What is done must be reported as done, even if an interrupt arrives now.
-    with anyio.CancelScope(shield=True):
-        shown, files = reduced() if short else await anyio.to_thread.run_sync(reduced)
-        result = await _with_files_stored(env, shown, files) if files else shown
-    return result
-
-
 async def _prepare(env: ToolEnv, tool: Tool, arguments: Mapping[str, object]) -> Action:
     """Plan the call where its tool runs: beside the daemon, or where the session's folder is."""
     declared = TOOLS.get(tool.spec.name)
@@ -257,59 +214,6 @@ def _parsed(call: ToolCall) -> Mapping[str, object]:
         return parse_arguments(call)
     except ValueError as error:
         raise InvalidRequest(f"The arguments of {call.name} {error}. Call it again.") from error
-
-
-def cause_of(error: Exception) -> Exception:
-    """Take the one error to report out of a group: `Halted` if that is in it, or else the first."""
-    if not isinstance(error, ExceptionGroup):
-        return error
-    group = cast(ExceptionGroup[Exception], error)
-    return cause_of((group.subgroup(Halted) or group).exceptions[0])
-
-
-def explained(tool: str, error: Exception) -> str:
-    """Word a failure for the model. An unexpected one also goes to the daemon's log, with its traceback."""
-    match error:
-        case AxlError():
-            return str(error)
-        case ValidationError():
-            faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
-            return f"Invalid arguments for {tool}. {'; '.join(faults)}."
-        case OSError():
-            return f"{tool} failed: {error.strerror or error}" + (
-                f" ({error.filename})." if error.filename else "."
-            )
-        case _:
-            logging.getLogger(__name__).error("The tool %s failed", tool, exc_info=error)
-            return f"{tool} failed unexpectedly: {type(error).__name__}: {error}"
-
-
-async def _with_files_stored(env: ToolEnv, result: ToolResult, files: tuple[NewFile, ...]) -> ToolResult:
-    """Store a result's files as artifacts, and name them in its text. One that fails costs only itself."""
-    store, text, kept = env.store, result.text, list(result.artifacts)
-    if store is None:
-        return result
-    for file in files:
-        data, local = file.data, not file.path or Path(file.path).parent == env.kit.output
-        if not local:
-            # Another machine does not know the daemon's secrets.
-            raw: str = file.data.decode(errors="replace")
-            data = (await anyio.to_thread.run_sync(env.redact, raw)).encode()
-        try:
-            artifact = await store.keep(data, file.name, file.media_type)
-        except AxlError as error:
-            text += f"\n[{file.name} could not be stored. {error}]"
-            continue
-        kept.append(artifact)
-        where = f"{artifact.address}, which read and grep take as a path"
-        if file.path:
-            text = text.replace(file.path, where)
-            if file.spent and local:
-                with suppress(OSError):
-                    await anyio.Path(file.path).unlink()
-        elif is_text(file.media_type):
-            text += f"\n[All of it is in {where}]"
-    return result.model_copy(update={"text": text, "artifacts": tuple(kept)})
 
 
 async def _on_artifact(env: ToolEnv, tool: Tool, arguments: Mapping[str, object]) -> Action | None:

@@ -28,6 +28,7 @@ from .files.ledger import Ledger
 from .hook_process import Hooks, ShellHooks
 from .network.session import SessionNetwork
 from .registry import STANDARD
+from .results import cause_of, result_of
 from .sandbox.command import reap
 from .sandbox.launcher import Placeholders
 from .sandbox.programs import Programs
@@ -96,7 +97,7 @@ class Toolkit:
                 raise
 
         async def run(env: ToolEnv) -> ToolResult:
-            return await gate.result_of(env, BASH.name, partial(attempt, replace(env, movable=by_person)))
+            return await result_of(env, BASH.name, partial(attempt, replace(env, movable=by_person)))
 
         result = await self._guarded(run, command if by_person else None)
         if refusals:
@@ -165,10 +166,10 @@ class Toolkit:
                 return await run(env)
             except anyio.get_cancelled_exc_class():
                 if kept and key:
-                    self.stopped[key] = await gate.result_of(env, BASH.name, latest)
+                    self.stopped[key] = await result_of(env, BASH.name, latest)
                 raise
         except Exception as error:
-            if isinstance(cause := gate.cause_of(error), Halted):
+            if isinstance(cause := cause_of(error), Halted):
                 raise cause from cause.__cause__
             logging.getLogger(__name__).exception("A tool call failed")
             # The error's own text is left out, since nothing has redacted it.

@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, 
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, Literal, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Generic, Literal, Protocol, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field
 
 from ...policies.approval import ApprovalTerms
 from ...policies.paths import DENIED, PathRules, expanded, path_rules
@@ -25,7 +25,7 @@ from ...protocol.settings import Settings
 from ...protocol.spec import Authority
 from ...protocol.tool_display import ToolDisplay
 from ..models.port import ToolSpec
-from .arguments import validated
+from .arguments import schema_of, validated
 from .sandbox.programs import Programs
 from .sandbox.view import Mounts, WorktreeView
 
@@ -41,10 +41,6 @@ ActionRisk = Literal["read", "write", "command", "destructive", "billing"]
 Target = Literal["files", "commands", "log", "children", "skills", "other"]
 Part = Mapping[str, Mapping[str, object]]
 """One step of a call, as the arguments that each of several other tools would take for it, by their names."""
-_Schema = dict[str, JsonValue]
-
-# What every provider accepts. pydantic still enforces the bounds that are left out.
-_PORTABLE = ("type", "description", "enum", "required")
 
 
 class Tool(Protocol):
@@ -451,31 +447,3 @@ def described(tool: str) -> str:
 @cache
 def _descriptions() -> Mapping[str, str]:
     return tomllib.loads((Path(__file__).parents[1] / "prompts/tools.toml").read_text("utf-8"))
-
-
-@cache
-def schema_of(arguments: type[BaseModel]) -> Mapping[str, object]:
-    """A JSON schema with no titles, references or null unions."""
-    whole: _Schema = arguments.model_json_schema()
-    whole.pop("description", None)
-    return _compact(whole, cast(dict[str, _Schema], whole.get("$defs", {})))
-
-
-def _compact(schema: _Schema, definitions: Mapping[str, _Schema]) -> _Schema:
-    if isinstance(reference := schema.get("$ref"), str):
-        target = {k: v for k, v in definitions[reference.rpartition("/")[2]].items() if k != "description"}
-        return _compact(target | {k: v for k, v in schema.items() if k != "$ref"}, definitions)
-    result = {key: schema[key] for key in _PORTABLE if key in schema}
-    if "const" in schema:
-        result["enum"] = [schema["const"]]
-    if "anyOf" in schema:
-        choices = cast(list[_Schema], schema["anyOf"])
-        kept = [_compact(choice, definitions) for choice in choices if choice.get("type") != "null"]
-        union: _Schema = {"anyOf": [*kept]}
-        return (kept[0] if len(kept) == 1 else union) | result
-    if isinstance(items := schema.get("items"), dict):
-        result["items"] = _compact(items, definitions)
-    if "properties" in schema:
-        properties = cast(dict[str, _Schema], schema["properties"])
-        result["properties"] = {name: _compact(value, definitions) for name, value in properties.items()}
-    return result

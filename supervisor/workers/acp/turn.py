@@ -12,7 +12,7 @@ from acp import schema
 from anyio.abc import TaskGroup
 
 from ....agents.loop import RunEnded
-from ....agents.tools.gate import DIFF_CHARACTERS, RESULT_CHARACTERS
+from ....agents.tools.results import DIFF_CHARACTERS, RESULT_CHARACTERS
 from ....agents.tools.tool import ToolEnv
 from ....protocol import events as ev
 from ....protocol.content import Message, Part, PlanStep, Reasoning, Text, ToolCall, ToolResult, Usage

@@ -20,9 +20,9 @@ import anyio
 import anyio.to_thread
 from anyio.abc import SocketStream, TaskGroup
 
-from ....agents.tools.gate import cause_of, explained
 from ....agents.tools.kit import Toolkit, Toolkits
 from ....agents.tools.registry import TOOLS
+from ....agents.tools.results import cause_of, explained
 from ....agents.tools.tool import Action, RawResult, ToolContext, ToolEnv
 from ....policies.approval import ApprovalTerms
 from ....policies.paths import PathRules

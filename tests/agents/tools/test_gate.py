@@ -4,10 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from axl.agents.tools.arguments import schema_of
 from axl.agents.tools.kit import Toolkits
 from axl.agents.tools.registry import STANDARD
 from axl.agents.tools.sandbox.capture import Capture
-from axl.agents.tools.tool import Action, NewFile, RawResult, ToolDef, schema_of
+from axl.agents.tools.tool import Action, NewFile, RawResult, ToolDef
 from axl.protocol.base import Frozen
 from axl.protocol.content import Artifact, ToolCall, ToolResult
 from axl.protocol.errors import Halted, NotAllowed

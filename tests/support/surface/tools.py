@@ -1,7 +1,7 @@
 """The tools that models are offered."""
 
+from axl.agents.tools.arguments import schema_of
 from axl.agents.tools.registry import TOOLS, delegation_tools
-from axl.agents.tools.tool import schema_of
 from axl.agents.tools.tool_search import Relay, SearchArguments
 
 
