@@ -33,7 +33,7 @@ from ..core.spawn import check_text, derived_id
 from ..core.steering import Steering
 from ..replay.rules import recording_for
 from ..workspaces.changes.service import ChangeService
-from ..workspaces.shared import undo
+from ..workspaces.undoing import undo
 
 if TYPE_CHECKING:
     from ..diagnostics.service import Diagnostics

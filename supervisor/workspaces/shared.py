@@ -1,4 +1,4 @@
-"""The user's own folder, which a root shares with its children: their calls in its history, and undo."""
+"""The user's own folder, which a root shares with its children, and their calls in its history."""
 
 import math
 import time
@@ -13,8 +13,7 @@ import anyio
 from ...agents.tools.kit import Toolkit
 from ...agents.tools.tool import ToolContext
 from ...protocol import events as ev
-from ...protocol.errors import AxlError, Conflict, Halted, InvalidRequest
-from ...protocol.reports import Undone
+from ...protocol.errors import AxlError, Halted, InvalidRequest
 from ..core import lineage
 from ..core.ports import Changed, OwnWork, Workspace, WorkspaceKind, WorkspacePaths
 from ..core.session import Session
@@ -22,7 +21,6 @@ from ..core.tree import Tree
 from .changes.disk import Changes
 from .changes.history import Author, Intent
 from .changes.service import ChangeService, Recorded
-from .changes.undo import as_entries
 
 _CANCEL_POLL_SECONDS = 0.01
 _LONGEST_PROMPT = timedelta(days=7)
@@ -159,37 +157,6 @@ class SharedWorkspace(Workspace):
         await self.tree.warn(f"Changes in {folder} are not all recorded, so undo will miss some. {why}")
 
 
-async def undo(tree: Tree, *, apply: bool, redo: bool, expect: str | None = None) -> Undone:
-    """Take back the last prompt's changes to the root's folder, or with `redo` the last undo."""
-    tree.assert_transaction()
-    if tree.root.state.live:
-        raise Conflict("The tree is still at work. Wait for it, or interrupt it, before you undo.")
-    changes, events = workspace_of(tree, tree.root).changes, await _changes_logged(tree)
-    folders = {tree.root.spec.cwd, *(event.workspace for event, _ in events)}
-    released = as_entries(each for each in events if each[0].entry is None)
-    with changes.unlogged():
-        done = await changes.undo(
-            author_of(tree, tree.root), folders, released, apply=apply, redo=redo, expect=expect
-        )
-        if done is None:
-            expired = not await changes.has(event.before for event, _ in events[-1:])
-            warnings = ("The changes are older than `keep_changes_days`.",) if expired else ()
-            return Undone(applied=apply, files=(), kept=(), warnings=warnings)
-        if entry := done.entry:
-            undone = ev.ChangesUndone(
-                redo=redo,
-                workspace=entry.workspace,
-                paths=done.files,
-                before=entry.before,
-                after=entry.after,
-                entry=entry.seq,
-                versions=await changes.versions(Path(entry.workspace), entry.before, entry.after, done.files),
-            )
-            await log_written(tree.root, undone, what="restored")
-    version = done.version if done.files and not apply else None
-    return Undone(applied=apply, files=done.files, kept=done.kept, warnings=done.warnings, version=version)
-
-
 async def log_written(session: Session, *events: ev.AnyEvent, what: str) -> None:
     """Log a change that is on disk already. A failure must not read as if nothing had been done."""
     try:
@@ -213,20 +180,6 @@ def worktree_owner(session: Session) -> Session | None:
 def author_of(tree: Tree, session: Session) -> Author:
     """Name a session as the change history does."""
     return Author(tree=tree.root.id, prompt=tree.prompt.id, session=session.id, name=session.spec.name)
-
-
-async def _changes_logged(tree: Tree) -> list[tuple[ev.FilesChanged | ev.ChangesUndone, Author]]:
-    """Read what logs have of changes to the root's files: all of the last prompt's, and all of the root's."""
-    found: list[tuple[ev.FilesChanged | ev.ChangesUndone, Author]] = []
-    for session in lineage.walk(tree.root):
-        recent = session.state.updated and session.state.updated >= tree.prompt.at
-        if recent and not worktree_owner(session):
-            now = author_of(tree, session)
-            earlier = now.model_copy(update={"prompt": ""})
-            for event in (await tree.logs.read(session.id)).events:
-                if isinstance(event, ev.FilesChanged | ev.ChangesUndone) and event.before:
-                    found.append((event, now if event.at >= tree.prompt.at else earlier))
-    return sorted(found, key=lambda each: each[0].at)
 
 
 def _cancelled() -> bool:

@@ -20,7 +20,8 @@ from axl.supervisor.history import rewind
 from axl.supervisor.logs.jsonl import FileLogs
 from axl.supervisor.workspaces.changes.service import ChangeService
 from axl.supervisor.workspaces.queue import Landing
-from axl.supervisor.workspaces.shared import SharedKind, undo
+from axl.supervisor.workspaces.shared import SharedKind
+from axl.supervisor.workspaces.undoing import undo
 from axl.supervisor.workspaces.worktree import WorktreeKind, WorktreeWorkspace
 from support.trees import bare_services
 
