@@ -159,7 +159,9 @@ def denied_paths(
         return DeniedPaths()
     repository = find_repository(workspace := real(workspace))
     folders = (project_root(workspace, home), *([repository.top] if repository else []), *more)
-    return DeniedPaths(groups, tuple(dict.fromkeys(map(real, folders))), denied_elsewhere(groups, _user(env)))
+    return DeniedPaths(
+        groups, tuple(dict.fromkeys(map(real, folders))), denied_elsewhere(groups, user_home(env))
+    )
 
 
 def locate(named: str, cwd: Path, env: Mapping[str, str]) -> Path:
@@ -168,17 +170,17 @@ def locate(named: str, cwd: Path, env: Mapping[str, str]) -> Path:
 
 
 def expanded(named: str, env: Mapping[str, str]) -> str:
-    return with_user_home(named, str(_user(env)))
+    return with_user_home(named, str(user_home(env)))
 
 
-def _user(env: Mapping[str, str]) -> Path:
+def user_home(env: Mapping[str, str]) -> Path:
     return Path(env.get("HOME") or os.path.expanduser("~"))
 
 
 def hidden_paths(home: Home, env: Mapping[str, str]) -> list[Path]:
     """The real paths that hold credentials or Axl's own state."""
     hidden = [real(path) for path in (home.path, home.sockets, *_SYSTEM)]
-    for user in {_user(env), _user({})}:
+    for user in {user_home(env), user_home({})}:
         hidden += _within(user, _CREDENTIALS)
         for configuration in {user / ".config", Path(env.get("XDG_CONFIG_HOME") or user / ".config")}:
             hidden += _within(configuration, _CONFIGURED_CREDENTIALS)

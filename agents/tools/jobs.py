@@ -18,7 +18,7 @@ _SHOWN_CHARACTERS = 500
 
 
 @dataclass(frozen=True)
-class Permit:
+class Clearance:
     """How a command was allowed to run. Input to it is judged in the same way."""
 
     access: Access
@@ -30,7 +30,7 @@ class Permit:
 class RunningJob:
     id: str
     command: RunningCommand
-    permit: Permit
+    clearance: Clearance
     explain: Callable[[str], Awaitable[list[str]]]
     """Gives Axl's notes on some of its output, such as what the sandbox stopped."""
     why: str | None = None

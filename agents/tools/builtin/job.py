@@ -51,11 +51,11 @@ async def _plan(env: ToolEnv, arguments: JobArguments) -> Action:
         case "input":
             if text is None:
                 raise InvalidRequest("input needs `text`: a line to send, or \\u0004 to end the job's input.")
-            if env.authority.access == "read" and job.permit.access != "read":
+            if env.authority.access == "read" and job.clearance.access != "read":
                 raise NotAllowed(f"Job {job.id} may write, and this session has only read access now.")
             # The job may be a shell, so its input is judged as a command that runs where it does.
-            permit, send = job.permit, partial(_send, job, text)
-            return Action("command", send, text, escalate=permit.escalate, no_sandbox=permit.no_sandbox)
+            clearance, send = job.clearance, partial(_send, job, text)
+            return Action("command", send, text, escalate=clearance.escalate, no_sandbox=clearance.no_sandbox)
 
 
 def _matcher(pattern: str) -> Callable[[str], bool]:

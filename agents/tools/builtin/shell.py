@@ -25,7 +25,7 @@ from ....protocol.errors import InvalidRequest, NotAllowed, NotFound
 from ....protocol.home import Home
 from ....protocol.tasks import Tasks
 from ....protocol.tool_display import ToolDisplay
-from ..jobs import Jobs, Permit, RunningJob
+from ..jobs import Clearance, Jobs, RunningJob
 from ..sandbox.capture import Capture
 from ..sandbox.command import RunningCommand
 from ..sandbox.launcher import Launcher
@@ -68,7 +68,7 @@ class _Run:
     folder: Path
     seconds: float | None
     sandbox: Sandbox | None
-    permit: Permit
+    clearance: Clearance
 
 
 def checked_seconds(timeout: float | None) -> float | None:
@@ -122,14 +122,14 @@ class SessionShell:
             found = await env.programs.sandbox(env.workspace)
             if confined:
                 sandbox, problem = None if found.problem else found, found.problem
-        permit = Permit(env.authority.access, escalate or None, problem)
-        run = _Run(env, text, script, folder, seconds, sandbox, permit)
+        clearance = Clearance(env.authority.access, escalate or None, problem)
+        run = _Run(env, text, script, folder, seconds, sandbox, clearance)
         start = self._background if arguments.background else self._foreground
         return Action(
             "command",
             partial(self._past_closed_sockets, partial(start, run)),
             detail=detail,
-            escalate=permit.escalate,
+            escalate=clearance.escalate,
             no_sandbox=problem,
         )
 
@@ -244,7 +244,7 @@ class SessionShell:
             return await _notes(run, command, output) if output else command.network_notes()
 
         context = run.env.context
-        job = RunningJob(self.jobs.next_id(context.jobs_started), command, run.permit, explain)
+        job = RunningJob(self.jobs.next_id(context.jobs_started), command, run.clearance, explain)
         self.jobs.follow(job, run.env.clean(run.text), context.record_job, seconds)
         return job
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ....policies.environment import with_git_settings
+from ....policies.paths import user_home
 from ....protocol.hosts import Host
 
 _LOOPBACK_URL = re.compile(r"https?://(?:[^\s/@]{1,200}@)?(localhost|127\.0\.0\.1):([0-9]{1,5})\b")
@@ -33,7 +34,7 @@ def proxy_variables(env: Mapping[str, str], proxy: str, *, attended: bool) -> di
     names += ["npm_config_proxy", "npm_config_https_proxy"]
     # Loopback stays direct, so that a project's tests and servers behave as they do anywhere.
     direct = ("no_proxy", "NO_PROXY", "npm_config_noproxy")
-    user = _user(env)
+    user = user_home(env)
     if "PIP_PROXY" in env or _OWN_PROXY.search(_texts(user, *_PIP_FILES, env.get("PIP_CONFIG_FILE", ""))):
         names.append("PIP_PROXY")
     replaced = {name.lower() for name in (*names, *direct, "all_proxy")}
@@ -49,7 +50,9 @@ def proxy_variables(env: Mapping[str, str], proxy: str, *, attended: bool) -> di
 def loopback_registries(env: Mapping[str, str], cwd: Path) -> list[Host]:
     """List the registries on the person's own machine that their settings or the project's name."""
     variables = " ".join(value for name, value in env.items() if _REGISTRY_VARIABLE.search(name))
-    files = _texts(_user(env), *_USER_FILES, env.get("PIP_CONFIG_FILE", "")) + _texts(cwd, *_PROJECT_FILES)
+    files = _texts(user_home(env), *_USER_FILES, env.get("PIP_CONFIG_FILE", "")) + _texts(
+        cwd, *_PROJECT_FILES
+    )
     return _loopback_urls(f"{variables}\n{files}")
 
 
@@ -66,19 +69,21 @@ def _loopback_urls(text: str) -> list[Host]:
 
 def settings_files(env: Mapping[str, str]) -> list[Path]:
     """List the user's files that may name registries."""
-    user = _user(env)
+    user = user_home(env)
     return [Path(path) for name in _USER_FILES if os.path.isfile(path := os.path.join(user, name))]
 
 
 def npm_settings(env: Mapping[str, str]) -> str:
     """Return the lines of the user's `.npmrc`, which the sandbox hides, that a command may read."""
-    lines = filter(_NPM_SETTING.fullmatch, _texts(_user(env), ".npmrc").removeprefix("\ufeff").splitlines())
+    lines = filter(
+        _NPM_SETTING.fullmatch, _texts(user_home(env), ".npmrc").removeprefix("\ufeff").splitlines()
+    )
     return "".join(f"{line}\n" for line in lines)
 
 
 def link_cargo_settings(env: Mapping[str, str], cargo_home: Path) -> None:
     """Have the sandbox's own Cargo home use the user's `config.toml`, which names their registries."""
-    own = Path(env.get("CARGO_HOME") or _user(env) / ".cargo")
+    own = Path(env.get("CARGO_HOME") or user_home(env) / ".cargo")
     source = next((own / name for name in ("config.toml", "config") if os.path.isfile(own / name)), None)
     if source:
         with suppress(OSError):
@@ -89,10 +94,6 @@ def link_cargo_settings(env: Mapping[str, str], cargo_home: Path) -> None:
                 os.symlink(source, "config.toml", dir_fd=folder)
             finally:
                 os.close(folder)
-
-
-def _user(env: Mapping[str, str]) -> Path:
-    return Path(env.get("HOME") or os.path.expanduser("~"))
 
 
 def _texts(folder: Path, *names: str) -> str:

@@ -1,7 +1,7 @@
 """Whether a change may let a check pass by asking less: it alters tests that were there, or how they run.
 
-It reads text, and runs nothing. In doubt it says yes, which costs an attempt only its place behind another
-that passes with the tests as they were.
+It reads text, and runs nothing. In doubt it says yes, which puts an attempt behind any that passes with the
+tests as they were, and leaves it to a judge to accept.
 """
 
 import re
