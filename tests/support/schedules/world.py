@@ -66,6 +66,8 @@ def play(world, scene=None):
         log = logging.getLogger("axl")
         with (
             patch("anyio.to_thread.run_sync", _in_place),
+            # A repository above the folder would have a real git run, while the virtual clock leaps.
+            patch("axl.supervisor.workers.model.news.find_repository", lambda _: None),
             patch.multiple(log, handlers=[_Listener(world)], propagate=False),
         ):
             anyio.run(
