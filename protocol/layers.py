@@ -20,7 +20,7 @@ from .home import Home
 from .settings import Hook, Settings
 from .text import decode_utf8, hints_near
 
-_TABLES = ("keys", "hooks", "mcp_servers", "catalogs", "prices")
+_TABLES = ("keys", "hooks", "mcp_servers", "catalogs")
 _FILE_BYTES = 1024 * 1024
 _EVENTS: tuple[str, ...] = get_args(Hook.model_fields["on"].annotation)
 
@@ -188,8 +188,8 @@ def _checked(layer: Layer, names: Mapping[str, str]) -> Layer:
         first = error.errors()[0]
         key = str(first["loc"][0])
         shown = "" if key == "api_key" else f" = {layer.values[key]!r}"
-        if key in _TABLES[1:]:
-            # These tables can hold secrets, so the place is named and not the value.
+        if key in (*_TABLES[1:], "prices"):
+            # These tables are long or can hold secrets, so the place is named and not the value.
             shown = "".join(f".{part + 1 if isinstance(part, int) else part}" for part in first["loc"][1:])
         raise BadConfiguration(f"{names.get(key, key)}{shown} in {layer.source}: {first['msg']}.") from error
     return layer

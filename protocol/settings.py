@@ -163,7 +163,9 @@ class Settings(Frozen):
     compact_at_tokens: int | None = Field(default=None, ge=2000)
     prune: bool = True
     wire: Literal["auto", "messages", "responses", "chat", "litellm"] = "auto"
-    prices: dict[str, ModelPrices] = Field(default_factory=dict[str, ModelPrices])
+    prices: Annotated[dict[str, ModelPrices], BeforeValidator(_table)] = Field(
+        default_factory=dict[str, ModelPrices]
+    )
     """By a model's full name."""
     tool_calling: Literal["auto", "native", "json"] = "auto"
     vision: bool = True

@@ -22,6 +22,8 @@ from .wire import CACHE_EXTRAS, EFFORT_EXTRA, Count, Json, Wire, WireRequest, ca
 _SHOWN = ("reasoning_content", "reasoning", "reasoning_text")
 # Their other fields that belong to it. These are kept as they came, and go back.
 _KEPT = re.compile(r"reason|think|thought|signature|encrypted|extra_content")
+# A server with no parser for reasoning leaves it at the start of the text.
+_INLINE = re.compile(r"(?s)\s*<think>(.*?)(?:</think>\s*|$)")
 
 
 def chat_body(ask: WireRequest) -> Json:
@@ -92,6 +94,8 @@ def _message(turn: Turn, ask: WireRequest) -> Json:
             if not echo:
                 return message
             fields = _reasoning([part for part in turn.parts if isinstance(part, Reasoning)], bool(calls))
+            if (inline := fields.pop("content", None)) is not None:
+                message["content"] = f"<think>{inline}</think>\n\n{text}"
             return message | (
                 fields or ({"reasoning_content": ""} if calls and ask.profile.needs_reasoning else {})
             )
@@ -228,6 +232,7 @@ class ChatReader:
             if choice.delta:
                 self._add(choice.delta)
             if choice.finish_reason:
+                self._part_inline_reasoning()
                 reply.stop = "refusal" if self._refused else choice.finish_reason
                 # A gateway may report as a plain stop what the model's maker called a broken call.
                 if re.search("MALFORMED|UNEXPECTED", choice.native_finish_reason or ""):
@@ -248,6 +253,11 @@ class ChatReader:
             reply.grew(len(delta.refusal))
         for call in delta.tool_calls or ():
             self._add_call(call)
+
+    def _part_inline_reasoning(self) -> None:
+        if not self._reasoning.fragments and (found := _INLINE.match(text := self._text.text)):
+            self._reasoning.fragments, self._text.fragments = [found[1]], [text[found.end() :]]
+            self._reasoning.opaque["content"] = None
 
     def _add_reasoning(self, extra: Mapping[str, JsonValue]) -> None:
         for key in _SHOWN:

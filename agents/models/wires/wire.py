@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Protocol
 
 import pydantic_core
-from pydantic import BeforeValidator, JsonValue
+from pydantic import AfterValidator, BeforeValidator, JsonValue
 
 from ....protocol.base import scrub
 from ....protocol.content import Part, Reasoning, Text, ToolCall
@@ -19,8 +19,8 @@ from ..profiles import Profile
 from .reply import ReplyBuilder
 
 Json = dict[str, object]
-Count = Annotated[int, BeforeValidator(lambda count: max(0, count) if isinstance(count, int) else count or 0)]
-"""A number of tokens. Servers send null for none, and some a negative one."""
+Count = Annotated[int, BeforeValidator(lambda n: n or 0), AfterValidator(lambda n: n if 0 < n < 10**9 else 0)]
+"""A number of tokens. Null, or one that cannot be true, counts as none reported."""
 
 
 @dataclass(frozen=True)

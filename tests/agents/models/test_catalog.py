@@ -100,3 +100,10 @@ def test_a_wrong_price_is_named(home, entry, words):
     home.config.write_text(f'[prices."a/b"]\n{entry}')
     with pytest.raises(BadConfiguration, match=words):
         read_layers(home, None, {}).merged()
+
+
+def test_prices_come_from_the_environment_too(home):
+    prices = read_layers(home, None, {"AXL_PRICES": '{"a/b": {"input": 1, "output": 2}}'}).merged().prices
+    assert prices["a/b"].output == 2
+    with pytest.raises(BadConfiguration, match="AXL_PRICES"):
+        read_layers(home, None, {"AXL_PRICES": "a/b=1"})

@@ -363,6 +363,28 @@ async def test_reasoning_that_is_no_text_goes_back_as_it_came(ask, provider):
     assert provider.requests[-1].messages[2]["reasoning"] == {"id": "r1"}
 
 
+async def test_reasoning_left_in_the_text_is_no_answer_and_goes_back_there(ask, provider):
+    replies = [
+        {"text": "<think>So far.</think>\n"},
+        {"text": "<think>Hm, yes.</think>\n\nA <think> tag."},
+        DONE,
+    ]
+    provider.script({"root": lambda request: replies.pop(0)})
+    reply = await ask("openai")
+    assert [(type(part), part.text) for part in reply.parts] == [
+        (Reasoning, "Hm, yes."),
+        (Text, "A <think> tag."),
+    ]
+    await ask("openai", *answered(reply), UserTurn("More."))
+    said = {"role": "assistant", "content": "<think>Hm, yes.</think>\n\nA <think> tag."}
+    assert provider.requests[-1].messages[2] == said
+
+
+async def test_a_count_that_cannot_be_true_is_not_believed(ask, provider, wire):
+    provider.script({"root": [{"text": "Hi.", "usage": {"input": 10, "output": 10**400}}]})
+    assert (await ask(wire)).usage.tokens < 20
+
+
 async def test_a_call_that_only_the_last_event_holds_is_kept(ask, provider):
     said = {"type": "message", "content": [{"text": "Reading."}]}
     called = {"type": "function_call", "call_id": "c", "name": "read", "arguments": "{}"}
