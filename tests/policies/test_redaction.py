@@ -61,6 +61,7 @@ def test_ordinary_text_and_values_are_left_alone():
         ("SSO_AUTH_REALM", "production", False),
         ("AUTH_SERVER", "https://login.example.com/auth", False),
         ("SORT_KEY", "created_at", False),
+        ("AXL_PASS_ENV", "WEATHER_API_KEY", False),
         ("USE_AUTH", "Kerberos", False),
         ("TOKEN_STORAGE", "localStorage", False),
         ("PASSWORD_RESET_HOST", "shop.example.com", False),
