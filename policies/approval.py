@@ -172,4 +172,5 @@ def _ask(why: str, terms: ApprovalTerms, flags: str | None = None) -> Verdict:
     if terms.mode.attended:
         return Ask(why)
     way_out = f"The user can run again {flags}." if flags else "Only a person can allow it; --yes does not."
-    return Refuse(f"This needs approval, and nobody is there to give it. {why} {way_out}")
+    # A reason to escalate is the model's own text, and may lack its full stop.
+    return Refuse(f"This needs approval, and nobody is there to give it. {why.removesuffix('.')}. {way_out}")

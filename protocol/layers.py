@@ -191,5 +191,6 @@ def _checked(layer: Layer, names: Mapping[str, str]) -> Layer:
         if key in (*_TABLES[1:], "prices"):
             # These tables are long or can hold secrets, so the place is named and not the value.
             shown = "".join(f".{part + 1 if isinstance(part, int) else part}" for part in first["loc"][1:])
-        raise BadConfiguration(f"{names.get(key, key)}{shown} in {layer.source}: {first['msg']}.") from error
+        said = first["msg"].removeprefix("Value error, ").removesuffix(".")
+        raise BadConfiguration(f"{names.get(key, key)}{shown} in {layer.source}: {said}.") from error
     return layer

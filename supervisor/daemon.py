@@ -312,7 +312,11 @@ def _opening(line: bytes) -> wire.Hello | HostRequest:
                 "`axl daemon restart` replaces the daemon."
             )
         return (HostRequest if host else wire.Hello).model_validate_json(line)
-    except (ValueError, KeyError, TypeError, RecursionError, ValidationError) as error:
+    except ValidationError as error:
+        first = error.errors()[0]
+        fault = f"{'.'.join(map(str, first['loc']))[:100]}: {first['msg']}"
+        raise InvalidRequest(f"A connection opens with a valid `hello` frame ({fault}).") from error
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InvalidRequest("A connection opens with a `hello` frame: one line of JSON.") from error
 
 

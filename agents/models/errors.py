@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Literal
+from urllib.parse import urlsplit
 
 from pydantic import JsonValue
 
@@ -150,7 +151,10 @@ def explain(error: ProviderError, endpoint: Endpoint) -> ModelFailed:
     if not blind and (
         status == 404 or says(r"not a valid model|invalid model|model_not_found|model \S+ not found")
     ):
-        return ModelMisconfigured(f"{endpoint.server} does not know {model}: {said} Try `axl models`.")
+        advice = "Try `axl models`."
+        if endpoint.wire in ("chat", "responses") and not urlsplit(endpoint.api_root).path.strip("/"):
+            advice = "Check the model's name, and the address: most servers need /v1 at its end."
+        return ModelMisconfigured(f"{endpoint.server} does not know {model}: {said} {advice}")
     if status == 403:
         return ModelMisconfigured(f"{endpoint.server} denied access to {model}: {said}")
     if blind or status in (400, 415, 422):

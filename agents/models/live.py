@@ -96,7 +96,8 @@ async def try_model(model: Model, trial: Trial, *, padded: bool) -> Tried:
 
 async def _try_stream(asker: _Asker) -> Check:
     await asker.ask(ModelRequest(("doctor",), 0, "", (UserTurn(_LONG_TASK),)))
-    return _check("stream", asker.pieces > 1, f"a reply's text came in {asker.pieces} pieces")
+    pieces = "1 piece" if asker.pieces == 1 else f"{asker.pieces} pieces"
+    return _check("stream", asker.pieces > 1, f"a reply's text came in {pieces}")
 
 
 async def _try_tools(asker: _Asker, padded: bool) -> tuple[Check, ...]:

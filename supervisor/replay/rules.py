@@ -29,7 +29,7 @@ class Recordable(Schedule):
         if options and options.uses_recording:
             raise InvalidRequest(
                 "Only the first prompt of a new session can be recorded or replayed, since a replay starts "
-                "with no history. Leave out --session, and put all that the run needs into one prompt."
+                "with no history. Start a new session, and put all that the run needs into one prompt."
             )
         if self._is_replay():
             raise Conflict(f"This session is a replay, so it has no model to go on with. {_AGAIN}")

@@ -37,6 +37,10 @@ def test_a_commands_verdict(access, approval, settings, starts, expected, attend
 def test_no_rule_or_flag_approves_an_escalation():
     terms = ApprovalTerms("write", Mode(approval="yes"), Settings(allow_commands="make"))
     assert isinstance(judge_command("make", terms, no_sandbox=None, escalate="to install"), Ask)
+    alone = ApprovalTerms("write", Mode(approval="yes", attended=False), Settings())
+    assert "to install. Only a person" in str(
+        judge_command("make", alone, no_sandbox=None, escalate="to install")
+    )
 
 
 def test_the_seatbelt_profile_takes_paths_as_data_and_the_deepest_last():

@@ -62,6 +62,11 @@ def test_host_control_has_its_own_version_and_a_mismatch_ends_nothing(axl):
     assert (axl.status().instance, axl.status().phase) == (before.instance, "serving")
 
 
+def test_a_hello_that_lacks_a_field_is_told_which(axl):
+    (refusal,) = exchange(axl, {"type": "hello", "wire_version": 1, "client": "my-tool"})
+    assert refusal["code"] == "invalid_request" and "caller: Field required" in refusal["message"]
+
+
 async def test_a_shutdown_needs_consent_to_the_present_preview_and_then_keeps_its_order(own_axl):
     async def refused(request, why):
         with pytest.raises(Conflict, match=why):

@@ -212,3 +212,9 @@ async def test_the_callers_proxy_is_used_and_its_faults_are_named(say, provider,
         await say(provider, {"HTTP_PROXY": "ftp://127.0.0.1"}, **behind)
     with pytest.raises(ModelMisconfigured, match="ALL_PROXY"):
         await say(provider, {"ALL_PROXY": closed_url.replace("http", "socks4")}, **behind)
+
+
+async def test_an_address_that_lacks_its_path_is_named_as_a_likely_cause(source, provider):
+    settings = Settings(model="openai/loopback", base_url=provider.url)
+    with pytest.raises(ModelMisconfigured, match="most servers need /v1"):
+        await opened(source, settings).reply(asking(), Heard())

@@ -65,7 +65,7 @@ def test_a_project_adds_to_the_users_patterns_with_no_trust_and_lifts_none(proje
     ["../other", "#keys", "$HOME/keys", "keys\\a", "keys//a", "keys/.", "~", "a\nb", "[a-", "[z-a]"],
 )
 def test_a_pattern_that_would_match_nothing_is_refused(project, home, pattern):
-    with pytest.raises(BadConfiguration, match=r"not a \.gitignore pattern"):
+    with pytest.raises(BadConfiguration, match=r"(?s)in the environment: '.*not a \.gitignore pattern"):
         read_layers(home, project, {"AXL_DENY_PATHS": pattern})
 
 
