@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import cast
 
 import anyio
@@ -38,6 +39,13 @@ class ClaudeHook:
     condition: Rule | None
     """It runs only for the calls that this covers."""
     variables: tuple[tuple[str, str], ...]
+    folder: Path | None = None
+    """Where it starts, if it must keep out of the project."""
+
+    @property
+    def guards(self) -> bool:
+        """Whether it can refuse a call or a prompt."""
+        return self.event in ("PreToolUse", "UserPromptSubmit") and not self.background
 
     def matches(self, names: Sequence[str]) -> bool:
         """A matcher is a list of exact names, or else a regular expression. Some events have no `names`."""
@@ -106,9 +114,10 @@ async def _run(
     )
     named = f"The {hook.event} hook `{hook.command[:200]}`"
     try:
-        if data := given.get("CLAUDE_PLUGIN_DATA"):
-            await anyio.Path(data).mkdir(parents=True, exist_ok=True)
-        ended = await env.kit.shared.hooks.run(env, HookCall(argv, facts, hook.timeout, given, apart=True))
+        for needed in filter(None, (given.get("CLAUDE_PLUGIN_DATA"), hook.folder)):
+            await anyio.Path(needed).mkdir(parents=True, exist_ok=True)
+        call = HookCall(argv, facts, hook.timeout, given, apart=True, folder=hook.folder)
+        ended = await env.kit.shared.hooks.run(env, call)
     except OSError as error:
         await env.context.warn(env.clean(f"{named} could not start: {error.strerror or error}."))
         return

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import IO, Protocol
 
 import anyio
@@ -27,6 +28,8 @@ class HookCall:
     variables: Mapping[str, str] = field(default_factory=dict[str, str])
     apart: bool = False
     """Its standard output is kept apart from the rest."""
+    folder: Path | None = None
+    """Where it starts. None: in the project's folder."""
 
 
 @dataclass(frozen=True)
@@ -53,18 +56,18 @@ def in_shell(command: str) -> list[str]:
 
 
 class ShellHooks:
-    """Runs a hook as a process in the project's folder."""
+    """Runs a hook as a process."""
 
     async def run(self, env: ToolEnv, call: HookCall) -> HookExit:
-        marks, project = Marks(env.home), env.project or env.cwd
+        marks, folder = Marks(env.home), call.folder or env.project or env.cwd
         capture = Capture(Redactor(env.variables, env.secrets), env.kit.output)
         given = await anyio.to_thread.run_sync(_input, call.facts)
         try:
             with given, tempfile.NamedTemporaryFile() as stdout:
                 variables = command_environment(env.variables, env.secrets) | dict(call.variables)
-                variables |= {MARK: marks.issue(contained=True), "PWD": str(project)}
+                variables |= {MARK: marks.issue(contained=True), "PWD": str(folder)}
                 redirect = ("/bin/sh", "-c", 'exec "$@" >> "$0"', stdout.name) if call.apart else ()
-                launch = LaunchPlan([*redirect, *call.argv], project, variables, stdin=given)
+                launch = LaunchPlan([*redirect, *call.argv], folder, variables, stdin=given)
                 status = await _finished(call.timeout, launch, capture)
                 printed = stdout.read(_STDOUT_BYTES).decode(errors="replace")
         finally:

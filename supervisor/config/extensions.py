@@ -190,9 +190,9 @@ def _read_entries(terms: Terms, declared: Declared) -> None:
     # Axl's own files win over other tools'.
     for file in setups.trusted:
         if kept_out := file.programs_for_any_folder if file in setups.waiting else []:
-            terms.sources.empty_folder.mkdir(exist_ok=True)
+            setups.empty_folder.mkdir(exist_ok=True)
         for name, entry in file.servers.items():
-            folder = terms.sources.empty_folder if name in kept_out else file.folder
+            folder = setups.empty_folder if name in kept_out else file.folder
             found |= from_table({name: entry}, str(file.path), folder, env, declared.warnings)
     for source in terms.sources.servers:
         if isinstance(source, Layer):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -26,6 +26,8 @@ class Setups:
     """Those of them that may also widen, and start programs."""
     waiting: Sequence[SetupFile] = ()
     """The user's own whose programs would start in this project, which is not trusted yet."""
+    empty_folder: Path = Path()
+    """Where their servers and guards start instead. It is made when one needs it."""
 
     @cached_property
     def rules(self) -> tuple[RuleList, ...]:
@@ -45,8 +47,10 @@ class Setups:
     def hooks(self) -> tuple[ClaudeHook, ...]:
         if any(file.hooks_off for file in self.trusted):
             return ()
-        running = (file for file in self.trusted if file not in self.waiting)
-        return tuple(dict.fromkeys(hook for file in running for hook in file.hooks))
+        hooks = [hook for file in self.trusted if file not in self.waiting for hook in file.hooks]
+        # An untrusted project is where a guard matters most.
+        guards = [hook for file in self.waiting for hook in file.hooks if hook.guards]
+        return tuple(dict.fromkeys((*hooks, *(replace(each, folder=self.empty_folder) for each in guards))))
 
     @cached_property
     def env(self) -> Mapping[str, str]:
@@ -114,7 +118,11 @@ class Setups:
 
 
 def _until_trusted(file: SetupFile) -> str:
-    parts = ["your Claude Code hooks do not run"] if file.hooks else []
+    parts: list[str] = []
+    if events := dict.fromkeys(hook.event for hook in file.hooks if not hook.guards):
+        parts.append(f"your Claude Code hooks for {', '.join(events)} do not run")
+    if events := dict.fromkeys(hook.event for hook in file.hooks if hook.guards):
+        parts.append(f"your {' and '.join(events)} hooks start in an empty folder")
     if servers := file.programs_for_any_folder:
         parts.append(f"these MCP servers start in an empty folder: {', '.join(servers)}")
     return ", and ".join(parts)
@@ -141,4 +149,4 @@ def read_setups(cwd: Path, home: Home, env: Mapping[str, str], marks: Collection
     # A command such as `npx prettier` runs whatever the project has put in its place.
     unknown = not marks and not any(file.trusts_project for file in files)
     waiting = [file for file in (*files, *plugins) if unknown and file.expects_trust and _until_trusted(file)]
-    return Setups((*files, *plugins), (*trusted, *plugins), waiting)
+    return Setups((*files, *plugins), (*trusted, *plugins), waiting, home.path / "empty")

@@ -51,8 +51,6 @@ class Sources:
     catalogs: tuple[Source, ...] = ()
     credentials: tuple[str, ...] = ()
     """The variables that the settings give to catalogs, even to those that are not loaded."""
-    empty_folder: Path = Path()
-    """Where a server starts that must keep out of the project. It is made when one needs it."""
 
 
 def server_files(cwd: Path, project: Path) -> list[Source]:

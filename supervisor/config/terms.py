@@ -155,7 +155,6 @@ def read_terms(home: Home, cwd: Path, env: Mapping[str, str]) -> Terms:
         (layers.home, *(file for file in servers if file.mark in marks or file.problem), layers.project),
         (*own, *(file for file in catalogs if file.mark in marks or file.problem)),
         (*catalog_credentials(layers.home), *catalog_credentials(layers.project)),
-        home.path / "empty",
     )
     trusted = report.trusted and all(file.mark in marks for file in agents)
     guards = layers.home.broken_guards + layers.project.broken_guards

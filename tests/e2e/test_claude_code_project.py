@@ -81,3 +81,24 @@ def test_the_guides_example_runs(axl):
     root = next(each["id"] for each in axl.json("ls") if each["cwd"] == str(axl.project))
     log = json.dumps(axl.log(root))
     assert "Have the auditor check src/login.py" in log and "in the past tense" in log and "Safe." in log
+
+
+def test_the_users_guard_refuses_a_call_in_an_untrusted_project_from_outside_it(axl, provider, tmp_path):
+    guard = {"type": "command", "command": 'echo "Refused in $PWD for $CLAUDE_PROJECT_DIR." >&2; exit 2'}
+    hooks = {"PreToolUse": [{"matcher": "Bash", "hooks": [guard]}]}
+    (tmp_path / "claude").mkdir()
+    (tmp_path / "claude/settings.json").write_text(json.dumps({"hooks": hooks}))
+    provider.script({"root": [{"calls": [call("bash", command="touch ran")]}, {"text": "Done."}]})
+    axl.env |= provider.env() | {"CLAUDE_CONFIG_DIR": str(tmp_path / "claude")}
+
+    done = axl.cli("run", "Go", "--yes")
+
+    assert not (axl.project / "ran").exists()
+    assert f"Refused in {axl.home.path / 'empty'} for {axl.project}." in provider.last_request("root").text
+    assert "your PreToolUse hooks start in an empty folder" in done.stderr
+
+
+def test_an_empty_git_folder_in_a_shared_folder_makes_no_project_of_that(axl):
+    (axl.folder / ".git").mkdir()
+    axl.folder.chmod(0o1777)
+    assert axl.json("trust")["project"] == str(axl.project)

@@ -398,7 +398,7 @@ def test_the_users_claude_code_programs_keep_out_of_a_project_until_either_tool_
     found = terms(disk)
     assert running(found) == (0, {"here", "axls"})
     assert not any(declared_in(found).entries["mine"].cwd.iterdir())
-    assert "empty folder: mine" in found.warnings[0] and "hooks do not run" in found.warnings[1]
+    assert "empty folder: mine" in found.warnings[0] and "for Stop do not run" in found.warnings[1]
     assert len(set_trust(disk.home, disk.project, disk.env, None).keys) == 2
     assert running(terms(disk, trusted=True)) == (1, {"mine", "here", "axls"})
     here["hasTrustDialogAccepted"] = True
