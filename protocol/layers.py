@@ -92,9 +92,15 @@ def project_root(cwd: Path, home: Home) -> Path:
     """The nearest folder with `.axl` or `.git` in it, else `cwd`."""
     for folder in (cwd, *cwd.parents):
         # An empty `.axl` may be only the sandbox's mount point.
-        if (folder / ".git").exists() or (_holds_files(folder / ".axl") and folder / ".axl" != home.path):
+        if is_checkout(folder) or (_holds_files(folder / ".axl") and folder / ".axl" != home.path):
             return folder
     return cwd
+
+
+def is_checkout(folder: Path) -> bool:
+    """Whether it has a `.git`. Codex's sandbox leaves an empty one in /tmp, which does not count."""
+    entry = folder / ".git"
+    return os.path.exists(entry) and (_holds_files(entry) or not folder.stat().st_mode & stat.S_ISVTX)
 
 
 def _holds_files(folder: Path) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from ...protocol.home import Home
-from ...protocol.layers import project_root
+from ...protocol.layers import is_checkout, project_root
 from ...protocol.text import decode_text
 
 Dialect = Literal["axl", "claude", "shared", "opencode", "codex", "pi"]
@@ -70,7 +70,7 @@ def project_folders(cwd: Path, home: Home) -> list[Path]:
 
 
 def repository_of(folder: Path) -> Path | None:
-    return next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), None)
+    return next(filter(is_checkout, (folder, *folder.parents)), None)
 
 
 def boundary(folder: Path, top: Path, env: Mapping[str, str]) -> Path:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import anyio.from_thread
 
 from ....policies.environment import GIT_CONFIG_VARIABLES
+from ....protocol.layers import is_checkout
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -128,7 +129,7 @@ def _read(folder: str, *names: str) -> _Rules:
 def _above(folder: str, *names: str) -> _Rules:
     """Read the ignore files above a folder, up to its repository's top. One that is asked for is listed."""
     start = Path(folder)
-    top = next((each for each in (start, *start.parents) if os.path.exists(each / ".git")), start)
+    top = next(filter(is_checkout, (start, *start.parents)), start)
     above = (str(each) for each in start.parents if each.is_relative_to(top))
     rules = tuple(rule for each in above for rule in _read(each, *names))
     return () if _ignored(f"{folder}/", rules) else rules
