@@ -10,7 +10,7 @@ _ON_A_PAGE = (
     (r"\bwith --model\b", "with /model"),
     (r"Name one with --cwd\.", "Name another."),
     (r"continue with --cwd\.", "start a session in another folder."),
-    (r"Start one with `--subagent-panes headless` or `tmux`\.", "/spawn starts a child all the same."),
+    (r"Give `axl` the flag `--subagent-panes headless` or `tmux`\.", "/spawn starts a child all the same."),
     (r" --cwd names another folder\.", ""),
     (r"until a prompt turns it on with --subagent-panes", "until /spawn starts a child"),
     (r"--yes and --allow do not come", "Permissions do not come"),
