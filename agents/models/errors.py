@@ -159,7 +159,7 @@ def explain(error: ProviderError, endpoint: Endpoint) -> ModelFailed:
         return ModelMisconfigured(f"{endpoint.server} denied access to {model}: {said}")
     if blind or status in (400, 415, 422):
         return RequestRefused(f"{model} refused the request: {said}", words)
-    if status < 500 and status not in (408, 409, 425, 499):
+    if status < 500 and status not in (408, 409, 424, 425, 499):
         return ModelFailed(f"{model} refused the request: {said}")
     if error.status is None and not says("overloaded"):
         return RetryableError("cut", f"The answer from {model} broke off: {said}")

@@ -13,7 +13,7 @@ from contextlib import aclosing, asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any, cast
+from typing import Any
 
 import anyio
 import anyio.to_thread
@@ -239,12 +239,12 @@ async def _guarded(pending: Awaitable[Any], exchange: _Exchange) -> Any:
 def _unsent(error: Exception, exchange: _Exchange) -> Exception:
     """Explain an error that the transport did not see: one inside a stream, or before any request."""
     endpoint, chain = exchange.endpoint, list(causes(error))
-    text = re.sub(
-        r"^(\s*(litellm\.)?\w*(Error|Exception)\s*[:-])+", "", str(error).partition("Traceback (")[0]
-    )
+    text = re.split(r"Traceback \(|Original exception:", str(error))[0]
+    text = re.sub(r"^(\s*(litellm\.)?\w*(Error|Exception)\s*[:-])+", "", text)
     said = one_line(endpoint.conceal(text))
     if exchange.responses:
-        status = cast("object", getattr(error, "status_code", None))
+        # An error in Ollama's stream has no status, and LiteLLM makes up a 400.
+        status: object = None if endpoint.provider is OLLAMA else getattr(error, "status_code", None)
         return ProviderError(None, json.dumps({"message": text[:4000], "code": status}))
     if "LLM Provider NOT provided" in text:
         model = endpoint.model

@@ -23,7 +23,8 @@ _FOR_CALLS = "tool_use tool_call tool_calls function_call"
 _STOPS: dict[ReplyEnd, str] = {
     "done": f"stop end_turn complete completed stop_sequence eos eos_token {_FOR_CALLS}",
     "length": "length max_tokens max_output_tokens",
-    "filtered": "refusal content_filter content_filtered safety recitation sensitive guardrail_intervened",
+    "filtered": "refusal content_filter content_filtered safety recitation sensitive guardrail_intervened "
+    "prohibited_content blocklist spii",
     "overflow": "model_context_window_exceeded model_length",
 }
 

@@ -73,6 +73,7 @@ async def test_ollama_is_free_gets_a_usable_window_and_a_cut_stream_is_retried(s
     provider.canned = [
         line(tool_calls=a) + line(tool_calls=b) + line(True),
         line(content="Who"),
+        line(content="Who") + '{"error": "model runner has unexpectedly stopped"}\n',
         line(content="Whole.") + line(True),
     ]
     model = opened(source, Settings(model="ollama/tiny"), {"OLLAMA_HOST": provider.url})
@@ -150,7 +151,8 @@ async def test_litellm_does_not_hide_a_providers_own_reason_to_stop(ask, provide
 
 
 @pytest.mark.parametrize(
-    ("reason", "end"), [("SAFETY", "filtered"), ("MAX_TOKENS", "length"), ("STOP", "done")]
+    ("reason", "end"),
+    [("SAFETY", "filtered"), ("SPII", "filtered"), ("MAX_TOKENS", "length"), ("STOP", "done")],
 )
 async def test_a_call_does_not_hide_why_gemini_stopped(source, provider, reason, end):
     called = {"functionCall": {"name": "read", "args": {"finish_reason": "ERROR"}}}
@@ -158,6 +160,14 @@ async def test_a_call_does_not_hide_why_gemini_stopped(source, provider, reason,
     settings = Settings(model="gemini/gemini-4-hydrogen", base_url=provider.url, api_key="k", max_retries=0)
     reply = await opened(source, settings).reply(asking(), Heard())
     assert (reply.end, bool(reply.parts)) == (end, end != "filtered")
+
+
+async def test_an_error_in_geminis_stream_is_told_in_its_own_words(source, provider):
+    failed = {"error": {"code": 503, "message": "The model is overloaded.", "status": "UNAVAILABLE"}}
+    provider.canned = [events({"candidates": [{"content": {"parts": [{"text": "Half"}]}}]}, failed)]
+    settings = Settings(model="gemini/gemini-4-hydrogen", base_url=provider.url, api_key="k", max_retries=0)
+    with pytest.raises(ModelFailed, match=r"failed: UNAVAILABLE - The model is overloaded\.$"):
+        await opened(source, settings).reply(asking(), Heard())
 
 
 async def test_a_quota_of_zero_fails_and_names_a_model_that_works(source, provider):
