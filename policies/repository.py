@@ -2,7 +2,6 @@
 
 import os
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,9 +32,9 @@ def find_repository(workspace: Path) -> GitFolders | None:
         entry = top / ".git"
         if os.path.islink(entry):
             return None
-        # Git passes over an empty one, such as another tool's sandbox leaves in /tmp. The workspace's own
+        # Git passes over one with no HEAD, such as another tool's sandbox leaves in /tmp. The workspace's own
         # still counts, so that no command can fill it with hooks.
-        if os.path.isdir(entry) and (top == workspace or not _is_empty(entry)):
+        if os.path.isdir(entry) and (top == workspace or os.path.lexists(entry / "HEAD")):
             return GitFolders(top, entry, entry)
         if os.path.isfile(entry):
             return _linked(top, entry)
@@ -45,12 +44,6 @@ def find_repository(workspace: Path) -> GitFolders | None:
 def real(path: Path | str) -> Path:
     """Return the path with every link followed, whether or not it exists."""
     return Path(os.path.realpath(path))
-
-
-def _is_empty(folder: Path) -> bool:
-    with suppress(OSError):
-        return not os.listdir(folder)
-    return False
 
 
 def _linked(top: Path, entry: Path) -> GitFolders | None:

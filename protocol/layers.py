@@ -98,9 +98,11 @@ def project_root(cwd: Path, home: Home) -> Path:
 
 
 def is_checkout(folder: Path) -> bool:
-    """Whether it has a `.git`. Codex's sandbox leaves an empty one in /tmp, which does not count."""
+    """Whether it has a `.git`. In a shared folder that needs a HEAD: Codex leaves one without in /tmp."""
     entry = folder / ".git"
-    return os.path.exists(entry) and (_holds_files(entry) or not folder.stat().st_mode & stat.S_ISVTX)
+    return os.path.exists(entry) and (
+        os.path.lexists(entry / "HEAD") or not folder.stat().st_mode & stat.S_ISVTX
+    )
 
 
 def _holds_files(folder: Path) -> bool:

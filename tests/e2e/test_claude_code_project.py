@@ -98,7 +98,7 @@ def test_the_users_guard_refuses_a_call_in_an_untrusted_project_from_outside_it(
     assert "your PreToolUse hooks start in an empty folder" in done.stderr
 
 
-def test_an_empty_git_folder_in_a_shared_folder_makes_no_project_of_that(axl):
-    (axl.folder / ".git").mkdir()
+def test_a_git_folder_with_no_head_in_a_shared_folder_makes_no_project_of_that(axl):
+    (axl.folder / ".git/hooks").mkdir(parents=True)
     axl.folder.chmod(0o1777)
     assert axl.json("trust")["project"] == str(axl.project)
