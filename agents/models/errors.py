@@ -46,7 +46,7 @@ _OVERFLOWS = (
     r"model only supports up to",  # Vertex
     r"request payload size exceeds",  # Gemini's limit in bytes
     r"exceed max message tokens",  # Volcengine
-    r"too many tokens",  # Cohere
+    r"too many tokens(?!, please wait)",  # Cohere. Bedrock's limit on the rate begins alike
     r"exceed the total tokens limit",  # watsonx
 )
 _NO_TOOLS = (

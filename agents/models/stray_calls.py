@@ -8,6 +8,8 @@ _OPENING = (
     r"(?i:<[^\s<>]{0,20}(tool.?call|function.?call|tool_use|python_tag)[^\s<>]{0,20}>|\[TOOL_CALLS\]"
     r"|<function=|<[^\s<>]{0,20}invoke name=|<\|channel\|>\w+ to=)"
 )
+# An object, or one in a string. A list or a schema there describes a function, and does not call it.
+_ARGUMENTS = r'"(arguments|parameters)":\s*"?\{(?!\s*"type":\s*"object")'
 _LONGEST = 100_000
 
 
@@ -22,12 +24,8 @@ def holds_call(text: str, tools: Iterable[str]) -> bool:
         rf'{_OPENING}\s*["\[]?(functions\.|call:|function<[^<>]+>)?{name}(?![\w-]| \w)', text
     )
     as_python = re.fullmatch(rf"(?s)\[?{name}\(\w+=.*\)\]?", text)
-    opens_json = re.search(rf"{_OPENING}\s*[\[{{]", text) or (
-        re.search(r"(?m)^[\[{]", text) and text.endswith(("}", "]"))
-    )
-    as_json = (
-        opens_json
-        and re.search(rf'"name":\s*"{name}"', text)
-        and re.search(r'"(arguments|parameters)":', text)
+    as_json = re.search(rf'"name":\s*"{name}"', text) and (
+        (re.search(rf"{_OPENING}\s*[\[{{]", text) and re.search(r'"(arguments|parameters)":', text))
+        or (re.search(r"(?m)^[\[{]", text) and text.endswith(("}", "]")) and re.search(_ARGUMENTS, text))
     )
     return bool(in_markup or as_python or as_json)

@@ -92,6 +92,7 @@ def test_each_vendors_overflow_is_known(status, body):
         ),
         (502, "<html><h1>Bad\x1b Gateway</h1></html>", RetryableError, "failed: Bad Gateway."),
         (424, {"message": "The model's stream failed."}, RetryableError, "stream failed"),
+        (None, error("Too many tokens, please wait before trying again."), RetryableError, "please wait"),
         (418, "", ModelFailed, "no reason given"),
         (400, "[" * 30_000, RequestRefused, "refused"),
         (400, {"error": [None, {"message": 5}]}, RequestRefused, "refused"),
