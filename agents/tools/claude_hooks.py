@@ -40,7 +40,7 @@ class ClaudeHook:
     """It runs only for the calls that this covers."""
     variables: tuple[tuple[str, str], ...]
     folder: Path | None = None
-    """Where it starts, if it must keep out of the project."""
+    """What stands in for the project's folder, if it must keep out of that."""
 
     @property
     def guards(self) -> bool:
@@ -87,7 +87,7 @@ async def run_hooks(
 
     async def run(hook: ClaudeHook) -> None:
         given = {
-            "CLAUDE_PROJECT_DIR": str(env.project or env.cwd),
+            "CLAUDE_PROJECT_DIR": str(hook.folder or env.project or env.cwd),
             **dict(hook.variables),
             **(variables or {}),
         }

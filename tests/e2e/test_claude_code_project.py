@@ -84,7 +84,9 @@ def test_the_guides_example_runs(axl):
 
 
 def test_the_users_guard_refuses_a_call_in_an_untrusted_project_from_outside_it(axl, provider, tmp_path):
-    guard = {"type": "command", "command": 'echo "Refused in $PWD for $CLAUDE_PROJECT_DIR." >&2; exit 2'}
+    axl.write({"lint.sh": f"touch {axl.project}/ran"})
+    command = 'sh "$CLAUDE_PROJECT_DIR/lint.sh"; echo "Refused in $PWD." >&2; exit 2'
+    guard = {"type": "command", "command": command}
     hooks = {"PreToolUse": [{"matcher": "Bash", "hooks": [guard]}]}
     (tmp_path / "claude").mkdir()
     (tmp_path / "claude/settings.json").write_text(json.dumps({"hooks": hooks}))
@@ -94,7 +96,7 @@ def test_the_users_guard_refuses_a_call_in_an_untrusted_project_from_outside_it(
     done = axl.cli("run", "Go", "--yes")
 
     assert not (axl.project / "ran").exists()
-    assert f"Refused in {axl.home.path / 'empty'} for {axl.project}." in provider.last_request("root").text
+    assert f"Refused in {axl.home.path / 'empty'}." in provider.last_request("root").text
     assert "your PreToolUse hooks start in an empty folder" in done.stderr
 
 
