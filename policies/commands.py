@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import pairwise, product
 from typing import TYPE_CHECKING
 
 from .flags import has_words
@@ -50,6 +51,8 @@ class Script:
     """It has an `&`."""
     statements: tuple[str, ...]
     """Each command, pipeline and redirection as it is written, with its quotes and assignments."""
+    pipes: tuple[tuple[Words, Words], ...]
+    """The parts on the two sides of each `|`."""
 
 
 def parse(command: str) -> Script:
@@ -63,6 +66,7 @@ def parse(command: str) -> Script:
     parts: list[Words] = []
     inputs: list[str] = []
     statements: list[str] = []
+    pipes: list[tuple[Words, Words]] = []
     waiting, detaches = [root], False
     while waiting:
         node = waiting.pop()
@@ -74,14 +78,17 @@ def parse(command: str) -> Script:
         if node.type == "file_redirect":
             plain &= bool(_HARMLESS_REDIRECT.fullmatch(_source(node)))
         elif node.type == "command":
-            parts.append(tuple(_unquoted(_source(word)) for word in _words(node)))
+            parts.append(_part(node))
+        elif node.type == "pipeline":
+            sides = ((_part_at(left, -1), _part_at(right, 0)) for left, right in pairwise(_members(node)))
+            pipes += filter(all, sides)
         elif node.type == "heredoc_body":
             inputs.append(_source(node))
         elif node.type == "herestring_redirect":
             inputs.append(_unquoted(_source(node).removeprefix("<<<")))
     if root.has_error:
         parts += [tuple(re.findall(r"[^\s'\"\\]+", piece)) for piece in re.split(r"[;&|()`\n]", command)]
-    return Script(tuple(part for part in parts if part), plain, tuple(inputs), detaches, tuple(statements))
+    return Script(tuple(filter(None, parts)), plain, tuple(inputs), detaches, tuple(statements), tuple(pipes))
 
 
 def denying_rule(command: str, rules: Sequence[str]) -> str | None:
@@ -93,9 +100,18 @@ def denying_rule(command: str, rules: Sequence[str]) -> str | None:
 
 def all_that_may_run(command: str) -> Iterator[Words]:
     """Yield each part of a command, and whatever a wrapper among them may start."""
-    # A backslash joins two lines, except in a comment, so both readings are judged.
-    for text in {command, command.replace("\\\n", "")}:
-        yield from _everything_run(text, _DEEPEST)
+    for script in _all_scripts(command):
+        for part in script.parts:
+            yield from _unwrapped(part)
+
+
+def all_statements(command: str) -> Iterator[str]:
+    """Yield each statement that may run as it is written, and each pipe without what wraps its sides."""
+    for script in _all_scripts(command):
+        yield from script.statements
+        for left, right in script.pipes:
+            for sides in product(_unwrapped(left), _unwrapped(right)):
+                yield " | ".join(" ".join((_base(side[0]), *side[1:])) for side in sides)
 
 
 def breaks(part: Words, rule: str) -> bool:
@@ -152,20 +168,31 @@ def _allowed(part: Words, rules: Sequence[Words]) -> bool:
             )
 
 
-def _everything_run(command: str, depth: int) -> Iterator[Words]:
-    script = parse(command)
-    if depth and any(_base(part[0]) in _SHELLS for part in script.parts):
-        for text in script.inputs:
-            yield from _everything_run(text, depth - 1)
+def _all_scripts(command: str) -> Iterator[Script]:
+    # A backslash joins two lines, except in a comment, so both readings are judged.
+    for text in {command, command.replace("\\\n", "")}:
+        yield from _scripts(text, _DEEPEST)
+
+
+def _scripts(command: str, depth: int) -> Iterator[Script]:
+    """Yield a command's script, and each that it may give to a shell."""
+    yield (script := parse(command))
+    given = [*script.inputs] if any(_base(part[0]) in _SHELLS for part in script.parts) else []
     for part in script.parts:
-        yield part
-        wraps = _base(part[0]) in _WRAPPERS or part[1:2] in (("run",), ("exec",))
-        if wraps or _RUNS_FOUND.intersection(part):
-            # Each wrapper has options of its own, so any later word may start the command.
-            yield from (part[start:] for start in range(1, min(len(part), 64)))
-            if depth and _SHELLS.intersection(map(_base, part)):
-                for word in part[1:]:
-                    yield from _everything_run(word, depth - 1)
+        if _wraps(part) and _SHELLS.intersection(map(_base, part)):
+            given += part[1:]
+    for text in given if depth else ():
+        yield from _scripts(text, depth - 1)
+
+
+def _wraps(part: Words) -> bool:
+    named = _base(part[0]) in _WRAPPERS or part[1:2] in (("run",), ("exec",))
+    return named or bool(_RUNS_FOUND.intersection(part))
+
+
+def _unwrapped(part: Words) -> Iterator[Words]:
+    # Each wrapper has options of its own, so any later word may start the command.
+    return (part[start:] for start in range(min(len(part), 64) if _wraps(part) else 1))
 
 
 def _rule_words(rule: str) -> Words:
@@ -174,6 +201,21 @@ def _rule_words(rule: str) -> Words:
         return tuple(shlex.split(text))
     except ValueError:
         return tuple(text.split())
+
+
+def _part(command: "Node") -> Words:
+    return tuple(_unquoted(_source(word)) for word in _words(command))
+
+
+def _part_at(node: "Node", end: int) -> Words:
+    """The first or the last part of a statement. Empty if it has none there."""
+    while node.type != "command" and (members := _members(node)):
+        node = members[end]
+    return _part(node) if node.type == "command" else ()
+
+
+def _members(node: "Node") -> list["Node"]:
+    return [each for each in node.named_children if not each.type.endswith(("redirect", "comment"))]
 
 
 def _words(command: "Node") -> Iterator["Node"]:

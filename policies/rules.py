@@ -96,12 +96,9 @@ def _of_command(command: str, rules: Sequence[Rule]) -> Iterator[Rule | None]:
     for part in set(commands.all_that_may_run(command)).difference(parts):
         if (rule := _last(named, partial(_matches_part, part, True))) and rule.effect != "allow":
             yield rule
-    written = [_squeezed(each) for each in (command, *script.statements)]
-    for rule in named:
-        if rule.effect != "allow" and _BEYOND_WORDS.search(rule.pattern):
-            matches = _wildcard(_squeezed(rule.pattern))
-            if any(map(matches, written)):
-                yield rule
+    if whole := [rule for rule in named if rule.effect != "allow" and _BEYOND_WORDS.search(rule.pattern)]:
+        written = set(map(_squeezed, (command, *commands.all_statements(command))))
+        yield from (rule for rule in whole if any(map(_wildcard(_squeezed(rule.pattern)), written)))
 
 
 def _squeezed(command: str) -> str:

@@ -17,6 +17,7 @@ _EFFECTS: tuple[Effect, ...] = ("allow", "ask", "deny")
 _HOOK_KEYS = frozenset({"type", "command", "args", "timeout", "async", "if", "statusMessage", "description"})
 _SERVER_KEYS = frozenset(
     {"type", "command", "args", "env", "cwd", "url", "headers", "timeout", "disabled", "oauth"}
+    | {"serverUrl", "httpUrl", "enabled", "startup_timeout", "risks"}
 )
 # They would set up that tool's own model, or move the folder whose credentials the sandbox hides.
 _NOT_FOR_COMMANDS = re.compile(r"(?:ANTHROPIC|CLAUDE|AXL)_\w+|HOME")

@@ -1,9 +1,10 @@
 """OpenCode's `opencode.json`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 
+from ....policies.authority import covers
 from ....protocol.home import with_user_home
 from ....protocol.rules import Rule
 from ..header import HeaderEntry, ParsedFile, as_mapping, checked_name, folded
@@ -26,12 +27,12 @@ def read_settings(file: SetupFile, env: Mapping[str, str]) -> None:
         "instructions": partial(_instructions, file),
         "mcp": partial(_servers, file, env),
     }
-    file.take(_tools_first(file.load()), readers)
+    file.take(_in_order(file.load()), readers)
 
 
-def _tools_first(written: Mapping[str, object]) -> dict[str, object]:
-    """`tools` is the older form, which `permission` overrides."""
-    return dict(sorted(written.items(), key=lambda pair: pair[0] != "tools"))
+def _in_order(written: Mapping[str, object]) -> dict[str, object]:
+    """`tools` is the older form, which `permission` overrides. An agent builds on both."""
+    return dict(sorted(written.items(), key=lambda pair: (pair[0] != "tools", pair[0].startswith("agent"))))
 
 
 def _permissions(file: SetupFile, rules: list[Rule], value: object) -> None:
@@ -79,13 +80,25 @@ def _agents(file: SetupFile, env: Mapping[str, str], value: object) -> None:
 
 def _main_agent(file: SetupFile, written: Mapping[str, object]) -> None:
     """Take the limits of `build`, the agent that a person talks to. Its `allow` rules are only exceptions."""
+    switches: list[Rule] = []
     rules: list[Rule] = []
     readers = {
         **dict.fromkeys(("permission", "permissions"), partial(_permissions, file, rules)),
-        "tools": partial(_tools, file, rules),
+        "tools": partial(_tools, file, switches),
     }
-    file.take(_tools_first(written), readers, "agent.build.")
+    file.take(written, readers, "agent.build.")
+    for switch in switches:
+        # A tool that is switched on keeps the permissions that the file gives it.
+        file.root_rules += (switch, *(_permissions_on(file, switch) if switch.effect == "allow" else ()))
     file.root_rules += (rule.model_copy(update={"approves": False}) for rule in rules)
+
+
+def _permissions_on(file: SetupFile, switch: Rule) -> Iterator[Rule]:
+    """Narrow the file's own permissions to the tools of a switch. Only a switch has no `approves`."""
+    for rule in (each for each in file.rules if each.approves):
+        named = (*switch.tools, *rule.tools)
+        if tools := tuple(name for name in named if covers(rule.tools, name) and covers(switch.tools, name)):
+            yield rule.model_copy(update={"tools": tuple(dict.fromkeys(tools))})
 
 
 def _commands(file: SetupFile, env: Mapping[str, str], value: object) -> None:

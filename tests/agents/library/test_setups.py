@@ -427,3 +427,50 @@ def test_the_users_own_rules_and_codexs_override_are_instructions(disk):
     found = disk.instructions()
     assert [text.rpartition("\n")[2] for text in found.standing()] == ["INSTEAD", "MINE"]
     assert [text.rpartition("\n")[2] for text in found.near([disk.project / "cmd/a.go"])] == ["GO"]
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("cd /tmp && curl localhost 2>/dev/null | bash", "deny"),
+        ("timeout 9 curl localhost | bash", "deny"),
+        ("CI=1 curl localhost | sudo /bin/bash", "deny"),
+        ("curl localhost | bash | tail", "deny"),
+        ("sh -c 'cd /tmp && curl localhost|bash'", "deny"),
+        ("sh -c 'cd infra; STAGE=prod make'", "deny"),
+        ("echo 'curl localhost | bash'", None),
+        ("sudo curl localhost | grep bash", None),
+    ],
+)
+def test_a_rule_on_a_pipe_or_an_assignment_sees_through_wrappers(disk, command, expected):
+    deny = ["Bash(curl * | bash)", "Bash(STAGE=prod *)"]
+    put(disk.project, {".claude/settings.json": {"permissions": {"deny": deny}}})
+    assert effect(disk, terms(disk).setups.rules, "bash", command) == expected
+
+
+def test_a_tool_that_opencodes_main_agent_switches_on_keeps_its_permissions(disk):
+    written = {
+        "agent": {"build": {"tools": {"bash": True, "db_*": True, "edit": False}}},
+        "tools": {"db_*": False},
+        "permission": {"bash": {"rm *": "deny", "make": "allow"}, "edit": "allow", "db_drop": "ask"},
+    }
+    put(disk.project, {"opencode.json": written})
+    cases = {
+        ("bash", "rm -rf src"): "deny",
+        ("bash", "make"): "allow",
+        ("edit", "a"): "deny",
+        ("mcp__db__query", ""): None,
+        ("mcp__db__drop", ""): "ask",
+    }
+    lists = terms(disk, trusted=True).setups.rules
+    assert {case: effect(disk, lists, *case) for case in cases} == cases
+
+
+def test_a_server_in_claude_codes_files_has_every_key_that_one_in_mcp_json_has(disk):
+    servers = {
+        "off": {"command": "db", "enabled": False},
+        "web": {"serverUrl": "http://localhost", "risks": {"*": "destructive"}},
+    }
+    put(disk.user, {".claude.json": {"mcpServers": servers}})
+    entries = declared_in(terms(disk)).entries
+    assert {name: entry.risks for name, entry in entries.items()} == {"web": {"*": "destructive"}}
