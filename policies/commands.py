@@ -50,7 +50,10 @@ class Script:
     detaches: bool
     """It has an `&`."""
     statements: tuple[str, ...]
-    """Each command, pipeline and redirection as it is written, with its quotes and assignments."""
+    """Each command, pipeline and redirection as it is written, with its quotes and assignments.
+
+    A command is there again with each of its assignments alone.
+    """
     pipes: tuple[tuple[Words, Words], ...]
     """The parts on the two sides of each `|`."""
 
@@ -78,7 +81,9 @@ def parse(command: str) -> Script:
         if node.type == "file_redirect":
             plain &= bool(_HARMLESS_REDIRECT.fullmatch(_source(node)))
         elif node.type == "command":
-            parts.append(_part(node))
+            parts.append(part := _part(node))
+            assigned = (each for each in node.named_children if each.type == "variable_assignment")
+            statements += (" ".join((_source(each), *part)) for each in assigned)
         elif node.type == "pipeline":
             sides = ((_part_at(left, -1), _part_at(right, 0)) for left, right in pairwise(_members(node)))
             pipes += filter(all, sides)

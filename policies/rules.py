@@ -98,6 +98,7 @@ def _of_command(command: str, rules: Sequence[Rule]) -> Iterator[Rule | None]:
             yield rule
     if whole := [rule for rule in named if rule.effect != "allow" and _BEYOND_WORDS.search(rule.pattern)]:
         written = set(map(_squeezed, (command, *commands.all_statements(command))))
+        written |= {re.sub("[\"']", "", each) for each in written}
         yield from (rule for rule in whole if any(map(_wildcard(_squeezed(rule.pattern)), written)))
 
 
@@ -116,7 +117,9 @@ def _matches_part(part: commands.Words, plain: bool, rule: Rule) -> bool:
     if rule.written.endswith(":*)"):
         # Its author may mean the start of a word, as in `npm run deploy:*` or `dd if=:*`.
         start = rule.pattern.removesuffix(" *")
-        if any(each.startswith(start if start.endswith("=") else f"{start}:") for each in spellings):
+        no_options = " ".join(word for word in part if not word.startswith("-"))
+        start += "" if start.endswith("=") else ":"
+        if any(each.startswith(start) for each in (*spellings, no_options)):
             return True
     return (commands.breaks if rule.pattern.endswith("*") else commands.is_spelling_of)(part, rule.pattern)
 

@@ -438,12 +438,18 @@ def test_the_users_own_rules_and_codexs_override_are_instructions(disk):
         ("curl localhost | bash | tail", "deny"),
         ("sh -c 'cd /tmp && curl localhost|bash'", "deny"),
         ("sh -c 'cd infra; STAGE=prod make'", "deny"),
+        ("A=1 STAGE=prod make", "deny"),
+        ("STAGE='prod' make", "deny"),
+        ("A=1 STAGE=test make", None),
+        ("echo a > '/etc/hosts'", "deny"),
+        ("npm run -s deploy:prod", "deny"),
+        ("npm run -s deployed", None),
         ("echo 'curl localhost | bash'", None),
         ("sudo curl localhost | grep bash", None),
     ],
 )
 def test_a_rule_on_a_pipe_or_an_assignment_sees_through_wrappers(disk, command, expected):
-    deny = ["Bash(curl * | bash)", "Bash(STAGE=prod *)"]
+    deny = ["Bash(curl * | bash)", "Bash(STAGE=prod *)", "Bash(* > /etc/*)", "Bash(npm run deploy:*)"]
     put(disk.project, {".claude/settings.json": {"permissions": {"deny": deny}}})
     assert effect(disk, terms(disk).setups.rules, "bash", command) == expected
 
