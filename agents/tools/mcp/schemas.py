@@ -35,6 +35,8 @@ def portable(given: Json) -> PortableSchema:
     fields = _united(branches) | table(schema.get("properties"))
     demanding = (schema, *map(table, listed(schema.get("allOf"))))
     required = dict.fromkeys(str(name) for each in demanding for name in listed(each.get("required")))
+    # Gemini refuses a schema that requires an argument which it does not list.
+    fields |= {name: Json() for name in required if name not in fields}
     spelled: dict[str, str] = {}
     for name in fields:
         new = name
@@ -46,7 +48,7 @@ def portable(given: Json) -> PortableSchema:
     schema = {key: item for key, item in schema.items() if key not in (*_UNIONS, "enum", "not", "required")}
     schema |= {"type": "object", "properties": {spelled[name]: _valid(item) for name, item in fields.items()}}
     if required:
-        schema["required"] = [spelled.get(name, name) for name in required]
+        schema["required"] = [spelled[name] for name in required]
     if not _is_valid(schema | {"properties": {}}):
         schema = {key: schema[key] for key in ("type", "properties", "required") if key in schema}
     return PortableSchema(schema, {new: name for name, new in spelled.items() if new != name})

@@ -25,6 +25,12 @@ def test_a_schema_is_made_portable(given, sent):
     assert made.schema == {"type": "object", "properties": {"a": sent}}
 
 
+def test_an_argument_that_is_required_but_not_described_is_offered():
+    made = portable({"properties": {"a": {}}, "required": ["a", "b", "$top"]})
+    assert list(made.schema["properties"]) == made.schema["required"] == ["a", "b", "top"]
+    assert made.names == {"top": "$top"}
+
+
 @pytest.mark.parametrize(
     ("text", "data", "added"),
     [
