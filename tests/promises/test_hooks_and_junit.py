@@ -59,6 +59,48 @@ async def test_what_a_hook_is_given_and_what_its_answer_does(axl):
     pin("hooks", facts)
 
 
+async def test_what_the_hooks_of_a_sessions_life_are_given_and_what_their_answers_do(axl):
+    names = ("session_start", "prompt", "approval", "stop", "before_compact")
+    await hooked(axl, "cat >> given", *names)
+    axl.script({"root": [call("write", path="a.txt", content=""), "Done. " * 200]})
+    root = await start(axl, YES.model_copy(update={"approval": "ask", "attended": True}))
+    file = axl.project / "given"
+    eventually(lambda: file.exists() and '"approval"' in file.read_text())
+    async with axl.connect() as client:
+        await client.approve(events(axl, root, "approval_requested")[0]["approval"]["id"])
+        await client.wait(root)
+        await client.compact(root)
+    eventually(lambda: '"before_compact"' in file.read_text())
+    facts = set()
+    for each in map(json.loads, file.read_text().splitlines()):
+        if "approval" in each:
+            # The guide promises no more of the request than this.
+            each["approval"] = {
+                key: each["approval"][key] for key in ("id", "tool", "arguments", "detail", "why")
+            }
+        facts.update(of_value(f"{each['event']} $", each, ["arguments"]))
+        fixed = each.keys() & {"format", "source", "trigger"}
+        facts.update(f"{each['event']} $.{key}: is {each[key]}" for key in fixed)
+
+    axl.script({"root": ["Done."]})
+    for on in ("session_start", "prompt", "stop"):
+        for status in (0, 1):
+            await hooked(axl, f"echo Marmalade; exit {status}", on)
+            root = await turn(axl)
+            told = [each["message"]["text"] for each in events(axl, root.id, "message_queued")]
+            effects = {
+                "the run": root.result.status,
+                "the model's replies": ("none", "one", "several")[
+                    min(len(events(axl, root.id, "model_replied")), 2)
+                ],
+                "its output becomes a message": json.dumps(
+                    any("Marmalade" in text.splitlines()[-1] for text in told)
+                ),
+            }
+            facts.update(f"{on} exits {status}, {what}: {so}" for what, so in effects.items())
+    pin("session-hooks", facts)
+
+
 def of_element(element, above=""):
     """A property is told apart by its name, and what a person reads is only said to be there."""
     name = f"[{element.get('name')}]" if element.tag == "property" else ""

@@ -8,6 +8,7 @@ from mcp.server.mcpserver import MCPServer
 from pydantic import TypeAdapter
 
 from axl import sdk
+from axl.agents.tools.mcp import entries
 from axl.clients.cli.running import BROKEN_PIPE
 from axl.clients.mcp import server
 from axl.clients.remote.tokens import Tokens
@@ -73,6 +74,7 @@ async def test_the_tools_of_models_and_of_the_mcp_gateway(tmp_path, monkeypatch)
 def test_settings_keys_and_slash_commands():
     facts = [*of_model("config", Settings, given=True)]
     facts += of_model("config.catalogs.*", CatalogSetting, given=True)
+    facts += of_model("config.mcp_servers.*", entries._Written, given=True)
     facts += [
         f"keys.{action}: has {key}" for action, (keys, _) in DEFAULTS.items() for key in keys.split(",")
     ]
