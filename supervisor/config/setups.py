@@ -16,6 +16,8 @@ from ...protocol.settings import Settings
 from .sources import Source
 
 _NAMED = 12
+# The keys, in any tool's file, of which nothing starts or is set before trust.
+_AFTER_TRUST = ("env", "hooks", "disableAllHooks", "mcp", "mcp_servers", "mcpServers")
 
 
 @dataclass(frozen=True)
@@ -86,25 +88,38 @@ class Setups:
             if file.problem:
                 yield file.problem
             if file not in self.trusted and file.needing_trust:
-                parts = ", ".join(file.needing_trust)
-                yield f"Ignored the {parts} in {file.path}. Read that file, then run `axl trust`."
+                yield _ignored(file)
             if file not in self.trusted and file.mcp_json_off:
-                yield f"{file.path} switches off these servers of .mcp.json: {', '.join(file.mcp_json_off)}."
+                yield _switched_off(file)
             if file in self.waiting:
-                yield f"Until you run `axl trust` in this project, {_until_trusted(file)} ({file.path})."
+                yield _waiting(file)
             if lost := file.unapplied if file.inside else file.lost_limits:
-                more = f", and {len(lost) - _NAMED} more that `axl doctor` lists" if lost[_NAMED:] else ""
-                yield f"Not applied, from {file.path}: {', '.join(lost[:_NAMED])}{more}."
+                yield _not_applied(file, lost)
         if read_only and (file := self.read_only_by):
             yield f"{file.path} makes sessions read-only, unless you pass `--access write`."
+
+    def server_warnings(self) -> Iterator[str]:
+        """Word only what explains why an MCP server is missing, or differs from its entry."""
+        for file in self.files:
+            if file.problem:
+                yield file.problem
+            if file not in self.trusted and file.needing_trust and (file.servers or file.plugins):
+                yield _ignored(file)
+            if file.mcp_json_off:
+                yield _switched_off(file)
+            if file in self.waiting and file.programs_for_any_folder:
+                yield _waiting(file)
+            if lost := [part for part in file.unapplied if part.startswith(("mcp", "the plugin "))]:
+                yield _not_applied(file, lost)
 
     def checks(self) -> Iterator[Check]:
         """List each file, with what was applied and what was not."""
         for file in self.files:
             waiting = [] if file in self.trusted else file.needing_trust
             waiting = [_until_trusted(file)] if file in self.waiting else waiting
+            held = () if file in self.trusted else _AFTER_TRUST
             parts = {
-                "Applied": dict.fromkeys(file.applied),
+                "Applied": dict.fromkeys(key for key in file.applied if key not in held),
                 "Servers switched off": (*file.servers_off, *file.mcp_json_off),
                 "Waiting for `axl trust`": waiting,
                 "Not applied": file.unapplied,
@@ -115,6 +130,25 @@ class Setups:
                 status="warning" if file.problem or waiting or file.unapplied else "ok",
                 detail=file.problem or f"{file.path}. {said or 'It sets nothing.'}",
             )
+
+
+def _ignored(file: SetupFile) -> str:
+    return (
+        f"Ignored the {', '.join(file.needing_trust)} in {file.path}. Read that file, then run `axl trust`."
+    )
+
+
+def _switched_off(file: SetupFile) -> str:
+    return f"{file.path} switches off these servers of .mcp.json: {', '.join(file.mcp_json_off)}."
+
+
+def _waiting(file: SetupFile) -> str:
+    return f"Until you run `axl trust` in this project, {_until_trusted(file)} ({file.path})."
+
+
+def _not_applied(file: SetupFile, lost: Sequence[str]) -> str:
+    more = f", and {len(lost) - _NAMED} more that `axl doctor` lists" if lost[_NAMED:] else ""
+    return f"Not applied, from {file.path}: {', '.join(lost[:_NAMED])}{more}."
 
 
 def _until_trusted(file: SetupFile) -> str:
@@ -142,11 +176,17 @@ def read_setups(cwd: Path, home: Home, env: Mapping[str, str], marks: Collection
     trusted = [file for file in files if not file.inside or Source(file.path, file.data).mark in marks]
     # An untrusted project must not switch off a plugin that guards the user's calls.
     plugins = [plugin.file for plugin in plugins_of(trusted, cwd, home, env)]
+    if any(file.plugins for file in files if file not in trusted):
+        # Their agents, skills and commands need no trust, so they are reported too.
+        known = {file.path for file in plugins}
+        files += [each.file for each in plugins_of(files, cwd, home, env) if each.file.path not in known]
     for file in trusted:
         for name in file.writable:
             if not os.path.isdir(file.folder / with_user_home(name, env.get("HOME", "~"))):
                 file.skip(f"the writable folder {name}", "there is no such folder")
     # A command such as `npx prettier` runs whatever the project has put in its place.
     unknown = not marks and not any(file.trusts_project for file in files)
-    waiting = [file for file in (*files, *plugins) if unknown and file.expects_trust and _until_trusted(file)]
+    waiting = [
+        file for file in (*trusted, *plugins) if unknown and file.expects_trust and _until_trusted(file)
+    ]
     return Setups((*files, *plugins), (*trusted, *plugins), waiting, home.path / "empty")

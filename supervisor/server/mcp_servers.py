@@ -130,7 +130,7 @@ class McpService:
             entries = (each for name, each in declared.items() if only in (None, name))
             return reports.McpServers(
                 servers=tuple(_info(entry, extensions.servers.get(entry.name)) for entry in entries),
-                warnings=(*terms.warnings, *extensions.declared.warnings, *extensions.skipped),
+                warnings=(*_warnings(terms), *extensions.declared.warnings, *extensions.skipped),
             )
 
     def _remember(self, project: Path, servers: Iterable[Server]) -> None:
@@ -148,7 +148,7 @@ class McpService:
     async def _entry(self, terms: Terms, name: str) -> ServerEntry:
         declared = await anyio.to_thread.run_sync(declared_in, terms)
         if name not in declared.entries:
-            hints = (*terms.warnings, *declared.warnings)[:3]
+            hints = (*_warnings(terms), *declared.warnings)[:3]
             known = (
                 f"There are: {', '.join(declared.entries)}."
                 if declared.entries
@@ -176,6 +176,12 @@ async def _sign_in(entry: ServerEntry, terms: Terms, file: TokenFile) -> "SignIn
     from ...agents.tools.mcp.oauth import SignIn
 
     return SignIn(entry, terms.env, file)
+
+
+def _warnings(terms: Terms) -> list[str]:
+    """Of other tools' settings, keep only what bears on servers."""
+    general = set(terms.setups.warnings(read_only=True))
+    return [*(text for text in terms.warnings if text not in general), *terms.setups.server_warnings()]
 
 
 def _info(entry: ServerEntry, server: Server | None) -> reports.McpServer:

@@ -120,3 +120,16 @@ def test_stored_tokens_of_the_first_format_open_and_a_later_one_is_left_alone(tm
     tokens.path.write_text('{"format": 2, "records": {}}')
     with pytest.raises(BadConfiguration, match="a newer Axl"):
         tokens.put("key", "{}")
+
+
+async def test_the_list_of_servers_warns_only_of_what_bears_on_servers(axl):
+    opencode = {"theme": "dark", "mcp": {"notes": {"command": ["true"]}, "lost": {"type": "local"}}}
+    claude = {"statusLine": {}, "env": {"STAGE": "test"}}
+    axl.write({"opencode.json": json.dumps(opencode), ".claude/settings.json": json.dumps(claude)})
+    async with axl.connect() as client:
+        waiting, lost = (await client.mcp_servers()).warnings
+        assert "MCP servers" in waiting and "axl trust" in waiting
+        assert "mcp.lost" in lost and "theme" not in lost
+        with pytest.raises(AxlError, match=r"mcp\.lost") as refusal:
+            await client.remove_mcp_server("lost")
+        assert "theme" not in str(refusal.value)

@@ -480,3 +480,17 @@ def test_a_server_in_claude_codes_files_has_every_key_that_one_in_mcp_json_has(d
     put(disk.user, {".claude.json": {"mcpServers": servers}})
     entries = declared_in(terms(disk)).entries
     assert {name: entry.risks for name, entry in entries.items()} == {"web": {"*": "destructive"}}
+
+
+def test_before_trust_the_doctor_lists_plugins_and_calls_nothing_applied_that_waits(disk):
+    root = disk.user / "kit"
+    put(root, {".claude-plugin/plugin.json": {"lspServers": {}}, "hooks/hooks.json": {}, "skills/a/x": ""})
+    installed = {"plugins": {"kit@market": [{"installPath": str(root)}]}}
+    put(disk.user, {".claude/plugins/installed_plugins.json": installed})
+    plugins = {"kit@market": True, "absent@market": True}
+    put(disk.project, {".claude/settings.json": {"env": {"A": "1"}, "enabledPlugins": plugins}})
+    settings, plugin = (check.detail for check in terms(disk).setups.checks())
+    assert "Applied: enabledPlugins. Waiting for `axl trust`: env" in settings and "absent@market" in settings
+    assert plugin.endswith("plugin.json. Applied: skills. Not applied: lspServers.")
+    settings, plugin = (check.detail for check in terms(disk, trusted=True).setups.checks())
+    assert "Applied: env, enabledPlugins." in settings and "Applied: hooks, skills." in plugin
