@@ -94,7 +94,13 @@ def claude_rule(written: str, effect: Effect) -> Rule:
         return Rule(effect=effect, tools=tools, pattern=host, syntax="domain", written=written)
     if _BY_ARGUMENT.match(pattern) or not (tools == ("bash",) or tools[0] in _ON_NAMES):
         raise Broken("Axl cannot match that part of a call")
-    return Rule(effect=effect, tools=tools, pattern=re.sub(r"\s*:\*$", " *", pattern), written=written)
+    pattern = re.sub(r"\s*:\*$", " *", _with_plain_spaces(pattern))
+    return Rule(effect=effect, tools=tools, pattern=pattern, written=written)
+
+
+def _with_plain_spaces(pattern: str) -> str:
+    """A rule copied from a web page can hold no-break spaces, with which it would match no command."""
+    return pattern.replace("\xa0", " ")
 
 
 def _check_path(pattern: str) -> None:
@@ -135,6 +141,8 @@ def opencode_rule(permission: Permission) -> Rule:
     special = {ANY: [ANY], "edit": ["edit", "write"]}
     if not (tools := special.get(action) or tools_named(action, "opencode")):
         raise Broken("Axl has no such tool")
+    if action == "bash":
+        resource = _with_plain_spaces(resource)
     whole = resource in (ANY, "**", "**/*")
     return Rule(
         effect=effect,

@@ -494,3 +494,11 @@ def test_before_trust_the_doctor_lists_plugins_and_calls_nothing_applied_that_wa
     assert plugin.endswith("plugin.json. Applied: skills. Not applied: lspServers.")
     settings, plugin = (check.detail for check in terms(disk, trusted=True).setups.checks())
     assert "Applied: env, enabledPlugins." in settings and "Applied: hooks, skills." in plugin
+
+
+def test_a_rule_on_a_command_holds_with_the_no_break_spaces_of_a_web_page(disk):
+    claude = {"permissions": {"deny": ["Bash(git\xa0push:*)"]}}
+    opencode = {"permission": {"bash": {"npm\xa0publish\xa0*": "deny"}}}
+    put(disk.project, {".claude/settings.json": claude, "opencode.json": opencode})
+    rules = terms(disk).setups.rules
+    assert [effect(disk, rules, "bash", each) for each in ("git push", "npm publish .")] == ["deny", "deny"]
