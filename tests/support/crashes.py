@@ -72,8 +72,8 @@ def trial(axl, seed, provider=None):
 
     with axl.popen(*_RUN, "--json", *([] if waiting else ["--detach"])) as client:
         try:
-            eventually(lambda: any(b'"run_started"' in path.read_bytes() for path in logs()), 60)
-            root = json.loads(logs()[0].read_bytes().partition(b"\n")[0])["spec"]["root"]
+            begun = eventually(lambda: [log for log in logs() if b'"run_started"' in log.read_bytes()], 60)
+            root = json.loads(begun[0].read_bytes().partition(b"\n")[0])["spec"]["root"]
             if not waiting:
                 assert client.wait(60) == 0, client.stderr.read()
             reach(chance.randint(0, moment))
