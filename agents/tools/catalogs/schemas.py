@@ -120,7 +120,7 @@ class Inliner:
 
 
 def _plain(schema: Json) -> Json:
-    kept: Json = {key: schema[key] for key in _NUMBERS if type(schema.get(key)) in (int, float)}
+    kept: Json = {key: number for key in _NUMBERS if (number := _number(schema.get(key))) is not None}
     named = schema.get("type")
     kinds: list[JsonValue] = [kind for kind in _TYPES if kind == named or kind in listed(named)]
     if kinds and schema.get("nullable") is True:
@@ -136,6 +136,13 @@ def _plain(schema: Json) -> Json:
     if schema.get("default") is not None and _scalar(schema["default"]):
         kept["default"] = schema["default"]
     return kept
+
+
+def _number(value: JsonValue) -> float | None:
+    """Read a bound, which hand-written documents often put in quotes."""
+    if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,20}(\.[0-9]+)?", value):
+        return float(value) if "." in value else int(value)
+    return value if isinstance(value, int | float) and not isinstance(value, bool) else None
 
 
 def _scalar(value: object) -> bool:

@@ -240,3 +240,12 @@ def test_a_broken_server_is_named_by_its_line_and_the_others_load():
         ".mcp.json:2: the variable NOWHERE is not set" in warnings[0] and ".mcp.json:5: type" in warnings[1]
     )
     assert ".mcp.json:2: not valid JSON" in servers('{"a": {}\n"b": {}}')[1][0]
+
+
+def test_a_bound_in_quotes_holds_as_a_number():
+    schema = "{type: integer, minimum: '-1.5', maximum: '10'}"
+    operation = f"{{get: {{parameters: [{{name: size, in: query, schema: {schema}}}]}}}}"
+    [found] = read(
+        f"openapi: 3.0.0\nservers: [{{url: 'http://localhost'}}]\npaths: {{/pets: {operation}}}"
+    ).operations
+    assert found.schema["properties"]["size"] == {"type": "integer", "minimum": -1.5, "maximum": 10}
