@@ -15,6 +15,7 @@ from .file import SetupFile
 from .plugins import Plugin, enabled_plugins
 
 _OPENCODE = ("opencode.json", "opencode.jsonc")
+_CURSOR_SERVERS = ".cursor/mcp.json"
 _NAMES: Mapping[Dialect, tuple[str, ...]] = {
     "claude": ("settings.json", "settings.local.json"),
     "opencode": _OPENCODE,
@@ -37,6 +38,8 @@ def settings_files(cwd: Path, home: Home, env: Mapping[str, str]) -> list[SetupF
             file = found[real] = SetupFile(path, inside, folder or folders[-1])
             if path.name in _NOT_RUN.get(dialect, ()):
                 file.skip("all of it", "Axl runs only Claude Code's hooks and plugins", limit=True)
+            elif path.match(_CURSOR_SERVERS):
+                file.skip("mcpServers", "Axl does not start Cursor's servers. Copy them to .mcp.json")
             elif path.suffix == ".rules":
                 codex_rules.read_rules(file)
             elif dialect == "claude":
@@ -88,6 +91,8 @@ def _candidates(
         path = Path(os.path.normpath(folders[0] / named))
         yield path, "opencode", folders[-1] if path.is_relative_to(folders[-1]) else None
     for folder in reversed(folders):
+        if not os.path.lexists(folder / ".mcp.json"):
+            yield folder / _CURSOR_SERVERS, "shared", folder
         for name in _OPENCODE:
             yield folder / name, "opencode", folder
         for dialect in _NAMES:

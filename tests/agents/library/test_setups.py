@@ -502,3 +502,14 @@ def test_a_rule_on_a_command_holds_with_the_no_break_spaces_of_a_web_page(disk):
     put(disk.project, {".claude/settings.json": claude, "opencode.json": opencode})
     rules = terms(disk).setups.rules
     assert [effect(disk, rules, "bash", each) for each in ("git push", "npm publish .")] == ["deny", "deny"]
+
+
+def test_cursors_servers_are_named_as_not_started_until_the_project_has_its_own(disk):
+    servers = {"mcpServers": {"db": {"command": "db"}}}
+    put(disk.project, {".cursor/mcp.json": servers})
+    found = terms(disk, trusted=True)
+    [warning] = found.warnings
+    assert ".cursor/mcp.json" in warning and "Copy them to .mcp.json" in warning
+    assert not declared_in(found).entries
+    put(disk.project, {".mcp.json": servers})
+    assert ".cursor" not in " ".join(terms(disk).warnings)
