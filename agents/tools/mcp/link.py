@@ -42,6 +42,8 @@ PageT = TypeVar("PageT", bound=types.PaginatedResult)
 _PAGES = 200
 _PROMPTS_SECONDS = 10
 _LISTEN_AGAIN_SECONDS = 30
+# A whole result is one event, and the SDK's own limit of 1 MiB is less than many a screenshot.
+_EVENT_BYTES = 64 * 2**20
 _VERSION = version("axl-agents")
 
 
@@ -334,10 +336,17 @@ async def _remote(
         )
 
     if entry.transport == "sse":
-        async with sse_client(entry.target, httpx_client_factory=http) as streams:
+        async with sse_client(
+            entry.target, httpx_client_factory=http, max_sse_event_size=_EVENT_BYTES
+        ) as streams:
             yield streams
     else:
-        async with http() as client, streamable_http_client(entry.target, http_client=client) as streams:
+        async with (
+            http() as client,
+            streamable_http_client(
+                entry.target, http_client=client, max_sse_event_size=_EVENT_BYTES
+            ) as streams,
+        ):
             yield streams
 
 

@@ -4,7 +4,7 @@ import os
 import socket
 import sys
 import threading
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 
 import anyio
 import httpx
@@ -66,6 +66,23 @@ async def started(folder, **written):
             await server.aclose()
 
 
+@contextmanager
+def served(app):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        http = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+        thread = threading.Thread(target=http.run, args=([listener],))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            http.should_exit = True
+            thread.join()
+
+
+async def first_tool(server):
+    return (await server.tools[0].plan({}).send(CallInputs())).text
+
+
 async def greet_together(server, **whom):
     """Have each named session call the tool at once. A session answers any question with its own name."""
     results = {}
@@ -110,16 +127,19 @@ async def test_over_http_each_question_goes_to_its_own_call_while_others_run(tmp
         await anyio.to_thread.run_sync(arrived.wait, 30)
         return (await context.elicit(who, Form)).data.name
 
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        http = uvicorn.Server(uvicorn.Config(desk.streamable_http_app(), log_config=None, ws="none"))
-        thread = threading.Thread(target=http.run, args=([listener],))
-        thread.start()
-        try:
-            async with started(tmp_path, url=f"http://127.0.0.1:{listener.getsockname()[1]}/mcp") as server:
-                assert await greet_together(server, one="Ann", two="Bo") == {"one": "one", "two": "two"}
-        finally:
-            http.should_exit = True
-            thread.join()
+    with served(desk.streamable_http_app()) as origin:
+        async with started(tmp_path, url=f"{origin}/mcp") as server:
+            assert await greet_together(server, one="Ann", two="Bo") == {"one": "one", "two": "two"}
+
+
+@pytest.mark.parametrize("kind", ["http", "sse"])
+async def test_a_result_of_megabytes_comes_whole_in_one_event(tmp_path, kind):
+    desk, text = MCPServer("desk", log_level="CRITICAL"), "A line.\n" * 300_000
+    desk.add_tool(lambda: text, "dump")
+    app, path = (desk.sse_app(), "sse") if kind == "sse" else (desk.streamable_http_app(), "mcp")
+    with served(app) as origin:
+        async with started(tmp_path, type=kind, url=f"{origin}/{path}") as server:
+            assert len(await first_tool(server)) == len(text)
 
 
 async def test_an_issuer_may_misname_itself_only_if_all_of_it_is_at_the_servers_origin(tmp_path):
