@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from contextvars import Context
@@ -20,7 +21,7 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
-from mcp.shared.exceptions import ConnectionClosedError, MCPError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
 from ....protocol.errors import AxlError, Disconnected
@@ -161,7 +162,9 @@ class McpClient:
                 f"The server refused the call: {await self._sign_in.refusal(error)}.", error=True
             )
         except MCPError as error:
-            if "session terminated" in error.message.lower() or "session not found" in error.message.lower():
+            # Some servers say so with another status than the protocol's 404.
+            said = re.search("session (terminated|not found)", error.message, re.IGNORECASE)
+            if said or isinstance(error, SessionNotFoundError):
                 raise Disconnected(error.message) from error
             # A server can refuse until a person has been to a page of its own.
             asked = map(table, listed(table(error.data).get("elicitations")))

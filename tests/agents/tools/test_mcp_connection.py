@@ -1,5 +1,6 @@
 """One connection to a real MCP server, with no daemon: whose a question is, and the rarer sign-ins."""
 
+import json
 import os
 import socket
 import sys
@@ -23,7 +24,7 @@ from axl.protocol.errors import AxlError
 from axl.protocol.events import ApprovalResolved
 from axl.protocol.home import Home
 from axl.protocol.tasks import background
-from support.hosted_mcp import hosted
+from support.hosted_mcp import Handler, hosted
 
 # It holds its first two calls until both have come. A call that names somebody then asks for them.
 ON_STDIO = """
@@ -170,3 +171,32 @@ async def test_a_single_sign_on_token_is_exchanged_with_no_person(tmp_path, more
         provider = {"grant": "token_exchange", "idp_token_url": f"{host.origin}/token", "idp_client_id": "me"}
         async with started(tmp_path, url=f"{host.origin}/mcp", oauth=client | provider | more) as server:
             assert problem in server.problem if problem else len(server.tools) == 2
+
+
+class Open(Handler):
+    """It asks for no sign-in."""
+
+    def do_POST(self):
+        self.converse(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+
+
+async def test_a_session_that_the_server_has_forgotten_is_replaced_whatever_its_words(tmp_path):
+    sessions = ["first"]
+
+    class Forgetful(Open):
+        def converse(self, message):
+            if self.headers.get("Mcp-Session-Id", sessions[-1]) == sessions[-1]:
+                return super().converse(message)
+            error = {"code": -32000, "message": "Unknown or expired session ID"}
+            return self.reply(404, {"jsonrpc": "2.0", "id": None, "error": error})
+
+        def reply(self, status, body=None):
+            super().reply(status, body, Mcp_Session_Id=sessions[-1])
+
+    with hosted() as host:
+        host.RequestHandlerClass = Forgetful
+        async with started(tmp_path, url=f"{host.origin}/mcp") as server:
+            sessions.append("second")
+            with pytest.raises(AxlError, match="The next call starts it again"):
+                await first_tool(server)
+            assert (await first_tool(server)).startswith("You are")
