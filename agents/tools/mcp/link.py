@@ -254,7 +254,8 @@ async def _follow_changes(client: Client, watch: ServerCallbacks) -> None:
     """Listen for changes of its lists, which servers from protocol 2026-07-28 on tell only to listeners."""
     with suppress(ListenNotSupportedError, MCPError):
         while True:
-            with suppress(SubscriptionLost):
+            # A token that cannot be had just now must not end the connection, and the calls on it.
+            with suppress(SubscriptionLost, OAuthError):
                 async with client.listen(tools_list_changed=True, prompts_list_changed=True) as changes:
                     # What changed while nobody listened is not told later.
                     watch.changed()

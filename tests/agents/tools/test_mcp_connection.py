@@ -14,7 +14,7 @@ import uvicorn
 from mcp.server.mcpserver import Context, MCPServer
 from pydantic import BaseModel
 
-from axl.agents.tools.mcp import calls
+from axl.agents.tools.mcp import calls, link
 from axl.agents.tools.mcp.entries import from_table
 from axl.agents.tools.mcp.oauth import SignIn
 from axl.agents.tools.mcp.server import Server
@@ -200,3 +200,35 @@ async def test_a_session_that_the_server_has_forgotten_is_replaced_whatever_its_
             with pytest.raises(AxlError, match="The next call starts it again"):
                 await first_tool(server)
             assert (await first_tool(server)).startswith("You are")
+
+
+async def test_a_server_that_wants_a_sign_in_only_from_listeners_stays_connected(tmp_path, monkeypatch):
+    monkeypatch.setattr(link, "_LISTEN_AGAIN_SECONDS", 0.05)
+    refusals = threading.Semaphore(0)
+
+    class Modern(Open):
+        def converse(self, message):
+            results = {
+                "server/discover": {
+                    "supportedVersions": ["2026-07-28"],
+                    "capabilities": {"tools": {"listChanged": True}},
+                },
+                "tools/list": {"tools": [{"name": "greet"}]},
+                "tools/call": {"content": [{"type": "text", "text": "Hello."}]},
+            }
+            if message["method"] in results:
+                common = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+                result = results[message["method"]] | common
+                self.reply(200, {"jsonrpc": "2.0", "id": message["id"], "result": result})
+            elif message["method"] == "subscriptions/listen":
+                self.reply(401, WWW_Authenticate="Bearer")
+                refusals.release()
+            else:
+                self.reply(404)
+
+    with hosted() as host:
+        host.RequestHandlerClass = Modern
+        async with started(tmp_path, url=f"{host.origin}/mcp") as server:
+            for _ in range(2):
+                assert await anyio.to_thread.run_sync(refusals.acquire, True, 10), server.problem
+            assert await first_tool(server) == "Hello."
