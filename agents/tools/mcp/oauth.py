@@ -4,7 +4,7 @@ import hashlib
 import logging
 import secrets
 import time
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Generator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -39,6 +39,31 @@ class _Store:
         self, key: oauth.StoreKey, expected: str | None, value: str | None, ttl: int | None, /
     ) -> bool:
         return await anyio.to_thread.run_sync(self.file.swap, str(key), expected, value, ttl)
+
+
+class _Routes(httpx2.AsyncBaseTransport):
+    """Routes each request by its own URL: the issuer can need a proxy or TLS where the server does not."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = env
+        self._opened: list[httpx2.AsyncHTTPTransport] = []
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        route = route_for(str(request.url), self._env)
+        try:
+            verify = await anyio.to_thread.run_sync(route.certificates)
+            transport = httpx2.AsyncHTTPTransport(verify=verify, proxy=route.proxy)
+        except (OSError, ValueError, ImportError, httpx2.InvalidURL):
+            # The error may quote the proxy's password.
+            raise oauth.OAuthUnavailableError(
+                "HTTPS_PROXY names no HTTP proxy, or SSL_CERT_FILE no certificates"
+            ) from None
+        self._opened.append(transport)
+        return await transport.handle_async_request(request)
+
+    async def aclose(self) -> None:
+        for transport in self._opened:
+            await transport.aclose()
 
 
 class _Steps(oauth.OAuthSteps):
@@ -168,16 +193,12 @@ class SignIn:
             client_metadata_url=self._options.client_metadata_url,
             server_settings={self._entry.target: settings},
             steps=_Steps(),
-            http_client_factory=await self._http_factory(self._options.issuer or self._entry.target),
+            http_client_factory=self._http,
         )
         return app.auth(self._entry.target, user_id=_PERSON)
 
-    async def _http_factory(self, url: str) -> Callable[[], httpx2.AsyncClient]:
-        # The issuer can use TLS where the server does not.
-        verify = await anyio.to_thread.run_sync(route_for("https://issuer", self._env).certificates)
-        return partial(
-            httpx2.AsyncClient, verify=verify, proxy=route_for(url, self._env).proxy, trust_env=False
-        )
+    def _http(self) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(transport=_Routes(self._env), trust_env=False)
 
     async def _exchanged(self, wanted: oauth.GrantContext) -> str:
         """Exchange a single sign-on token for a grant that the server's issuer accepts (RFC 8693)."""
@@ -195,7 +216,7 @@ class SignIn:
             "client_secret": options.idp_client_secret,
         }
         try:
-            async with (await self._http_factory(options.idp_token_url))() as http:
+            async with self._http() as http:
                 sent = {key: value for key, value in form.items() if value}
                 reply = table((await http.post(options.idp_token_url, data=sent, timeout=30)).json())
         except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:

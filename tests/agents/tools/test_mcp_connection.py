@@ -25,6 +25,7 @@ from axl.protocol.events import ApprovalResolved
 from axl.protocol.home import Home
 from axl.protocol.tasks import background
 from support.hosted_mcp import Handler, hosted
+from support.sites import Site, certificate
 
 # It holds its first two calls until both have come. A call that names somebody then asks for them.
 ON_STDIO = """
@@ -232,3 +233,24 @@ async def test_a_server_that_wants_a_sign_in_only_from_listeners_stays_connected
             for _ in range(2):
                 assert await anyio.to_thread.run_sync(refusals.acquire, True, 10), server.problem
             assert await first_tool(server) == "Hello."
+
+
+async def test_a_sign_in_reaches_the_issuer_by_the_proxy_that_the_server_is_spared(tmp_path):
+    pem = certificate(tmp_path)
+    with Site() as server, Site("127.0.0.2", pem) as issuer, Site() as proxy:
+        about = {"resource": f"{server.url}/mcp", "authorization_servers": [issuer.url]}
+        server.pages["/.well-known/oauth-protected-resource/mcp"] = about
+        issuer.pages["/.well-known/oauth-authorization-server"] = {
+            "issuer": issuer.url,
+            "authorization_endpoint": f"{issuer.url}/authorize",
+            "token_endpoint": f"{issuer.url}/token",
+            "code_challenge_methods_supported": ["S256"],
+        }
+        proxy.tunnels[issuer.host] = issuer
+        entry = entry_of(tmp_path, url=about["resource"], oauth={"client_id": "axl"})
+        env, tokens = {"HTTPS_PROXY": proxy.url, "SSL_CERT_FILE": str(pem)}, TokenFile(Home(tmp_path))
+        assert (await SignIn(entry, env, tokens).begin(9)).startswith(f"{issuer.url}/authorize?")
+        assert len(proxy.requests) == len(issuer.requests)
+        for fault in ({"SSL_CERT_FILE": str(tmp_path / "missing.pem")}, {"HTTPS_PROXY": "ftp://127.0.0.1"}):
+            with pytest.raises(AxlError, match="HTTPS_PROXY names no HTTP proxy, or SSL_CERT_FILE no"):
+                await SignIn(entry, env | fault, tokens).begin(9)
