@@ -44,7 +44,7 @@ async def before(env: ToolEnv, event: str, call: str | None, tool: str, argument
     """Run the hooks that may refuse a call, or change its arguments. Raises `NotAllowed` if one refuses."""
     answer = await _run(env, event, tool, arguments, {"tool_use_id": call})
     if refusals := [*answer.blocks, *filter(None, [answer.stop])]:
-        raise NotAllowed(f"Refused by a hook. {' '.join(refusals)}")
+        raise NotAllowed(f"Refused by a hook. {' '.join(dict.fromkeys(refusals))}")
     if answer.arguments is None:
         return answer
     if event != "PreToolUse" or (tool in TOOLS and TOOLS[tool].parts):

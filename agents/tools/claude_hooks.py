@@ -123,20 +123,22 @@ async def _run(
         return
     said, reply = ended.said[-_CHARACTERS:], _as_object(ended.stdout)
     answer = Answer() if hook.background else answer
-    if ended.status == _BLOCKS:
-        answer.blocks.append(said or _text(env, reply.get("reason")) or f"{named} gave no reason.")
-    elif ended.status != 0 and not (ended.status and reply):
-        how = f"ended with status {ended.status}" if ended.status else f"did not finish in {hook.timeout:g} s"
-        await env.context.warn(env.clean(f"{named} {how}. {said[-1000:]}".strip()))
-    elif reply:
-        _read_reply(env, named, reply, answer)
+    if ended.status == _BLOCKS or (reply and ended.status is not None):
+        earlier = len(answer.blocks)
+        _read_reply(env, named, reply, answer, said if ended.status == _BLOCKS else "")
+        if ended.status == _BLOCKS and len(answer.blocks) == earlier:
+            answer.blocks.append(said or _text(env, reply.get("reason")) or f"{named} gave no reason.")
         if message := _text(env, reply.get("systemMessage")):
             await env.context.warn(message)
+    elif ended.status != 0:
+        how = f"ended with status {ended.status}" if ended.status else f"did not finish in {hook.timeout:g} s"
+        await env.context.warn(env.clean(f"{named} {how}. {said[-1000:]}".strip()))
     elif hook.event in _PLAIN_OUTPUT_COUNTS and (printed := _text(env, ended.stdout)):
         answer.context.append(printed)
 
 
-def _read_reply(env: ToolEnv, named: str, reply: Mapping[str, object], answer: Answer) -> None:
+def _read_reply(env: ToolEnv, named: str, reply: Mapping[str, object], answer: Answer, said: str) -> None:
+    """`said` is the reason for a refusal that gives none."""
     specific = _as_table(reply.get("hookSpecificOutput"))
     request = _as_table(specific.get("decision"))
     decision = specific.get("permissionDecision") or request.get("behavior") or reply.get("decision")
@@ -144,7 +146,9 @@ def _read_reply(env: ToolEnv, named: str, reply: Mapping[str, object], answer: A
         env, specific.get("permissionDecisionReason") or request.get("message") or reply.get("reason")
     )
     if decision in ("deny", "block"):
-        answer.blocks.append(why or f"{named} gave no reason.")
+        answer.blocks.append(why or said or f"{named} gave no reason.")
+        if request.get("interrupt") is True:
+            answer.stop = answer.blocks[-1]
     elif decision in ("ask", "defer"):
         answer.ruling = Ruling("ask", f"A hook asks for approval. {why}".strip())
     elif decision in ("allow", "approve"):

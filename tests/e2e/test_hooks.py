@@ -164,3 +164,32 @@ async def test_a_hook_that_raises_costs_only_itself(axl):
     eventually(lambda: lines(axl.project / "ended") == ["ran"])
     assert "A tree_end hook failed" in notices(axl, session)
     assert "Traceback" in axl.home.daemon_log.read_text()
+
+
+DENIED = {"permissionDecision": "deny", "permissionDecisionReason": "Not on main"}
+INTERRUPTED = {"decision": {"behavior": "deny", "message": "Frozen", "interrupt": True}}
+
+
+async def hooked_for_claude(axl, event, reply, status=0):
+    command = f"echo '{json.dumps(reply)}'; echo Noise >&2; exit {status}"
+    hooks = {event: [{"hooks": [{"type": "command", "command": command}]}]}
+    axl.write({".claude/settings.json": json.dumps({"hooks": hooks, "permissions": {"ask": ["Write"]}})})
+    await trust(axl)
+    axl.script({"root": [call("write", path="a.txt", content="a"), "Done."]})
+
+
+async def test_the_json_of_a_claude_code_hook_counts_beside_its_status_2(axl):
+    await hooked_for_claude(axl, "PreToolUse", {"hookSpecificOutput": DENIED, "systemMessage": "Mind"}, 2)
+    root = await turn(axl)
+    assert results(axl, root.id)[0]["text"] == "Refused by a hook. Not on main"
+    assert "Mind" in notices(axl, root.id)
+
+
+async def test_status_2_refuses_whatever_the_json_allows(axl):
+    await hooked_for_claude(axl, "PreToolUse", {"hookSpecificOutput": {"permissionDecision": "allow"}}, 2)
+    assert results(axl, (await turn(axl)).id)[0]["text"] == "Refused by a hook. Noise"
+
+
+async def test_a_hook_that_denies_a_permission_can_end_the_run_with_it(axl):
+    await hooked_for_claude(axl, "PermissionRequest", {"hookSpecificOutput": INTERRUPTED})
+    assert (await turn(axl)).result.error == "A hook ended the run. Frozen"
