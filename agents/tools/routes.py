@@ -3,13 +3,14 @@
 import os
 import ssl
 import urllib.request
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
 
+ProxyT = TypeVar("ProxyT")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -44,6 +45,16 @@ class Route:
             if self.encrypted
             else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         )
+
+    def proxy_as(self, kind: Callable[..., ProxyT]) -> ProxyT | None:
+        """Make an HTTP library's `Proxy`. Call it after `certificates`, which it then need not load.
+
+        A client's `verify` does not cover an `https://` proxy, which would get the daemon's certificates.
+        """
+        if not self.proxy:
+            return None
+        encrypted = self.proxy.lower().startswith("https://")
+        return kind(self.proxy, ssl_context=self.certificates() if encrypted else None)
 
 
 def route_for(url: str, env: Mapping[str, str]) -> Route:

@@ -90,7 +90,7 @@ def _client(route: Route) -> "httpx2.AsyncClient":
     try:
         return httpx2.AsyncClient(
             verify=certificates.result(),
-            proxy=route.proxy,
+            proxy=route.proxy_as(httpx2.Proxy),
             trust_env=False,
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=30),

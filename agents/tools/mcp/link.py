@@ -29,7 +29,7 @@ from ....protocol.settings import Risk
 from ....protocol.tasks import background, first_cause
 from ..catalogs.schemas import listed, table
 from ..outside import Ask, Json, OutsideReply
-from ..routes import certificates, proxy_for
+from ..routes import route_for
 from .content import block_text, text_and_images, tool_reply
 from .elicitation import Interview
 from .entries import ServerEntry
@@ -322,7 +322,8 @@ async def _program(entry: ServerEntry, env: Mapping[str, str], watch: ServerCall
 async def _remote(
     entry: ServerEntry, env: Mapping[str, str], watch: ServerCallbacks, token: httpx2.Auth | None
 ) -> AsyncGenerator[Any]:
-    verify = await anyio.to_thread.run_sync(certificates, entry.target, env)
+    route = route_for(entry.target, env)
+    verify = await anyio.to_thread.run_sync(route.certificates)
 
     async def answered(response: httpx2.Response) -> None:
         if response.status_code in (401, 403) and not token:
@@ -334,7 +335,7 @@ async def _remote(
             auth=token,
             timeout=httpx2.Timeout(entry.startup_timeout, read=None),
             verify=verify,
-            proxy=proxy_for(entry.target, env),
+            proxy=route.proxy_as(httpx2.Proxy),
             trust_env=False,
             event_hooks={"response": [answered]},
         )

@@ -52,7 +52,7 @@ class _Routes(httpx2.AsyncBaseTransport):
         route = route_for(str(request.url), self._env)
         try:
             verify = await anyio.to_thread.run_sync(route.certificates)
-            transport = httpx2.AsyncHTTPTransport(verify=verify, proxy=route.proxy)
+            transport = httpx2.AsyncHTTPTransport(verify=verify, proxy=route.proxy_as(httpx2.Proxy))
         except (OSError, ValueError, ImportError, httpx2.InvalidURL):
             # The error may quote the proxy's password.
             raise oauth.OAuthUnavailableError(

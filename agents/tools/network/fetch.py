@@ -42,7 +42,9 @@ async def client_for(url: str, env: Mapping[str, str]) -> AsyncGenerator[httpx2.
     route = route_for(url, env)
     try:
         verify = await anyio.to_thread.run_sync(route.certificates)
-        client = httpx2.AsyncClient(verify=verify, proxy=route.proxy, trust_env=False, timeout=SECONDS)
+        client = httpx2.AsyncClient(
+            verify=verify, proxy=route.proxy_as(httpx2.Proxy), trust_env=False, timeout=SECONDS
+        )
     except (OSError, ValueError, ImportError, httpx2.InvalidURL):
         # The error may quote the proxy's password.
         raise Unreachable("HTTPS_PROXY names no HTTP proxy, or SSL_CERT_FILE no certificates.") from None

@@ -216,6 +216,14 @@ async def test_the_callers_proxy_is_used_and_its_faults_are_named(say, provider,
         await say(provider, {"ALL_PROXY": closed_url.replace("http", "socks4")}, **behind)
 
 
+async def test_a_proxy_that_speaks_tls_is_checked_by_the_callers_certificates(say, authority):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(authority / "ca.pem", authority / "key")
+    with Provider(context) as proxy:
+        env = {"HTTP_PROXY": proxy.url, "SSL_CERT_FILE": str(authority / "ca.pem")}
+        assert await say(proxy, env, base_url="http://model.invalid/v1") == "Done."
+
+
 async def test_an_address_that_lacks_its_path_is_named_as_a_likely_cause(source, provider):
     settings = Settings(model="openai/loopback", base_url=provider.url)
     with pytest.raises(ModelMisconfigured, match="most servers need /v1"):
