@@ -17,7 +17,7 @@ from ....policies.redaction import Redactor
 from ....protocol.base import scrub
 from ....protocol.errors import AxlError
 from ..outside import CallInputs, OutsideReply, mapped
-from ..routes import certificates, proxy_for
+from ..routes import route_for
 from .catalog import MULTIPART, ApiOperation, Catalog
 from .request import ApiRequest, Credentials, credentials
 
@@ -48,9 +48,10 @@ async def send(
         request = await anyio.to_thread.run_sync(_with_parts, request, inputs.files)
     repeatable = operation.risk == "read" and request.method in ("GET", "HEAD")
     unsure = "" if operation.risk == "read" else _UNSURE
-    verify = await anyio.to_thread.run_sync(certificates, request.url, env)
-    proxy = proxy_for(request.url, env)
+    route = route_for(request.url, env)
+    verify = await anyio.to_thread.run_sync(route.certificates)
     try:
+        proxy = route.proxy_as(httpx.Proxy)
         async with httpx.AsyncClient(verify=verify, proxy=proxy, trust_env=False, timeout=None) as http:
             with anyio.fail_after(catalog.timeout):
                 reply = await (_patiently if repeatable else _once)(http, request, keys, request.url)

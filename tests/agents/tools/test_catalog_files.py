@@ -7,16 +7,18 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from axl.agents.tools.catalogs.client import SHOWN_CHARACTERS, reduced
+from axl.agents.tools.catalogs.client import SHOWN_CHARACTERS, reduced, send
 from axl.agents.tools.catalogs.loading import read_catalog, tools_of
 from axl.agents.tools.catalogs.request import build, credentials
 from axl.agents.tools.mcp.entries import from_file
+from axl.agents.tools.outside import CallInputs
 from axl.agents.tools.routes import proxy_for
 from axl.clients.cli.operands import arguments_of
 from axl.policies.redaction import Redactor
 from axl.protocol.errors import BadConfiguration, InvalidRequest
 from axl.protocol.reports import ToolInfo
 from axl.protocol.settings import CatalogSetting
+from support.sites import Site, certificate
 
 OWN = """\
 version: 1
@@ -249,3 +251,13 @@ def test_a_bound_in_quotes_holds_as_a_number():
         f"openapi: 3.0.0\nservers: [{{url: 'http://localhost'}}]\npaths: {{/pets: {operation}}}"
     ).operations
     assert found.schema["properties"]["size"] == {"type": "integer", "minimum": -1.5, "maximum": 10}
+
+
+async def test_a_proxy_that_speaks_tls_is_checked_by_the_callers_certificates(tmp_path):
+    catalog, trusted = read(OWN.replace("https://api.example", "http://api.invalid")), certificate(tmp_path)
+    listing = catalog.operations[1]
+    with Site(certificate=trusted) as proxy:
+        proxy.pages["http://api.invalid/v1/lamps"] = {"lamps": ["desk"]}
+        env = {"HTTP_PROXY": proxy.url, "SSL_CERT_FILE": str(trusted)}
+        reply = await send(catalog, listing, build(catalog, listing, {}, env), env, CallInputs())
+    assert "desk" in reply.text
