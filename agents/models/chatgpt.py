@@ -363,12 +363,7 @@ def _client(url: str, env: Mapping[str, str] | Route, client_id: str | None = No
     authlib: Any = import_module("authlib.integrations.httpx_client")
     route = env if isinstance(env, Route) else route_for(url, env)
     try:
-        way = {
-            "verify": route.certificates(),
-            "proxy": route.proxy_as(httpx2.Proxy),
-            "trust_env": False,
-            "timeout": 30,
-        }
+        way = route.options(httpx2.Proxy) | {"trust_env": False, "timeout": 30}
         client = authlib.OAuth2Client(client_id, code_challenge_method="S256", **way)
     except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
         raise route_error(error) from None

@@ -35,9 +35,7 @@ def _ask_ollama(endpoint: Endpoint) -> tuple[str, ...] | None:
     headers = endpoint.headers or ({"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {})
     try:
         route = route_for(url, endpoint.env)
-        with httpx.Client(
-            verify=route.certificates(), proxy=route.proxy_as(httpx.Proxy), trust_env=False
-        ) as client:
+        with httpx.Client(**route.options(httpx.Proxy), trust_env=False) as client:
             answer = client.get(url, headers=headers, timeout=2).raise_for_status()
         listed = _LocalModels.model_validate_json(answer.content).models or ()
     except (httpx.HTTPError, httpx.InvalidURL, ValueError, OSError, ImportError):

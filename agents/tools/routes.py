@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from urllib.parse import urlsplit
 
-ProxyT = TypeVar("ProxyT")
+BAD_ROUTE = "HTTPS_PROXY names no HTTP proxy, or SSL_CERT_FILE no certificates"
+"""Said in place of a library's own error, which may quote the proxy's password."""
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -46,15 +47,14 @@ class Route:
             else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         )
 
-    def proxy_as(self, kind: Callable[..., ProxyT]) -> ProxyT | None:
-        """Make an HTTP library's `Proxy`. Call it after `certificates`, which it then need not load.
-
-        A client's `verify` does not cover an `https://` proxy, which would get the daemon's certificates.
-        """
+    def options(self, proxy_class: Callable[..., object]) -> dict[str, Any]:
+        """Make `verify` and `proxy` for an HTTP library's client or transport. It can read the disk."""
+        verify = self.certificates()
         if not self.proxy:
-            return None
-        encrypted = self.proxy.lower().startswith("https://")
-        return kind(self.proxy, ssl_context=self.certificates() if encrypted else None)
+            return {"verify": verify, "proxy": None}
+        # `verify` does not cover an https:// proxy, which would get the daemon's certificates.
+        context = verify if self.proxy.lower().startswith("https://") else None
+        return {"verify": verify, "proxy": proxy_class(self.proxy, ssl_context=context)}
 
 
 def route_for(url: str, env: Mapping[str, str]) -> Route:
@@ -67,11 +67,6 @@ def route_for(url: str, env: Mapping[str, str]) -> Route:
     with suppress(OSError):
         changed = os.stat(file).st_mtime_ns if file else 0
     return Route(proxy, True, file or None, env.get("SSL_CERT_DIR") or None, changed)
-
-
-def certificates(url: str, env: Mapping[str, str]) -> ssl.SSLContext:
-    """Load the certificates to trust for a URL. It can read the disk: call it in a thread."""
-    return route_for(url, env).certificates()
 
 
 @lru_cache(maxsize=4)

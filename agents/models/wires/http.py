@@ -85,12 +85,12 @@ def _client(route: Route) -> "httpx2.AsyncClient":
     """Blocks: it imports the library, and may read certificates."""
     # OpenSSL takes about as long over the certificates as the import does, and can use another core.
     with ThreadPoolExecutor(1) as beside:
-        certificates = beside.submit(route.certificates)
+        # They are cached, and `options` below raises whatever went wrong here.
+        beside.submit(route.certificates)
         import httpx2
     try:
         return httpx2.AsyncClient(
-            verify=certificates.result(),
-            proxy=route.proxy_as(httpx2.Proxy),
+            **route.options(httpx2.Proxy),
             trust_env=False,
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=30),

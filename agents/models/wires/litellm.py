@@ -118,9 +118,7 @@ class _CallersTransport(httpx.AsyncBaseTransport):
 def _pool(route: Route) -> httpx.AsyncHTTPTransport:
     try:
         limits = httpx.Limits(max_connections=None)
-        return httpx.AsyncHTTPTransport(
-            verify=route.certificates(), proxy=route.proxy_as(httpx.Proxy), limits=limits
-        )
+        return httpx.AsyncHTTPTransport(**route.options(httpx.Proxy), limits=limits)
     except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
         raise route_error(error) from None
 

@@ -49,10 +49,9 @@ async def send(
     repeatable = operation.risk == "read" and request.method in ("GET", "HEAD")
     unsure = "" if operation.risk == "read" else _UNSURE
     route = route_for(request.url, env)
-    verify = await anyio.to_thread.run_sync(route.certificates)
     try:
-        proxy = route.proxy_as(httpx.Proxy)
-        async with httpx.AsyncClient(verify=verify, proxy=proxy, trust_env=False, timeout=None) as http:
+        options = await anyio.to_thread.run_sync(route.options, httpx.Proxy)
+        async with httpx.AsyncClient(**options, trust_env=False, timeout=None) as http:
             with anyio.fail_after(catalog.timeout):
                 reply = await (_patiently if repeatable else _once)(http, request, keys, request.url)
     except TimeoutError:

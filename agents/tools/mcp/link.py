@@ -322,8 +322,7 @@ async def _program(entry: ServerEntry, env: Mapping[str, str], watch: ServerCall
 async def _remote(
     entry: ServerEntry, env: Mapping[str, str], watch: ServerCallbacks, token: httpx2.Auth | None
 ) -> AsyncGenerator[Any]:
-    route = route_for(entry.target, env)
-    verify = await anyio.to_thread.run_sync(route.certificates)
+    options = await anyio.to_thread.run_sync(route_for(entry.target, env).options, httpx2.Proxy)
 
     async def answered(response: httpx2.Response) -> None:
         if response.status_code in (401, 403) and not token:
@@ -334,8 +333,7 @@ async def _remote(
             headers=dict(entry.headers),
             auth=token,
             timeout=httpx2.Timeout(entry.startup_timeout, read=None),
-            verify=verify,
-            proxy=route.proxy_as(httpx2.Proxy),
+            **options,
             trust_env=False,
             event_hooks={"response": [answered]},
         )

@@ -17,7 +17,7 @@ from mcp.client import oauth
 
 from ....protocol.errors import AxlError, BadConfiguration
 from ..catalogs.schemas import table
-from ..routes import route_for
+from ..routes import BAD_ROUTE, route_for
 from .entries import OAuthOptions, ServerEntry
 from .tokens import SignInNeeded, TokenFile
 
@@ -51,13 +51,10 @@ class _Routes(httpx2.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         route = route_for(str(request.url), self._env)
         try:
-            verify = await anyio.to_thread.run_sync(route.certificates)
-            transport = httpx2.AsyncHTTPTransport(verify=verify, proxy=route.proxy_as(httpx2.Proxy))
+            options = await anyio.to_thread.run_sync(route.options, httpx2.Proxy)
+            transport = httpx2.AsyncHTTPTransport(**options)
         except (OSError, ValueError, ImportError, httpx2.InvalidURL):
-            # The error may quote the proxy's password.
-            raise oauth.OAuthUnavailableError(
-                "HTTPS_PROXY names no HTTP proxy, or SSL_CERT_FILE no certificates"
-            ) from None
+            raise oauth.OAuthUnavailableError(BAD_ROUTE) from None
         self._opened.append(transport)
         return await transport.handle_async_request(request)
 

@@ -13,7 +13,7 @@ import httpx2
 from ....protocol.errors import InvalidRequest, LimitReached, NotAllowed
 from ....protocol.hosts import Host
 from ....protocol.media import is_text, media_type_of
-from ..routes import route_for
+from ..routes import BAD_ROUTE, route_for
 from .permit import Permit, Unreachable
 
 MOST_BYTES = 5 * 2**20
@@ -41,13 +41,10 @@ async def client_for(url: str, env: Mapping[str, str]) -> AsyncGenerator[httpx2.
     """Open a client with the caller's proxy and certificates, whose errors are raised as `Unreachable`."""
     route = route_for(url, env)
     try:
-        verify = await anyio.to_thread.run_sync(route.certificates)
-        client = httpx2.AsyncClient(
-            verify=verify, proxy=route.proxy_as(httpx2.Proxy), trust_env=False, timeout=SECONDS
-        )
+        options = await anyio.to_thread.run_sync(route.options, httpx2.Proxy)
+        client = httpx2.AsyncClient(**options, trust_env=False, timeout=SECONDS)
     except (OSError, ValueError, ImportError, httpx2.InvalidURL):
-        # The error may quote the proxy's password.
-        raise Unreachable("HTTPS_PROXY names no HTTP proxy, or SSL_CERT_FILE no certificates.") from None
+        raise Unreachable(f"{BAD_ROUTE}.") from None
     try:
         async with client:
             yield client

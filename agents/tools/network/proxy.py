@@ -14,7 +14,7 @@ from anyio.streams.tls import TLSStream
 from ....protocol.errors import AxlError, InvalidRequest, NotAllowed
 from ....protocol.hosts import Host
 from ....protocol.tasks import background
-from ..routes import certificates, proxy_for
+from ..routes import proxy_for, route_for
 from .permit import Permit, Unreachable
 
 CLOSED = (OSError, anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, h11.ProtocolError)
@@ -174,7 +174,7 @@ async def _connect(host: Host, scheme: str, permit: Permit) -> tuple[ByteStream,
     stream = await _dial([proxy.name], proxy, f"the proxy that {variable} names, ")
     if parts.scheme == "https":
         try:
-            context = await anyio.to_thread.run_sync(certificates, upstream, variables)
+            context = await anyio.to_thread.run_sync(route_for(upstream, variables).certificates)
             stream = await TLSStream.wrap(
                 stream, hostname=proxy.name, ssl_context=context, standard_compatible=False
             )
